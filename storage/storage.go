@@ -1,0 +1,113 @@
+// Package storage gives folders and object stores one small interface.
+//
+// A [Store] has two areas: the plain view (data.zarr) and the journal beside it (data.zarr.journal).
+// Keys are relative, with "/" between names. An error matches [io/fs.ErrNotExist] only where a key
+// is truly absent, never after a failed or refused request. Everything is safe for concurrent use.
+package storage
+
+import (
+	"context"
+	"io"
+	"iter"
+)
+
+// Info describes a stored file.
+type Info struct {
+	Key  string
+	Size int64
+	// Stamp changes whenever the contents may have: the modification time in a folder, the MD5 or
+	// else the ETag in an object store. Publishing and keeping a file preserve it where they can.
+	Stamp string
+}
+
+// File is an open file. All its reads see the same contents, or fail.
+type File interface {
+	io.ReaderAt
+	io.Closer
+	Info() Info
+}
+
+// Area reads the plain view or the journal. It needs no write permission.
+type Area interface {
+	// Name returns a key's path or URL, for messages.
+	Name(key string) string
+	// Open opens a file. Its reads end with ctx.
+	Open(ctx context.Context, key string) (File, error)
+	ReadAll(ctx context.Context, key string) ([]byte, error)
+	Stat(ctx context.Context, key string) (Info, error)
+	// List yields every file below a folder ("" is the root), in the byte order of their keys.
+	// An absent folder has none.
+	List(ctx context.Context, folder string) iter.Seq2[Info, error]
+	// Children returns the sorted names directly in a folder; those of folders end in "/".
+	Children(ctx context.Context, folder string) ([]string, error)
+}
+
+// Store is a Zarr store with its journal. The methods that write take keys of the journal.
+type Store interface {
+	// Location is the plain view's canonical path or URL: the same for every spelling of it.
+	Location() string
+	Plain() Area
+	Journal() Area
+	// Traits says how the kinds of storage differ.
+	Traits() Traits
+
+	// Init creates both areas where they are absent. The journal gets the plain view's permissions.
+	Init(ctx context.Context) error
+	// Create durably stores a key that is alone in its folder, unless that folder exists: then the
+	// error matches [io/fs.ErrExist]. Of those who race, one succeeds, and nobody sees a part of the
+	// data. The data must be unique to the caller, since a lost reply is settled by reading it back.
+	Create(ctx context.Context, key string, data []byte, access Access) error
+	// Replace durably and atomically stores a key.
+	Replace(ctx context.Context, key string, data []byte, access Access) error
+	// Put stores a key that nobody has used. It is durable after the next Sync.
+	Put(ctx context.Context, key string, data io.WriterTo) (Info, error)
+	// Keep makes a plain file available under an unused key, with a hard link or else a copy, and
+	// fails with a conflict if it no longer matches plain. It is durable after the next Sync.
+	Keep(ctx context.Context, plain Info, key string) error
+	// Link is Keep without the copy: it reports false where it cannot link.
+	Link(ctx context.Context, plain Info, key string) (bool, error)
+	// Delete removes a key. An absent one is not an error.
+	Delete(ctx context.Context, key string) error
+	// Sync makes all that returned before it durable, in both areas.
+	Sync(ctx context.Context) error
+
+	// Stage returns the publisher of one claim to ownership, under a name that nobody has used.
+	Stage(ctx context.Context, name string) (Publisher, error)
+	// Stages returns the names of the publishers that are not fenced.
+	Stages(ctx context.Context) ([]string, error)
+	// Fence stops a publisher for good, even one that is paused halfway, where Traits says so.
+	Fence(ctx context.Context, name string) error
+
+	// RemoveJournal removes the journal area.
+	RemoveJournal(ctx context.Context) error
+	Close() error
+}
+
+// Publisher changes the plain view, one key at a time and each atomically. A change is durable after
+// the store's next Sync. Once fenced, it fails with fault.Unavailable.
+//
+// Each method is given what the plain key holds now, or nil if it is absent. An object store makes
+// the change conditional on that, and fails with a conflict.
+type Publisher interface {
+	Publish(ctx context.Context, journalKey, plainKey string, now *Info) error
+	// Unpublish removes a key, and the folders that this leaves empty.
+	Unpublish(ctx context.Context, plainKey string, now *Info) error
+}
+
+// Access says who may read a file of the journal.
+type Access int
+
+const (
+	// Readers are all who may read the plain view.
+	Readers Access = iota
+	// Writers are only those who may write it.
+	Writers
+)
+
+// Traits are what callers must know about a kind of storage.
+type Traits struct {
+	// Folder is the journal's folder, or "" in an object store.
+	Folder string
+	// Parallel is how many requests should be under way at once.
+	Parallel int
+}
