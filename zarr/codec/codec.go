@@ -2,7 +2,6 @@
 package codec
 
 import (
-	"bytes"
 	"encoding/json"
 	"strings"
 
@@ -32,6 +31,14 @@ func New(name string, config json.RawMessage, itemSize int) (Codec, error) {
 		c, err = newZstd(config)
 	case "gzip", "zlib":
 		c, err = newDeflate(id, config)
+	case "blosc":
+		c, err = newBlosc(config, itemSize)
+	case "lz4":
+		c, err = newLZ4(config)
+	case "bz2":
+		c, err = newBz2(config)
+	case "shuffle":
+		c, err = newShuffle(config)
 	case "crc32c", "crc32", "adler32", "fletcher32":
 		c, err = newChecksum(id, config)
 	default:
@@ -48,31 +55,10 @@ func Overhead(c Codec) (bytes int, fixed bool) {
 	switch c.(type) {
 	case checksum:
 		return checksumSize, true
+	case shuffleFilter:
+		return 0, true
 	}
 	return 0, false
-}
-
-// v2ID is embedded in each codec's options, since a v2 configuration also holds the codec's id.
-type v2ID struct {
-	ID string `json:"id"`
-}
-
-// parseOptions fills in options, which holds the defaults. An unknown key could change the format.
-func parseOptions(config json.RawMessage, options any) error {
-	if len(config) == 0 {
-		return nil
-	}
-	decoder := json.NewDecoder(bytes.NewReader(config))
-	decoder.DisallowUnknownFields()
-	return decoder.Decode(options)
-}
-
-// sized returns n bytes of unspecified content, in dst's memory if they fit.
-func sized(dst []byte, n int) []byte {
-	if n <= cap(dst) {
-		return dst[:n]
-	}
-	return make([]byte, n)
 }
 
 func damaged(id string, cause error) error {
@@ -81,4 +67,8 @@ func damaged(id string, cause error) error {
 
 func tooLong(id string, limit int) error {
 	return fault.Damaged.Errorf("damaged %s data: it holds more than the %d bytes expected", id, limit)
+}
+
+func tooBigFor(id string, most int) error {
+	return fault.Invalid.Errorf("%s holds at most %d bytes; use smaller chunks", id, most)
 }

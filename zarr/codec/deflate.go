@@ -3,7 +3,6 @@ package codec
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"sync"
 
@@ -58,23 +57,15 @@ type deflate struct {
 }
 
 func newDeflate(id string, config json.RawMessage) (Codec, error) {
-	options := struct {
-		v2ID
-		Level int `json:"level"`
-	}{Level: 1}
-	if err := parseOptions(config, &options); err != nil {
-		return nil, err
+	level, err := parseLevel(config)
+	if level == flate.DefaultCompression {
+		level = zlibDefaultLevel
 	}
-	if options.Level == flate.DefaultCompression {
-		options.Level = zlibDefaultLevel
-	}
-	if options.Level < 0 || options.Level > flate.BestCompression {
-		return nil, fmt.Errorf("level %d is not from -1 to 9", options.Level)
-	}
+	c := deflate{&zlibFormat, clamp(level, flate.NoCompression, flate.BestCompression)}
 	if id == "gzip" {
-		return deflate{&gzipFormat, options.Level}, nil
+		c.format = &gzipFormat
 	}
-	return deflate{&zlibFormat, options.Level}, nil
+	return c, err
 }
 
 func (c deflate) Encode(dst, src []byte) ([]byte, error) {
