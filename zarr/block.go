@@ -43,16 +43,8 @@ func ParseBlock(shape []int64, itemSize int, wire []byte) (*Block, error) {
 		}
 		return &Block{Shape: shape, ItemSize: itemSize, Data: wire}, nil
 	}
-	items := make([][]byte, 0, min(cells, int64(len(wire)/4)))
-	rest := wire
-	for int64(len(items)) < cells && len(rest) >= 4 {
-		end := 4 + int(binary.LittleEndian.Uint32(rest))
-		if end > len(rest) {
-			break
-		}
-		items, rest = append(items, rest[4:end:end]), rest[end:]
-	}
-	if int64(len(items)) != cells || len(rest) > 0 {
+	items, ok := parseItems(make([][]byte, 0, min(cells, int64(len(wire)/4))), int(cells), wire)
+	if !ok {
 		return nil, fault.Invalid.Errorf("%d bytes of data do not make %d cells of variable length", len(wire), cells)
 	}
 	return &Block{Shape: shape, Items: items}, nil
@@ -72,7 +64,23 @@ func (b *Block) AppendWire(dst []byte, from Region) []byte {
 	}
 	part.Items = make([][]byte, Cells(from.Count))
 	Copy(part, Whole(from.Count), b, from)
-	for _, item := range part.Items {
+	return appendItems(dst, part.Items)
+}
+
+// parseItems appends the items in wire, and reports whether it holds exactly count.
+func parseItems(items [][]byte, count int, wire []byte) ([][]byte, bool) {
+	for len(items) < count && len(wire) >= 4 {
+		end := 4 + int(binary.LittleEndian.Uint32(wire))
+		if end > len(wire) {
+			break
+		}
+		items, wire = append(items, wire[4:end:end]), wire[end:]
+	}
+	return items, len(items) == count && len(wire) == 0
+}
+
+func appendItems(dst []byte, items [][]byte) []byte {
+	for _, item := range items {
 		dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(item))), item...)
 	}
 	return dst
@@ -124,9 +132,5 @@ func (b *Block) Fill(region Region, item []byte) {
 
 // Copy copies a region of src to a region of dst with the same Count.
 func Copy(dst *Block, to Region, src *Block, from Region) {
-	if dst.ItemSize == 0 {
-		copyRuns(dst.Items, src.Items, newWalk(1, dst.Shape, to, src.Shape, from))
-		return
-	}
-	copyRuns(dst.Data, src.Data, newWalk(dst.ItemSize, dst.Shape, to, src.Shape, from))
+	newWalk(max(dst.ItemSize, 1), dst.Shape, to, src.Shape, from).copy(dst, src)
 }

@@ -60,6 +60,14 @@ func Runs(shape []int64, region Region, visit func(first, count int)) {
 	})
 }
 
+func (w walk) copy(dst, src *Block) {
+	if dst.ItemSize == 0 {
+		copyRuns(dst.Items, src.Items, w)
+		return
+	}
+	copyRuns(dst.Data, src.Data, w)
+}
+
 func copyRuns[T any](dst, src []T, w walk) {
 	if w.run == 0 {
 		return

@@ -1,0 +1,132 @@
+package zarr
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+)
+
+// Array is what an array's document says about its chunks. It never changes.
+type Array struct {
+	Format int // 2 or 3
+	Shape  []int64
+	// Chunks is the shape of a stored chunk or shard, and Unit that of the innermost chunks in it, which
+	// are encoded on their own. Both are in the array's axes, and nil if the chunk grid is unknown.
+	Chunks, Unit []int64
+	Type         DataType
+	// Fill is one little-endian cell. For a null fill value it is zero, empty or NaT.
+	Fill []byte
+
+	cell cellType
+	// nullFill says that readers may disagree about an absent chunk, so none is left out.
+	nullFill   bool
+	keys       keyEncoding
+	encoding   encoding
+	unreadable error
+}
+
+// keyEncoding spells chunk keys. The zero one is unknown.
+type keyEncoding struct {
+	prefix    string // "c", or nothing
+	separator byte
+}
+
+// Unreadable returns nil, or the codec, type or grid that keeps the array's cells from being read.
+func (a *Array) Unreadable() error { return a.unreadable }
+
+// Unmergeable returns nil, or why cells cannot be written: only whole encoded chunks can.
+func (a *Array) Unmergeable() error { return cmp.Or(a.unreadable, a.encoding.inexact) }
+
+// Quantize changes cells as storing them would. Doing it twice changes nothing more. Cells that equal
+// the fill value stay, so that writing one cell never changes the unwritten ones beside it.
+func (a *Array) Quantize(b *Block) {
+	if a.encoding.droppedBits > 0 {
+		roundBits(b.Data, a.Type.Size, a.encoding.droppedBits, loadWord(a.Fill, a.Type.Size))
+	}
+}
+
+// CheckCells refuses cells that other readers would fail on.
+func (a *Array) CheckCells(b *Block) error {
+	switch a.cell.kind {
+	case kindString:
+		if i := slices.IndexFunc(b.Items, func(item []byte) bool { return !utf8.Valid(item) }); i >= 0 {
+			return fault.Invalid.Errorf("cell %d is not valid UTF-8; use an array of bytes for binary data", i)
+		}
+	case 'b', 'U', kindStruct:
+		for _, leaf := range a.cell.leaves() {
+			if err := checkField(b, leaf); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func checkField(b *Block, f field) error {
+	highest, bounded := map[byte]uint64{'b': 1, 'U': utf8.MaxRune}[f.kind]
+	if !bounded {
+		return nil
+	}
+	word := wordSize(f.kind, f.Size)
+	for start := f.offset; start < len(b.Data); start += b.ItemSize {
+		for at := start; at < start+f.Size; at += word {
+			if n := loadWord(b.Data[at:], word); n > highest {
+				return fault.Invalid.Errorf("cell %d holds %#x, which is not valid in type %s", start/b.ItemSize, n, f.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// WithShape returns the same array with another shape of the same rank.
+func (a *Array) WithShape(shape []int64) *Array {
+	resized := *a
+	resized.Shape = slices.Clone(shape)
+	return &resized
+}
+
+// AppendChunkKey appends the key of a chunk, relative to the array.
+func (a *Array) AppendChunkKey(dst []byte, coords []int64) []byte {
+	if len(coords) == 0 {
+		return append(dst, cmp.Or(a.keys.prefix, "0")...)
+	}
+	dst = append(dst, a.keys.prefix...)
+	for axis, n := range coords {
+		if axis > 0 || a.keys.prefix != "" {
+			dst = append(dst, cmp.Or(a.keys.separator, '/'))
+		}
+		dst = strconv.AppendInt(dst, n, 10)
+	}
+	return dst
+}
+
+// ParseChunkKey is the inverse of [Array.AppendChunkKey]. It does not check bounds. If the key encoding
+// is unknown, no key is a chunk's.
+func (a *Array) ParseChunkKey(key string) (coords []int64, ok bool) {
+	if a.keys.separator == 0 {
+		return nil, false
+	}
+	coords = make([]int64, len(a.Shape))
+	separator, rest := string(a.keys.separator), key
+	if a.keys.prefix != "" {
+		_, rest, _ = strings.Cut(key, separator)
+	}
+	for axis := range coords {
+		var digits string
+		digits, rest, _ = strings.Cut(rest, separator)
+		n, err := strconv.ParseUint(digits, 10, 63)
+		if err != nil {
+			return nil, false
+		}
+		coords[axis] = int64(n)
+	}
+	var room [64]byte
+	if string(a.AppendChunkKey(room[:0], coords)) != key {
+		return nil, false
+	}
+	return coords, true
+}

@@ -1,0 +1,191 @@
+package zarr
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+
+	pool "github.com/libp2p/go-buffer-pool"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+)
+
+// newUnit is a unit that was edited.
+type newUnit struct {
+	// place orders units as they are stored: the slots at each depth, as the digits of one number.
+	place  int64
+	stored span // zero if it is left out
+}
+
+// Rewrite encodes a chunk in which some units are new, and the rest are copied from old without being
+// decoded. old may be nil, and is not touched if all units are new.
+//
+// For each of units, which is sorted, edit must set all cells of dst, whose contents are undefined, and
+// must not keep it. Calls run concurrently, and each holds one of cores until its unit is encoded.
+func (a *Array) Rewrite(
+	ctx context.Context, old *Chunk, units []int64, edit func(unit int64, dst *Block) error, cores *semaphore.Weighted,
+) (*Encoded, error) {
+	if err := a.Unmergeable(); err != nil {
+		return nil, err
+	}
+	e, edited := &Encoded{}, make([]newUnit, len(units))
+	err := onCores(ctx, cores, len(units), func(i int) error {
+		data, err := a.encodeUnit(units[i], edit)
+		if edited[i].place = a.placeOf(units[i]); data != nil {
+			edited[i].stored, err = e.scratch.keep(data, len(units) == 1)
+		}
+		return err
+	})
+	if err == nil {
+		slices.SortFunc(edited, func(x, y newUnit) int { return cmp.Compare(x.place, y.place) })
+		e.spans, err = a.assemble(0, old, edited, &e.scratch)
+	}
+	if err != nil {
+		e.Release()
+		return nil, err
+	}
+	return e, nil
+}
+
+// onCores runs count tasks, each while it holds a core, until one fails.
+func onCores(ctx context.Context, cores *semaphore.Weighted, count int, task func(i int) error) error {
+	if count == 1 {
+		if err := cores.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer cores.Release(1)
+		return task(0)
+	}
+	group, running := errgroup.WithContext(ctx)
+	for i := range count {
+		if err := cores.Acquire(running, 1); err != nil {
+			return cmp.Or(group.Wait(), err)
+		}
+		group.Go(func() error {
+			defer cores.Release(1)
+			return task(i)
+		})
+	}
+	return group.Wait()
+}
+
+// encodeUnit returns pooled bytes, or nil if the unit is to be left out.
+func (a *Array) encodeUnit(unit int64, edit func(int64, *Block) error) ([]byte, error) {
+	b := a.encoding.unit.newBlock()
+	if err := edit(unit, b); err != nil {
+		b.Release()
+		return nil, err
+	}
+	a.Quantize(b)
+	if !a.nullFill && b.IsAll(a.Fill) {
+		b.Release()
+		return nil, nil
+	}
+	return a.encoding.unit.encode(b)
+}
+
+func (a *Array) placeOf(unit int64) (place int64) {
+	origin := a.unitOrigin(unit)
+	for i := range a.encoding.shards {
+		level := &a.encoding.shards[i]
+		place = place*Cells(level.grid) + level.slot(origin)
+	}
+	return place
+}
+
+// assemble lays out the chunk at a depth from its old self and its edited units. It returns nothing
+// for a chunk that is left out.
+func (a *Array) assemble(depth int, old *Chunk, edited []newUnit, room *scratch) (spans, error) {
+	if depth < len(a.encoding.shards) {
+		return a.assembleShard(depth, old, edited, room)
+	}
+	if len(edited) > 0 {
+		return spans{}.add(edited[0].stored), nil
+	}
+	if old != nil {
+		return spans{}.add(old.stored), nil
+	}
+	return nil, nil
+}
+
+func (a *Array) assembleShard(depth int, old *Chunk, edited []newUnit, room *scratch) (spans, error) {
+	level := &a.encoding.shards[depth]
+	slots, unitsPerSlot := Cells(level.grid), Cells(GridShape(level.inner, a.Unit))
+	if int64(len(edited)) == slots*unitsPerSlot {
+		old = nil
+	}
+	before, err := old.open()
+	if err != nil {
+		return nil, err
+	}
+	var body spans
+	var offset int64
+	if level.indexFirst {
+		offset = level.indexSize
+	}
+	index := level.index.newBlock()
+	for slot := range slots {
+		count := 0
+		for count < len(edited) && edited[count].place/unitsPerSlot%slots == slot {
+			count++
+		}
+		var content spans
+		if count == 0 {
+			var untouched span
+			untouched, err = before.locate(slot)
+			content = spans{untouched}
+		} else {
+			var inner *Chunk
+			if int64(count) < unitsPerSlot {
+				inner, err = old.inner(slot)
+			}
+			if err == nil {
+				content, err = a.assemble(depth+1, inner, edited[:count], room)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		shardIndex(index.Data).setEntry(slot, absentSlot, absentSlot)
+		if size := content.size(); size > 0 {
+			shardIndex(index.Data).setEntry(slot, uint64(offset), uint64(size))
+			body, offset = body.add(content...), offset+size
+		}
+		edited = edited[count:]
+	}
+	return level.seal(body, index, room)
+}
+
+// seal joins the inner chunks of a shard with their index, which it takes over.
+func (l *shardLevel) seal(body spans, index *Block, room *scratch) (spans, error) {
+	if len(body) == 0 {
+		index.Release()
+		return nil, nil
+	}
+	data, err := l.index.encode(index)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := room.keep(data, false)
+	if err != nil {
+		return nil, err
+	}
+	if l.indexFirst {
+		body = slices.Insert(body, 0, stored)
+	} else {
+		body = append(body, stored)
+	}
+	if len(l.chain) == 0 {
+		return body, nil
+	}
+	whole := bytes.NewBuffer(pool.Get(int(body.size()))[:0])
+	if _, err := body.writeTo(whole); err != nil {
+		return nil, err
+	}
+	if data, err = l.chain.encode(whole.Bytes()); err != nil {
+		return nil, err
+	}
+	stored, err = room.keep(data, false)
+	return spans{stored}, err
+}
