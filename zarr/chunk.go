@@ -3,6 +3,8 @@ package zarr
 import (
 	"io"
 	"sync"
+
+	"github.com/zarrjournal/zarrjournal/fault"
 )
 
 // Chunk reads the units of one stored chunk or shard. It is safe for concurrent use.
@@ -38,7 +40,12 @@ func (a *Array) unitOrigin(unit int64) []int64 {
 
 // ReadUnit decodes the unit at a C-order index in the grid of the chunk's units into dst, which has
 // the shape of a unit. An absent unit reads as the fill value. Cells of variable length stay valid.
+//
+// A nil Chunk cannot know the fill value: for a chunk that is not stored, use OpenChunk(nil, 0).
 func (c *Chunk) ReadUnit(unit int64, dst *Block) error {
+	if c == nil {
+		return fault.Internal.Errorf("a nil chunk has no fill value: open an absent chunk with OpenChunk(nil, 0)")
+	}
 	stored, err := c.locate(unit)
 	if err != nil {
 		return err
