@@ -68,7 +68,8 @@ type Store interface {
 	Link(ctx context.Context, plain Info, key string) (bool, error)
 	// Delete removes a key. An absent one is not an error.
 	Delete(ctx context.Context, key string) error
-	// Sync makes all that returned before it durable, in both areas.
+	// Sync makes all that returned before it durable, in both areas. Once a disk has failed to sync,
+	// it fails until the store is opened again.
 	Sync(ctx context.Context) error
 
 	// Stage returns the publisher of one claim to ownership, under a name that nobody has used.
@@ -88,6 +89,9 @@ type Store interface {
 //
 // Each method is given what the plain key holds now, or nil if it is absent. An object store makes
 // the change conditional on that, and fails with a conflict.
+//
+// A change that a dead predecessor made is visible before it is durable. Repeating it is cheap, and
+// makes the next Sync cover it.
 type Publisher interface {
 	Publish(ctx context.Context, journalKey, plainKey string, now *Info) error
 	// Unpublish removes a key, and the folders that this leaves empty.

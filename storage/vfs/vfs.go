@@ -12,22 +12,30 @@ import (
 type FS interface {
 	// OpenFile takes the flags of os.OpenFile. A file that it creates gets exactly perm, whatever the umask.
 	OpenFile(name string, flag int, perm fs.FileMode) (File, error)
-	// Mkdir gives the folder exactly perm, whatever the umask.
+	// Mkdir gives the folder exactly perm, whatever the umask, unless perm is [DefaultPerm].
 	Mkdir(name string, perm fs.FileMode) error
-	// Stat follows symbolic links.
+	// Stat follows symbolic links. The result's Sys is a *syscall.Stat_t.
 	Stat(name string) (fs.FileInfo, error)
+	// ReadDir returns a folder's entries, sorted by name.
 	ReadDir(name string) ([]fs.DirEntry, error)
+	// Readlink fails with EINVAL where name is not a symbolic link.
+	Readlink(name string) (string, error)
 	// Rename is rename(2): it replaces a file or an empty folder, and no other.
 	Rename(from, to string) error
 	Link(from, to string) error
 	// Remove removes a file or an empty folder.
 	Remove(name string) error
 	SetModTime(name string, modified time.Time) error
+	Chmod(name string, perm fs.FileMode) error
+	SetGroup(name string, group int) error
 	// SyncDir makes a folder's entries durable.
 	SyncDir(name string) error
 	// Free returns the bytes that the caller can still write to the disk that holds name.
 	Free(name string) (int64, error)
 }
+
+// DefaultPerm asks Mkdir for the permissions that any other program's new folder would get.
+const DefaultPerm fs.FileMode = 0
 
 // File is an open file.
 type File interface {

@@ -1,0 +1,201 @@
+package storage
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"sync"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
+)
+
+const (
+	ownerBits fs.FileMode = 0o700
+	groupBits fs.FileMode = 0o070
+	otherBits fs.FileMode = 0o007
+	readBits  fs.FileMode = 0o444
+	writeBits fs.FileMode = 0o222
+	enterBits fs.FileMode = 0o111
+)
+
+// permissions are those of what is made in the journal. The setgid bit hands the group down.
+type permissions struct {
+	folder fs.FileMode
+	group  int
+}
+
+func permissionsOf(root fs.FileInfo) *permissions {
+	return &permissions{folder: root.Mode().Perm() | ownerBits | fs.ModeSetgid, group: vfs.Group(root)}
+}
+
+func (p *permissions) file(access Access) fs.FileMode {
+	if access == Writers {
+		writers := p.folder & writeBits
+		return writers | writers<<1
+	}
+	return p.folder & (readBits | writeBits)
+}
+
+// Modes returns the permissions for folders and files that callers make in the journal's folder
+// themselves. For an object store, whose log is on a local disk, they are private.
+func Modes(store Store) (folder, file fs.FileMode) {
+	root := store.Traits().Folder
+	if root == "" {
+		return ownerBits, ownerBits &^ enterBits
+	}
+	area, ok := store.Journal().(*folderArea)
+	if !ok {
+		area = &folderArea{fs: vfs.OS, root: root}
+	}
+	perms, _ := readPermissions(area.fs, store.Location())
+	return perms.folder, perms.file(Readers)
+}
+
+// readPermissions reports false, and private permissions, if it cannot see the journal.
+func readPermissions(fsys vfs.FS, plainRoot string) (*permissions, bool) {
+	journal, err := fsys.Stat(plainRoot + JournalSuffix)
+	if err != nil {
+		return &permissions{folder: ownerBits, group: -1}, false
+	}
+	perms := permissionsOf(journal)
+	if plain, err := fsys.Stat(plainRoot); err == nil {
+		perms.folder = noMoreOpen(permissionsOf(plain).folder, perms.group, plain)
+	}
+	return perms, true
+}
+
+func (s *folderStore) permissions() *permissions {
+	if perms := s.perms.Load(); perms != nil {
+		return perms
+	}
+	perms, known := readPermissions(s.fs, s.plain.root)
+	if known {
+		s.perms.Store(perms)
+	}
+	return perms
+}
+
+// noMoreOpen returns perm, meant for a file of the given group, without what model denies the same people.
+func noMoreOpen(perm fs.FileMode, group int, model fs.FileInfo) fs.FileMode {
+	allowed := model.Mode().Perm()
+	if vfs.Group(model) != group { // anyone may be in, or out of, the model's group
+		everyone := allowed >> 3 & allowed & otherBits
+		allowed = everyone<<3 | everyone
+	}
+	return perm &^ ((groupBits | otherBits) &^ allowed)
+}
+
+// matchJournalRoot gives the journal's root the plain root's group and mode. Once the journal holds
+// anything, the mode only ever gets tighter, since guardFile may have had a reason to tighten it.
+func (s *folderStore) matchJournalRoot(plain fs.FileInfo) error {
+	s.guard.mu.Lock()
+	defer s.guard.mu.Unlock()
+	s.guard.root, s.guard.cleared = nil, ""
+	defer s.perms.Store(nil)
+
+	journal, err := lookUp(s.journal, s.journal.root, s.fs.Stat)
+	if err != nil {
+		return err
+	}
+	if !journal.IsDir() {
+		return fault.Invalid.Errorf("a file is in its place: move that away")
+	}
+	entries, err := s.fs.ReadDir(s.journal.root)
+	if err != nil {
+		return err
+	}
+	group, perm := vfs.Group(journal), journal.Mode().Perm()
+	if group != vfs.Group(plain) && s.fs.SetGroup(s.journal.root, vfs.Group(plain)) == nil {
+		group = vfs.Group(plain)
+	}
+	if len(entries) == 0 {
+		perm = plain.Mode().Perm() | ownerBits
+	}
+	return s.setRootMode(journal, noMoreOpen(perm, group, plain))
+}
+
+func (s *folderStore) setRootMode(root fs.FileInfo, perm fs.FileMode) error {
+	if root.Mode()&(fs.ModePerm|fs.ModeSetgid) == perm|fs.ModeSetgid {
+		return nil
+	}
+	err := s.fs.Chmod(s.journal.root, perm|fs.ModeSetgid)
+	if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	if root.Mode().Perm()&^perm == 0 {
+		return nil
+	}
+	return fault.Denied.Errorf("the journal is more open than the store's data; have its owner run chmod %o %s: %w", perm, s.journal.root, err)
+}
+
+// rootGuard is what guardFile remembers between files.
+type rootGuard struct {
+	mu      sync.Mutex
+	root    fs.FileInfo // the journal's
+	cleared string      // the last folder whose path was checked
+}
+
+// guardFile closes the journal's root to whoever cannot reach and read a file that is about to enter it.
+func (s *folderStore) guardFile(name string, file fs.FileInfo) error {
+	s.guard.mu.Lock()
+	defer s.guard.mu.Unlock()
+	if err := s.requireOfReaders(file, readBits); err != nil || path.Dir(name) == s.guard.cleared {
+		return err
+	}
+	folder, err := vfs.Resolve(s.fs, path.Dir(name))
+	if err != nil {
+		return err
+	}
+	for ; !within(s.journal.root, folder); folder = path.Dir(folder) {
+		info, err := s.fs.Stat(folder)
+		if err == nil {
+			err = s.requireOfReaders(info, enterBits)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	s.guard.cleared = path.Dir(name)
+	return nil
+}
+
+// requireOfReaders shuts out of the journal each class that lacks a permission on a file or folder.
+func (s *folderStore) requireOfReaders(info fs.FileInfo, needed fs.FileMode) error {
+	for fresh := false; ; fresh = true {
+		if root := s.guard.root; root != nil {
+			granted, perm := noMoreOpen(needed, vfs.Group(root), info), root.Mode().Perm()
+			for _, class := range []fs.FileMode{groupBits, otherBits} {
+				if granted&class == 0 {
+					perm &^= class
+				}
+			}
+			if perm == root.Mode().Perm() {
+				return nil
+			}
+			if fresh {
+				s.guard.root = nil
+				return s.setRootMode(root, perm)
+			}
+		}
+		var err error
+		if s.guard.root, err = s.fs.Stat(s.journal.root); err != nil {
+			return err
+		}
+	}
+}
+
+// mkdirLike makes a folder of the plain view with another folder's mode and group.
+func (s *folderStore) mkdirLike(name string, model fs.FileInfo) error {
+	perm := model.Mode()&(fs.ModePerm|fs.ModeSetgid) | ownerBits
+	if err := s.fs.Mkdir(name, perm); errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	made, err := s.fs.Stat(name)
+	if err != nil || vfs.Group(made) == vfs.Group(model) || s.fs.SetGroup(name, vfs.Group(model)) == nil {
+		return err
+	}
+	return s.fs.Chmod(name, noMoreOpen(perm, vfs.Group(made), model))
+}

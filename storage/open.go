@@ -1,0 +1,54 @@
+package storage
+
+import (
+	"context"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
+)
+
+// JournalSuffix turns a store's location into that of its journal.
+const JournalSuffix = ".journal"
+
+// Opener opens the store at a URL.
+type Opener func(ctx context.Context, location string) (Store, error)
+
+var (
+	openers   sync.Map // by scheme
+	urlScheme = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
+)
+
+// Register makes Open accept a URL scheme. Importing package storage/cloud registers the object stores.
+func Register(scheme string, open Opener) { openers.Store(scheme, open) }
+
+// Open opens the store at a path, a file:// URL or an object store's URL. It creates nothing.
+func Open(ctx context.Context, location string) (Store, error) {
+	match := urlScheme.FindStringSubmatch(location)
+	if match == nil {
+		return OpenFolder(vfs.OS, location)
+	}
+	scheme := strings.ToLower(match[1])
+	if open, ok := openers.Load(scheme); ok {
+		return open.(Opener)(ctx, location)
+	}
+	switch scheme {
+	case "file":
+		return openFileURL(location[len(match[0]):])
+	case "s3", "gs", "azblob":
+		return nil, fault.Unsupported.Errorf("this program was built without %s:// stores: import github.com/zarrjournal/zarrjournal/storage/cloud", scheme)
+	}
+	return nil, fault.Unsupported.Errorf("cannot open a %s:// store: give a path, or a file://, s3://, gs:// or azblob:// URL", scheme)
+}
+
+func openFileURL(hostAndPath string) (Store, error) {
+	host, escaped, _ := strings.Cut(hostAndPath, "/")
+	name, err := url.PathUnescape(escaped)
+	if err != nil || host != "" && host != "localhost" {
+		return nil, fault.Invalid.Errorf("file://%s is not a URL of a local folder: write file:///absolute/path, or just the path", hostAndPath)
+	}
+	return OpenFolder(vfs.OS, "/"+name)
+}
