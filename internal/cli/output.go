@@ -40,6 +40,15 @@ func Line(text string) string {
 	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }
 
+// Lines spells each item as a [Line].
+func Lines[T any](items []T, spell func(T) string) string {
+	var text strings.Builder
+	for _, item := range items {
+		text.WriteString(Line(spell(item)) + "\n")
+	}
+	return text.String()
+}
+
 // Count spells a number of things, such as "1,024 keys".
 func Count[N int | int64 | uint64](n N, thing string) string {
 	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), thing, "")
