@@ -225,7 +225,7 @@ func TestTruncatedChunksAreDamaged(t *testing.T) {
 	for _, doc := range layouts {
 		a := mustParse(t, doc)
 		stored := mustRewrite(t, a, nil, randomUnits(a))
-		for size := range len(stored) {
+		for size := range stored {
 			require.ErrorIs(t, openBytes(a, stored[:size]).Check(), fault.Damaged, "%d bytes of %s", size, doc)
 			require.ErrorIs(t, a.OpenChunk(bytes.NewReader(stored[:size]), int64(len(stored))).Check(), fault.Damaged)
 		}

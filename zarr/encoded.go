@@ -120,9 +120,10 @@ type scratch struct {
 // keep takes over a pooled buffer. The only one of a chunk stays in memory as it is, whatever its size.
 func (s *scratch) keep(data []byte, only bool) (span, error) {
 	if !only && cap(data) > 2*len(data) {
-		roomy := data
-		data = append(pool.Get(len(roomy))[:0], roomy...)
-		pool.Put(roomy)
+		snug := pool.Get(len(data))
+		copy(snug, data)
+		pool.Put(data)
+		data = snug
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -205,7 +205,7 @@ func (a *Array) setType(name string, fields *object, parse func(value) (cellType
 
 func (a *Array) setEncoding(parse func(*encoding) error) error {
 	if a.unreadable != nil {
-		return nil
+		return nil //nolint:nilerr // an array that cannot be read still parses
 	}
 	e := newEncoding(a.cell, a.Chunks)
 	err := parse(&e)
