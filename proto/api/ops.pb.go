@@ -490,7 +490,10 @@ type PutChunk struct {
 	// The chunk's key below the array, such as "c/0/1".
 	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	// Remove the chunk instead, so that it reads as the fill value.
-	Delete        bool `protobuf:"varint,3,opt,name=delete,proto3" json:"delete,omitempty"`
+	Delete bool `protobuf:"varint,3,opt,name=delete,proto3" json:"delete,omitempty"`
+	// The array's shape as the handle knew it. If the array has grown into this chunk
+	// since, the op is refused. Without it, a chunk that reaches past the array is refused.
+	Shape         []int64 `protobuf:"varint,4,rep,packed,name=shape,proto3" json:"shape,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -544,6 +547,13 @@ func (x *PutChunk) GetDelete() bool {
 		return x.Delete
 	}
 	return false
+}
+
+func (x *PutChunk) GetShape() []int64 {
+	if x != nil {
+		return x.Shape
+	}
+	return nil
 }
 
 // PutKey stores the op's data under a key that is neither metadata nor a chunk.
@@ -1114,11 +1124,12 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\tselection\x18\x02 \x01(\v2\x19.zarrjournal.v1.SelectionR\tselection\x12\x1b\n" +
 	"\tdata_type\x18\x03 \x01(\tR\bdataType\x12\x16\n" +
 	"\x06repeat\x18\x04 \x01(\bR\x06repeat\x12\x1a\n" +
-	"\bappended\x18\x05 \x01(\bR\bappended\"d\n" +
+	"\bappended\x18\x05 \x01(\bR\bappended\"z\n" +
 	"\bPutChunk\x12.\n" +
 	"\x05array\x18\x01 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x16\n" +
-	"\x06delete\x18\x03 \x01(\bR\x06delete\"7\n" +
+	"\x06delete\x18\x03 \x01(\bR\x06delete\x12\x14\n" +
+	"\x05shape\x18\x04 \x03(\x03R\x05shape\"7\n" +
 	"\x06PutKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1b\n" +
 	"\tif_absent\x18\x02 \x01(\bR\bifAbsent\"\x8c\x02\n" +

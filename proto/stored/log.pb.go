@@ -25,6 +25,69 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Piece_Kind int32
+
+const (
+	Piece_KIND_UNSPECIFIED Piece_Kind = 0
+	// The tile holds the cells of the region.
+	Piece_KIND_CELLS Piece_Kind = 1
+	// The tile holds one cell for all of the region.
+	Piece_KIND_REPEAT Piece_Kind = 2
+	// The tile holds a uint32 count, that many uint32 C-order indexes in the unit, and their cells.
+	Piece_KIND_POINTS Piece_Kind = 3
+	// The tile is the key's new value.
+	Piece_KIND_VALUE Piece_Kind = 4
+	// The key is removed.
+	Piece_KIND_DELETE Piece_Kind = 5
+)
+
+// Enum value maps for Piece_Kind.
+var (
+	Piece_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_CELLS",
+		2: "KIND_REPEAT",
+		3: "KIND_POINTS",
+		4: "KIND_VALUE",
+		5: "KIND_DELETE",
+	}
+	Piece_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"KIND_CELLS":       1,
+		"KIND_REPEAT":      2,
+		"KIND_POINTS":      3,
+		"KIND_VALUE":       4,
+		"KIND_DELETE":      5,
+	}
+)
+
+func (x Piece_Kind) Enum() *Piece_Kind {
+	p := new(Piece_Kind)
+	*p = x
+	return p
+}
+
+func (x Piece_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Piece_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_zarrjournal_stored_v1_log_proto_enumTypes[0].Descriptor()
+}
+
+func (Piece_Kind) Type() protoreflect.EnumType {
+	return &file_zarrjournal_stored_v1_log_proto_enumTypes[0]
+}
+
+func (x Piece_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Piece_Kind.Descriptor instead.
+func (Piece_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13, 0}
+}
+
 // Record is the header of a frame. The frame's payload is the tiles of its steps, end to end.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -199,6 +262,8 @@ type Step struct {
 	PointUnits []int64 `protobuf:"varint,4,rep,packed,name=point_units,json=pointUnits,proto3" json:"point_units,omitempty"`
 	// For a document that creates an array: its generation.
 	NewGeneration uint64 `protobuf:"fixed64,5,opt,name=new_generation,json=newGeneration,proto3" json:"new_generation,omitempty"`
+	// For an append: where it would have begun when it arrived.
+	AppendedAt    *int64 `protobuf:"varint,6,opt,name=appended_at,json=appendedAt,proto3,oneof" json:"appended_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +329,13 @@ func (x *Step) GetPointUnits() []int64 {
 func (x *Step) GetNewGeneration() uint64 {
 	if x != nil {
 		return x.NewGeneration
+	}
+	return 0
+}
+
+func (x *Step) GetAppendedAt() int64 {
+	if x != nil && x.AppendedAt != nil {
+		return *x.AppendedAt
 	}
 	return 0
 }
@@ -984,6 +1056,118 @@ func (x *SegmentRef) GetSize() int64 {
 	return 0
 }
 
+// Piece is what the index holds: the part of a step that concerns one unit, or one whole key.
+type Piece struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Kind  Piece_Kind             `protobuf:"varint,2,opt,name=kind,proto3,enum=zarrjournal.stored.v1.Piece_Kind" json:"kind,omitempty"`
+	// Where the tile is.
+	Segment  uint64 `protobuf:"varint,3,opt,name=segment,proto3" json:"segment,omitempty"`
+	Offset   int64  `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	Size     uint32 `protobuf:"varint,5,opt,name=size,proto3" json:"size,omitempty"`
+	Checksum uint32 `protobuf:"fixed32,6,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	// The region, from the unit's corner. An appended tile may reach outside the unit.
+	// For a whole chunk, count is the part of it that lay within the array.
+	Start         []int64 `protobuf:"zigzag64,7,rep,packed,name=start,proto3" json:"start,omitempty"`
+	Count         []int64 `protobuf:"varint,8,rep,packed,name=count,proto3" json:"count,omitempty"`
+	Step          []int64 `protobuf:"varint,9,rep,packed,name=step,proto3" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Piece) Reset() {
+	*x = Piece{}
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Piece) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Piece) ProtoMessage() {}
+
+func (x *Piece) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Piece.ProtoReflect.Descriptor instead.
+func (*Piece) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Piece) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Piece) GetKind() Piece_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Piece_KIND_UNSPECIFIED
+}
+
+func (x *Piece) GetSegment() uint64 {
+	if x != nil {
+		return x.Segment
+	}
+	return 0
+}
+
+func (x *Piece) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Piece) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Piece) GetChecksum() uint32 {
+	if x != nil {
+		return x.Checksum
+	}
+	return 0
+}
+
+func (x *Piece) GetStart() []int64 {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *Piece) GetCount() []int64 {
+	if x != nil {
+		return x.Count
+	}
+	return nil
+}
+
+func (x *Piece) GetStep() []int64 {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
 var File_zarrjournal_stored_v1_log_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
@@ -999,7 +1183,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x05stage\x18\a \x01(\bH\x00R\x05stage\x12>\n" +
 	"\tbegin_job\x18\b \x01(\v2\x1f.zarrjournal.stored.v1.JobStartH\x00R\bbeginJob\x12\x1d\n" +
 	"\tabort_job\x18\t \x01(\bH\x00R\babortJobB\b\n" +
-	"\x06action\"\xb8\x01\n" +
+	"\x06action\"\xee\x01\n" +
 	"\x04Step\x12\"\n" +
 	"\x02op\x18\x01 \x01(\v2\x12.zarrjournal.v1.OpR\x02op\x12\x1d\n" +
 	"\n" +
@@ -1007,7 +1191,10 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x0etile_checksums\x18\x03 \x03(\aR\rtileChecksums\x12\x1f\n" +
 	"\vpoint_units\x18\x04 \x03(\x03R\n" +
 	"pointUnits\x12%\n" +
-	"\x0enew_generation\x18\x05 \x01(\x06R\rnewGeneration\"\xf9\x02\n" +
+	"\x0enew_generation\x18\x05 \x01(\x06R\rnewGeneration\x12$\n" +
+	"\vappended_at\x18\x06 \x01(\x03H\x00R\n" +
+	"appendedAt\x88\x01\x01B\x0e\n" +
+	"\f_appended_at\"\xf9\x02\n" +
 	"\aEffects\x12\x1b\n" +
 	"\tfirst_seq\x18\x01 \x01(\x04R\bfirstSeq\x12C\n" +
 	"\tdocuments\x18\x02 \x03(\v2%.zarrjournal.stored.v1.DocumentChangeR\tdocuments\x12=\n" +
@@ -1063,7 +1250,26 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"SegmentRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04sizeB1Z/github.com/zarrjournal/zarrjournal/proto/storedb\x06proto3"
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xe3\x02\n" +
+	"\x05Piece\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x125\n" +
+	"\x04kind\x18\x02 \x01(\x0e2!.zarrjournal.stored.v1.Piece.KindR\x04kind\x12\x18\n" +
+	"\asegment\x18\x03 \x01(\x04R\asegment\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x03R\x06offset\x12\x12\n" +
+	"\x04size\x18\x05 \x01(\rR\x04size\x12\x1a\n" +
+	"\bchecksum\x18\x06 \x01(\aR\bchecksum\x12\x14\n" +
+	"\x05start\x18\a \x03(\x12R\x05start\x12\x14\n" +
+	"\x05count\x18\b \x03(\x03R\x05count\x12\x12\n" +
+	"\x04step\x18\t \x03(\x03R\x04step\"o\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"KIND_CELLS\x10\x01\x12\x0f\n" +
+	"\vKIND_REPEAT\x10\x02\x12\x0f\n" +
+	"\vKIND_POINTS\x10\x03\x12\x0e\n" +
+	"\n" +
+	"KIND_VALUE\x10\x04\x12\x0f\n" +
+	"\vKIND_DELETE\x10\x05B1Z/github.com/zarrjournal/zarrjournal/proto/storedb\x06proto3"
 
 var (
 	file_zarrjournal_stored_v1_log_proto_rawDescOnce sync.Once
@@ -1077,47 +1283,51 @@ func file_zarrjournal_stored_v1_log_proto_rawDescGZIP() []byte {
 	return file_zarrjournal_stored_v1_log_proto_rawDescData
 }
 
-var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_zarrjournal_stored_v1_log_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_zarrjournal_stored_v1_log_proto_goTypes = []any{
-	(*Record)(nil),                // 0: zarrjournal.stored.v1.Record
-	(*Step)(nil),                  // 1: zarrjournal.stored.v1.Step
-	(*Effects)(nil),               // 2: zarrjournal.stored.v1.Effects
-	(*DocumentChange)(nil),        // 3: zarrjournal.stored.v1.DocumentChange
-	(*Deletion)(nil),              // 4: zarrjournal.stored.v1.Deletion
-	(*Clip)(nil),                  // 5: zarrjournal.stored.v1.Clip
-	(*Placement)(nil),             // 6: zarrjournal.stored.v1.Placement
-	(*WriteKey)(nil),              // 7: zarrjournal.stored.v1.WriteKey
-	(*JobStart)(nil),              // 8: zarrjournal.stored.v1.JobStart
-	(*Session)(nil),               // 9: zarrjournal.stored.v1.Session
-	(*Answer)(nil),                // 10: zarrjournal.stored.v1.Answer
-	(*Checkpoint)(nil),            // 11: zarrjournal.stored.v1.Checkpoint
-	(*SegmentRef)(nil),            // 12: zarrjournal.stored.v1.SegmentRef
-	(*api.Op)(nil),                // 13: zarrjournal.v1.Op
-	(*api.Outcome)(nil),           // 14: zarrjournal.v1.Outcome
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(Piece_Kind)(0),               // 0: zarrjournal.stored.v1.Piece.Kind
+	(*Record)(nil),                // 1: zarrjournal.stored.v1.Record
+	(*Step)(nil),                  // 2: zarrjournal.stored.v1.Step
+	(*Effects)(nil),               // 3: zarrjournal.stored.v1.Effects
+	(*DocumentChange)(nil),        // 4: zarrjournal.stored.v1.DocumentChange
+	(*Deletion)(nil),              // 5: zarrjournal.stored.v1.Deletion
+	(*Clip)(nil),                  // 6: zarrjournal.stored.v1.Clip
+	(*Placement)(nil),             // 7: zarrjournal.stored.v1.Placement
+	(*WriteKey)(nil),              // 8: zarrjournal.stored.v1.WriteKey
+	(*JobStart)(nil),              // 9: zarrjournal.stored.v1.JobStart
+	(*Session)(nil),               // 10: zarrjournal.stored.v1.Session
+	(*Answer)(nil),                // 11: zarrjournal.stored.v1.Answer
+	(*Checkpoint)(nil),            // 12: zarrjournal.stored.v1.Checkpoint
+	(*SegmentRef)(nil),            // 13: zarrjournal.stored.v1.SegmentRef
+	(*Piece)(nil),                 // 14: zarrjournal.stored.v1.Piece
+	(*api.Op)(nil),                // 15: zarrjournal.v1.Op
+	(*api.Outcome)(nil),           // 16: zarrjournal.v1.Outcome
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_zarrjournal_stored_v1_log_proto_depIdxs = []int32{
-	1,  // 0: zarrjournal.stored.v1.Record.steps:type_name -> zarrjournal.stored.v1.Step
-	9,  // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
-	2,  // 2: zarrjournal.stored.v1.Record.apply:type_name -> zarrjournal.stored.v1.Effects
-	8,  // 3: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
-	13, // 4: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
-	3,  // 5: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
-	4,  // 6: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
-	5,  // 7: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
-	6,  // 8: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
-	7,  // 9: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
-	14, // 10: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
-	15, // 11: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
-	10, // 12: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
-	14, // 13: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
-	12, // 14: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
-	12, // 15: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	2,  // 0: zarrjournal.stored.v1.Record.steps:type_name -> zarrjournal.stored.v1.Step
+	10, // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
+	3,  // 2: zarrjournal.stored.v1.Record.apply:type_name -> zarrjournal.stored.v1.Effects
+	9,  // 3: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
+	15, // 4: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
+	4,  // 5: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
+	5,  // 6: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
+	6,  // 7: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
+	7,  // 8: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
+	8,  // 9: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
+	16, // 10: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
+	17, // 11: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
+	11, // 12: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
+	16, // 13: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
+	13, // 14: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
+	13, // 15: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
+	0,  // 16: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_log_proto_init() }
@@ -1131,18 +1341,20 @@ func file_zarrjournal_stored_v1_log_proto_init() {
 		(*Record_BeginJob)(nil),
 		(*Record_AbortJob)(nil),
 	}
+	file_zarrjournal_stored_v1_log_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_log_proto_rawDesc), len(file_zarrjournal_stored_v1_log_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   13,
+			NumEnums:      1,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_zarrjournal_stored_v1_log_proto_goTypes,
 		DependencyIndexes: file_zarrjournal_stored_v1_log_proto_depIdxs,
+		EnumInfos:         file_zarrjournal_stored_v1_log_proto_enumTypes,
 		MessageInfos:      file_zarrjournal_stored_v1_log_proto_msgTypes,
 	}.Build()
 	File_zarrjournal_stored_v1_log_proto = out.File

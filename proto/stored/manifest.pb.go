@@ -32,7 +32,7 @@ type Manifest struct {
 	// Random, and the same in all versions of one journal.
 	JournalId uint64                 `protobuf:"fixed64,3,opt,name=journal_id,json=journalId,proto3" json:"journal_id,omitempty"`
 	Time      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
-	// What made the version: "adopt", "compact", "edits" or "restore".
+	// What made the version: "adopt", "compact", "edits", "restore" or "verify".
 	Kind        string `protobuf:"bytes,5,opt,name=kind,proto3" json:"kind,omitempty"`
 	Message     string `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
 	Writes      uint64 `protobuf:"varint,7,opt,name=writes,proto3" json:"writes,omitempty"`
@@ -53,7 +53,9 @@ type Manifest struct {
 	Checksums  *PageRef    `protobuf:"bytes,15,opt,name=checksums,proto3" json:"checksums,omitempty"`
 	Checkpoint *Checkpoint `protobuf:"bytes,16,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	// The version's tables and objects were collected; only this record is left.
-	Collected     bool `protobuf:"varint,17,opt,name=collected,proto3" json:"collected,omitempty"`
+	Collected bool `protobuf:"varint,17,opt,name=collected,proto3" json:"collected,omitempty"`
+	// The stamp of the journal's format file, which changes when the store is copied.
+	JournalStamp  string `protobuf:"bytes,18,opt,name=journal_stamp,json=journalStamp,proto3" json:"journal_stamp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -205,6 +207,13 @@ func (x *Manifest) GetCollected() bool {
 		return x.Collected
 	}
 	return false
+}
+
+func (x *Manifest) GetJournalStamp() string {
+	if x != nil {
+		return x.JournalStamp
+	}
+	return ""
 }
 
 // PageRef locates a page in a file of tables/. Unset means an empty table.
@@ -485,13 +494,12 @@ func (x *Object) GetChecksums() []uint32 {
 // Coverage says which cells of a chunk were written.
 type Coverage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// All cells of this box at the chunk's corner count as written, except in the units listed below.
-	Extent    []int64 `protobuf:"varint,1,rep,packed,name=extent,proto3" json:"extent,omitempty"`
-	HasExtent bool    `protobuf:"varint,2,opt,name=has_extent,json=hasExtent,proto3" json:"has_extent,omitempty"`
+	// In units that are not listed below, the cells of this box at the chunk's corner were written. Empty means none.
+	Extent []int64 `protobuf:"varint,1,rep,packed,name=extent,proto3" json:"extent,omitempty"`
 	// Units, by C-order index in the chunk, in which every cell was written. Sorted.
-	FullUnits []int64 `protobuf:"varint,3,rep,packed,name=full_units,json=fullUnits,proto3" json:"full_units,omitempty"`
+	FullUnits []int64 `protobuf:"varint,2,rep,packed,name=full_units,json=fullUnits,proto3" json:"full_units,omitempty"`
 	// Sorted.
-	PartialUnits  []*PartialUnit `protobuf:"bytes,4,rep,name=partial_units,json=partialUnits,proto3" json:"partial_units,omitempty"`
+	PartialUnits  []*PartialUnit `protobuf:"bytes,3,rep,name=partial_units,json=partialUnits,proto3" json:"partial_units,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -531,13 +539,6 @@ func (x *Coverage) GetExtent() []int64 {
 		return x.Extent
 	}
 	return nil
-}
-
-func (x *Coverage) GetHasExtent() bool {
-	if x != nil {
-		return x.HasExtent
-	}
-	return false
 }
 
 func (x *Coverage) GetFullUnits() []int64 {
@@ -611,7 +612,7 @@ var File_zarrjournal_stored_v1_manifest_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\n" +
-	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\"\xc6\x05\n" +
+	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\"\xeb\x05\n" +
 	"\bManifest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1d\n" +
@@ -636,7 +637,8 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\x10 \x01(\v2!.zarrjournal.stored.v1.CheckpointR\n" +
 	"checkpoint\x12\x1c\n" +
-	"\tcollected\x18\x11 \x01(\bR\tcollected\"e\n" +
+	"\tcollected\x18\x11 \x01(\bR\tcollected\x12#\n" +
+	"\rjournal_stamp\x18\x12 \x01(\tR\fjournalStamp\"e\n" +
 	"\aPageRef\x12\x12\n" +
 	"\x04file\x18\x01 \x01(\fR\x04file\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x12\n" +
@@ -657,14 +659,12 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x14\n" +
 	"\x05stamp\x18\x03 \x01(\tR\x05stamp\x12\x1c\n" +
-	"\tchecksums\x18\x04 \x03(\aR\tchecksums\"\xa9\x01\n" +
+	"\tchecksums\x18\x04 \x03(\aR\tchecksums\"\x8a\x01\n" +
 	"\bCoverage\x12\x16\n" +
 	"\x06extent\x18\x01 \x03(\x03R\x06extent\x12\x1d\n" +
 	"\n" +
-	"has_extent\x18\x02 \x01(\bR\thasExtent\x12\x1d\n" +
-	"\n" +
-	"full_units\x18\x03 \x03(\x03R\tfullUnits\x12G\n" +
-	"\rpartial_units\x18\x04 \x03(\v2\".zarrjournal.stored.v1.PartialUnitR\fpartialUnits\"5\n" +
+	"full_units\x18\x02 \x03(\x03R\tfullUnits\x12G\n" +
+	"\rpartial_units\x18\x03 \x03(\v2\".zarrjournal.stored.v1.PartialUnitR\fpartialUnits\"5\n" +
 	"\vPartialUnit\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\x03R\x04unit\x12\x12\n" +
 	"\x04mask\x18\x02 \x01(\fR\x04maskB1Z/github.com/zarrjournal/zarrjournal/proto/storedb\x06proto3"

@@ -1,0 +1,169 @@
+package catalog
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// Document is one metadata file.
+type Document struct {
+	Key  string
+	Data []byte
+	// Generation is set if the document describes an array.
+	Generation uint64
+	Seq        uint64
+	Deleted    bool
+
+	parse func() (*Array, error)
+}
+
+// Array is an array of the store.
+type Array struct {
+	*zarr.Array
+	Path       string
+	Generation uint64
+	// Key is that of its document.
+	Key string
+}
+
+// ArrayDocuments are the names of the documents that can describe an array, in order of precedence.
+var ArrayDocuments = [...]string{zarr.V3Document, zarr.V2Array}
+
+// NewDocument returns a document, which is parsed when first needed.
+func NewDocument(key string, data []byte, generation uint64) *Document {
+	return &Document{Key: key, Data: data, Generation: generation, parse: sync.OnceValues(func() (*Array, error) {
+		path, name := Split(key)
+		array, err := zarr.ParseArray(name, data)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+		if array == nil {
+			return nil, nil
+		}
+		return &Array{Array: array, Path: path, Generation: generation, Key: key}, nil
+	})}
+}
+
+func changedDocument(change *stored.DocumentChange) *Document {
+	document := NewDocument(change.Key, change.Document, change.Generation)
+	document.Seq, document.Deleted = change.Seq, change.Deleted
+	return document
+}
+
+// Array returns the array that the document describes, or nil.
+func (d *Document) Array() (*Array, error) {
+	if d == nil {
+		return nil, nil
+	}
+	return d.parse()
+}
+
+// String names the array in messages.
+func (a *Array) String() string { return Describe(a.Path) }
+
+// Describe names the array at a path in messages.
+func Describe(path string) string {
+	if path == "" {
+		return "the root array"
+	}
+	return fmt.Sprintf("array %q", path)
+}
+
+// ChunkKey returns the store key of a chunk.
+func (a *Array) ChunkKey(coords []int64) string {
+	var room [96]byte
+	return string(a.AppendChunkKey(append(room[:0], Prefix(a.Path)...), coords))
+}
+
+// Corner returns the first cell of a chunk.
+func (a *Array) Corner(coords []int64) []int64 { return scaled(coords, a.Chunks) }
+
+// Inside returns the shape of the part of a chunk that lies within the array.
+func (a *Array) Inside(coords []int64) []int64 {
+	inside := make([]int64, len(a.Chunks))
+	for axis, size := range a.Chunks {
+		if coords[axis] <= a.Shape[axis]/size {
+			inside[axis] = min(size, a.Shape[axis]-coords[axis]*size)
+		}
+	}
+	return inside
+}
+
+// Locate returns the chunk of the unit at some coordinates in the array's grid of units, and its index there.
+func (a *Array) Locate(unit []int64) (chunk []int64, index int64) {
+	chunk = make([]int64, len(unit))
+	for axis, at := range unit {
+		across := a.Chunks[axis] / a.Unit[axis]
+		chunk[axis], index = at/across, index*across+at%across
+	}
+	return chunk, index
+}
+
+// UnitCorner returns the first cell of the unit at some coordinates in a grid of units.
+func (a *Array) UnitCorner(unit []int64) []int64 { return scaled(unit, a.Unit) }
+
+func scaled(coords, by []int64) []int64 {
+	product := make([]int64, len(by))
+	for axis, size := range by {
+		product[axis] = coords[axis] * size
+	}
+	return product
+}
+
+// ArrayAt returns the array at a path, or nil.
+func (c *Catalog) ArrayAt(path string) (*Array, error) {
+	for _, name := range ArrayDocuments {
+		if document := c.Get(Prefix(path) + name); document != nil {
+			return document.Array()
+		}
+	}
+	return nil, nil
+}
+
+// Resolve returns the array that a handle names.
+func (c *Catalog) Resolve(ref *api.ArrayRef) (*Array, error) {
+	path, generation := ref.GetPath(), ref.GetGeneration()
+	array, err := c.ArrayAt(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case generation != 0 && (array == nil || array.Generation != generation):
+		return nil, fault.Stale.Errorf("%s was replaced or removed since this handle was opened: open it again", Describe(path))
+	case array != nil:
+		return array, nil
+	case c.Get(Prefix(path)+zarr.V3Document) != nil || c.Get(Prefix(path)+zarr.V2Group) != nil:
+		return nil, fault.NotFound.Errorf("%q is a group, not an array: name an array in it", "/"+path)
+	}
+	return nil, fault.NotFound.Errorf("there is no array at %q: check the path, or create it first", "/"+path)
+}
+
+// ArrayAbove returns the array that a key is below, or nil.
+func (c *Catalog) ArrayAbove(key string) *Array {
+	for folder := range Folders(key) {
+		// Below malformed metadata, keys are carried along as opaque.
+		if array, _ := c.ArrayAt(folder); array != nil {
+			return array
+		}
+	}
+	return nil
+}
+
+// ChunkAt returns the array and the coordinates of the chunk that a key names, or a nil array.
+func (c *Catalog) ChunkAt(key string) (*Array, []int64) {
+	if array := c.ArrayAbove(key); array != nil {
+		if coords, ok := array.ParseChunkKey(key[len(Prefix(array.Path)):]); ok {
+			return array, coords
+		}
+	}
+	return nil, nil
+}
+
+// RegionOf returns the box of a selection.
+func RegionOf(selection *api.Selection) zarr.Region {
+	return zarr.Region{Start: selection.GetStart(), Count: selection.GetCount(), Step: selection.GetStep()}
+}

@@ -1,0 +1,152 @@
+package catalog
+
+import (
+	"math"
+	"slices"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+type placedAppend struct {
+	axis         uint32
+	start, count int64
+}
+
+func (e *Editor) putCells(array *Array, op *api.PutCells) error {
+	if err := array.Unmergeable(); err != nil {
+		return err
+	}
+	if op.DataType != "" && op.DataType != array.Type.Name {
+		return fault.Invalid.Errorf("it holds %s, not %s: convert the values first", array.Type.Name, op.DataType)
+	}
+	region := RegionOf(op.Selection)
+	if !op.Appended {
+		if err := region.Check(array.Shape); err != nil {
+			return err
+		}
+		if moved, ok := e.moved[array.Generation]; ok {
+			before := slices.Clone(array.Shape)
+			if before[moved.axis] = moved.start; region.Check(before) != nil {
+				return fault.Conflict.Errorf("another writer appended first, so region %v is no longer what this write appended", region)
+			}
+		}
+		return nil
+	}
+	placed, ok := e.appends[array.Path]
+	if !ok {
+		return fault.Invalid.Errorf("cells are marked as appended, but no append to it comes before them in the write")
+	}
+	added := slices.Clone(array.Shape)
+	added[placed.axis] = placed.count
+	e.effects.Placements = append(e.effects.Placements, &stored.Placement{Seq: e.seq, Axis: placed.axis, Offset: placed.start})
+	return region.Check(added)
+}
+
+func checkChunk(array *Array, op *api.PutChunk) error {
+	coords, ok := array.ParseChunkKey(op.Key)
+	if !ok {
+		return fault.Invalid.Errorf("%q is not the key of one of its chunks", op.Key)
+	}
+	if array.Chunks == nil {
+		return nil
+	}
+	inside, known := array.Inside(coords), array.Chunks
+	if zarr.Cells(inside) == 0 {
+		return fault.OutOfBounds.Errorf("chunk %q is out of bounds for shape %v", op.Key, array.Shape)
+	}
+	if len(op.Shape) == len(array.Shape) {
+		known = (&Array{Array: array.WithShape(op.Shape)}).Inside(coords)
+	}
+	if !slices.Equal(inside, known) {
+		return fault.Conflict.Errorf("its shape is now %v, which changes the edge of chunk %q: open it again", array.Shape, op.Key)
+	}
+	return nil
+}
+
+func (e *Editor) resize(array *Array, op *api.Resize) error {
+	if len(op.From) > 0 && !slices.Equal(op.From, array.Shape) {
+		return fault.Conflict.Errorf("another writer changed its shape from %v to %v: open it again, or use an append", op.From, array.Shape)
+	}
+	return e.setShape(array, op.Shape)
+}
+
+func (e *Editor) setShape(array *Array, shape []int64) error {
+	if len(shape) != len(array.Shape) || len(shape) > 0 && slices.Min(shape) < 0 {
+		return fault.Invalid.Errorf("shape %v needs %d dimensions, and none negative", shape, len(array.Shape))
+	}
+	if slices.Equal(shape, array.Shape) {
+		return nil
+	}
+	delete(e.appends, array.Path)
+	data, err := zarr.WithShape(e.current.Get(array.Key).Data, shape)
+	if err != nil {
+		return err
+	}
+	return e.replaceArray(array, data)
+}
+
+// replaceArray gives an array another document of the same layout.
+func (e *Editor) replaceArray(old *Array, data []byte) error {
+	e.change(&stored.DocumentChange{Key: old.Key, Document: data, Generation: old.Generation})
+	array, err := e.current.Get(old.Key).Array()
+	if err != nil {
+		return fault.Invalid.Errorf("%w", err)
+	}
+	limits, shrinks := make([]int64, len(old.Shape)), false
+	for axis, size := range array.Shape {
+		if limits[axis] = math.MaxInt64; size >= old.Shape[axis] {
+			continue
+		}
+		limits[axis], shrinks = size, true
+		if err := old.Unmergeable(); err != nil && (old.Chunks == nil || size%old.Chunks[axis] != 0) {
+			return fault.Unsupported.Errorf("shape %v cuts through chunks that cannot be rewritten (%w): shrink by whole chunks", array.Shape, err)
+		}
+	}
+	if shrinks {
+		clip := &stored.Clip{Path: old.Path, Shape: limits, Seq: e.seq}
+		e.effects.Clips = append(e.effects.Clips, clip)
+		e.private().addClip(clip)
+	}
+	return nil
+}
+
+func (e *Editor) append(step *stored.Step, op *api.Append) error {
+	if len(op.GetTargets()) == 0 || op.Count < 0 {
+		return fault.Invalid.Errorf("an append needs an array, and a count that is not negative")
+	}
+	start := int64(-1)
+	for _, target := range op.Targets {
+		_, err := e.onArray(&target.Array, func(array *Array) error {
+			axis := target.Axis
+			if int(axis) >= len(array.Shape) {
+				return fault.Invalid.Errorf("it has no axis %d to append along", axis)
+			}
+			if start >= 0 && array.Shape[axis] != start {
+				return fault.Conflict.Errorf("its length is %d, but %s has length %d: arrays that are appended to together must be equally long",
+					array.Shape[axis], Describe(op.Targets[0].Array.Path), start)
+			}
+			start = array.Shape[axis]
+			shape := slices.Clone(array.Shape)
+			shape[axis] += op.Count
+			if err := e.setShape(array, shape); err != nil {
+				return err
+			}
+			put(&e.appends, array.Path, placedAppend{axis, start, op.Count})
+			if _, earlier := e.moved[array.Generation]; !earlier && step.AppendedAt != nil && *step.AppendedAt != start {
+				put(&e.moved, array.Generation, placedAppend{axis: axis, start: *step.AppendedAt})
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if step.AppendedAt == nil {
+		step.AppendedAt = &start
+	}
+	e.outcome.Appended = append(e.outcome.Appended, &api.Span{Start: start, Count: op.Count})
+	return nil
+}

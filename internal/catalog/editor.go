@@ -1,0 +1,144 @@
+package catalog
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+)
+
+// Keys tells an editor about the keys that are not documents, as they are under a given catalog.
+type Keys interface {
+	Has(c *Catalog, key string) (bool, error)
+	HasBelow(c *Catalog, path string) (bool, error)
+}
+
+// Editor checks the steps of a write, or of a job's writes, in order, and collects their effects.
+// It changes no catalog that others can see. After an error it must be dropped.
+type Editor struct {
+	current *Catalog
+	owned   bool // current is a private clone
+	keys    Keys
+
+	effects *stored.Effects
+	seq     uint64 // of the step in hand
+	changed map[string]*stored.DocumentChange
+	// aliases maps the generation that a step meant to create to the equal array that was there first.
+	aliases map[uint64]uint64
+	putKeys map[string]bool
+
+	outcome *api.Outcome
+	appends map[string]placedAppend // of the write in hand, by path
+	// moved holds, by generation, the appends that landed elsewhere than their writer was told.
+	moved map[uint64]placedAppend
+}
+
+// Edit starts editing, with steps numbered from firstSeq. With nil keys, checks that need them are left out.
+func (c *Catalog) Edit(firstSeq uint64, keys Keys) *Editor {
+	return &Editor{current: c, keys: keys, seq: firstSeq, effects: &stored.Effects{FirstSeq: firstSeq}, outcome: &api.Outcome{}}
+}
+
+// Catalog returns the catalog after the steps so far.
+func (e *Editor) Catalog() *Catalog {
+	e.owned = false
+	return e.current
+}
+
+// NextSeq returns the number of the next step.
+func (e *Editor) NextSeq() uint64 { return e.seq }
+
+// Effects returns the effects of the steps so far.
+func (e *Editor) Effects() *stored.Effects {
+	e.effects.Documents = e.effects.Documents[:0]
+	for _, key := range slices.Sorted(maps.Keys(e.changed)) {
+		e.effects.Documents = append(e.effects.Documents, e.changed[key])
+	}
+	return e.effects
+}
+
+// EndWrite returns the outcome of the steps since the last call. The next step begins another write.
+func (e *Editor) EndWrite() *api.Outcome {
+	outcome := e.outcome
+	e.outcome, e.appends = &api.Outcome{}, nil
+	return outcome
+}
+
+// Skip numbers steps that are to have no effect.
+func (e *Editor) Skip(steps int) {
+	for range steps {
+		e.effects.Skipped = append(e.effects.Skipped, e.seq)
+		e.seq++
+	}
+}
+
+// Apply checks the next step. It fills in the generations that the step left open, and returns the
+// array that it writes data to, if any.
+func (e *Editor) Apply(step *stored.Step) (array *Array, err error) {
+	defer func() { e.seq++ }()
+	switch op := step.GetOp().GetKind().(type) {
+	case *api.Op_PutCells:
+		return e.onArray(&op.PutCells.Array, func(array *Array) error { return e.putCells(array, op.PutCells) })
+	case *api.Op_PutChunk:
+		return e.onArray(&op.PutChunk.Array, func(array *Array) error { return checkChunk(array, op.PutChunk) })
+	case *api.Op_Resize:
+		_, err = e.onArray(&op.Resize.Array, func(array *Array) error { return e.resize(array, op.Resize) })
+	case *api.Op_Append:
+		err = e.append(step, op.Append)
+	case *api.Op_PutDocument:
+		err = e.putDocument(step, op.PutDocument)
+	case *api.Op_PutKey:
+		err = e.putKey(op.PutKey)
+	case *api.Op_DeleteKey:
+		err = e.deleteKey(op.DeleteKey.GetKey())
+	case *api.Op_DeleteNode:
+		err = e.deleteNode(op.DeleteNode.GetPath())
+	default:
+		err = fault.Invalid.Errorf("an op of no kind that this journald knows: upgrade it")
+	}
+	return nil, err
+}
+
+func (e *Editor) onArray(ref **api.ArrayRef, do func(*Array) error) (*Array, error) {
+	array, err := e.resolve(*ref)
+	if err != nil {
+		return nil, err
+	}
+	if (*ref).GetGeneration() == 0 {
+		*ref = &api.ArrayRef{Path: array.Path, Generation: array.Generation}
+	}
+	if err := do(array); err != nil {
+		return nil, fmt.Errorf("%v: %w", array, err)
+	}
+	return array, nil
+}
+
+func (e *Editor) resolve(ref *api.ArrayRef) (*Array, error) {
+	if generation, ok := e.aliases[ref.GetGeneration()]; ok {
+		ref = &api.ArrayRef{Path: ref.Path, Generation: generation}
+	}
+	return e.current.Resolve(ref)
+}
+
+func (e *Editor) private() *Catalog {
+	if !e.owned {
+		e.current, e.owned = e.current.clone(), true
+	}
+	return e.current
+}
+
+func (e *Editor) change(change *stored.DocumentChange) {
+	change.Seq = e.seq
+	put(&e.changed, change.Key, change)
+	e.private().documents.ReplaceOrInsert(changedDocument(change))
+}
+
+// put makes the map on first use: most writes need none of an editor's.
+func put[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}

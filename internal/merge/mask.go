@@ -1,0 +1,133 @@
+package merge
+
+import (
+	"encoding/binary"
+	"iter"
+	"math/bits"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// mask is a set of the cells of a unit.
+type mask struct {
+	shape       []int64
+	size, count int64
+	words       []uint64 // not needed while the mask is empty or full
+}
+
+func newMask(shape []int64) *mask { return &mask{shape: shape, size: zarr.Cells(shape)} }
+
+// boxMask returns the mask of a box at the unit's corner.
+func boxMask(shape, box []int64) *mask {
+	m := newMask(shape)
+	m.set(zarr.Whole(box))
+	return m
+}
+
+func (m *mask) full() bool { return m.count == m.size }
+
+func (m *mask) set(region zarr.Region) {
+	if zarr.Cells(region.Count) == m.size {
+		m.count, m.words = m.size, nil
+	}
+	if !m.full() {
+		zarr.Runs(m.shape, region, m.setRun)
+	}
+}
+
+func (m *mask) setRun(first, count int) {
+	if m.words == nil {
+		if m.full() {
+			return
+		}
+		m.words = make([]uint64, (m.size+63)/64)
+	}
+	for at, end := uint(first), uint(first+count); at < end; {
+		n, word := min(64-at%64, end-at), &m.words[at/64]
+		added := ^uint64(0) >> (64 - n) << (at % 64) &^ *word
+		*word |= added
+		m.count += int64(bits.OnesCount64(added))
+		at += n
+	}
+}
+
+func (m *mask) word(i int) uint64 {
+	switch {
+	case m.words != nil:
+		return m.words[i]
+	case m.full():
+		return ^uint64(0) >> max(int64(i+1)*64-m.size, 0)
+	}
+	return 0
+}
+
+// maskOf returns the mask with the given words.
+func maskOf(shape []int64, word func(i int) uint64) *mask {
+	m := newMask(shape)
+	m.words = make([]uint64, (m.size+63)/64)
+	for i := range m.words {
+		m.words[i] = word(i)
+		m.count += int64(bits.OnesCount64(m.words[i]))
+	}
+	return m
+}
+
+func (m *mask) union(other *mask) *mask {
+	switch {
+	case m.full() || other.count == 0:
+		return m
+	case other.full() || m.count == 0:
+		return other
+	}
+	return maskOf(m.shape, func(i int) uint64 { return m.words[i] | other.words[i] })
+}
+
+// within returns the part of the mask in a box at the unit's corner.
+func (m *mask) within(box []int64) *mask {
+	if m.count == 0 || zarr.Cells(box) == m.size {
+		return m
+	}
+	other := boxMask(m.shape, box)
+	return maskOf(m.shape, func(i int) uint64 { return m.word(i) & other.word(i) })
+}
+
+// gaps yields the first index and the length of each run of cells that are not in the mask.
+func (m *mask) gaps() iter.Seq2[int64, int64] {
+	next := func(from int64, flip uint64) int64 {
+		for ; from < m.size; from = from/64*64 + 64 {
+			if rest := (m.word(int(from/64)) ^ flip) >> (from % 64); rest != 0 {
+				return min(from+int64(bits.TrailingZeros64(rest)), m.size)
+			}
+		}
+		return m.size
+	}
+	return func(yield func(int64, int64) bool) {
+		for first := next(0, ^uint64(0)); first < m.size; {
+			end := next(first, 0)
+			if !yield(first, end-first) {
+				return
+			}
+			first = next(end, ^uint64(0))
+		}
+	}
+}
+
+func (m *mask) encode() []byte {
+	raw := make([]byte, 0, 8*len(m.words))
+	for _, word := range m.words {
+		raw = binary.LittleEndian.AppendUint64(raw, word)
+	}
+	return append([]byte(nil), s2.Encode(nil, raw)...)
+}
+
+func decodeMask(shape []int64, encoded []byte) (*mask, error) {
+	if size, err := s2.DecodedLen(encoded); err == nil && int64(size) == (zarr.Cells(shape)+63)/64*8 {
+		if raw, err := s2.Decode(nil, encoded); err == nil {
+			return maskOf(shape, func(i int) uint64 { return binary.LittleEndian.Uint64(raw[8*i:]) }), nil
+		}
+	}
+	return nil, fault.Damaged.Errorf("its record of written cells does not fit shape %v", shape)
+}

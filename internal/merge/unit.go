@@ -1,0 +1,191 @@
+package merge
+
+import (
+	"context"
+	"encoding/binary"
+	"slices"
+
+	pool "github.com/libp2p/go-buffer-pool"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// survey is what the waiting pieces of a unit amount to.
+type survey struct {
+	written *mask
+	// covers says that they hold every cell within the array.
+	covers bool
+	// after is the sequence number up to which pieces are hidden by later ones.
+	after uint64
+	any   bool
+}
+
+// survey goes back through a unit's pieces until they cover it.
+func (c *chunk) survey(ctx context.Context, unit int64) (survey, error) {
+	s := survey{written: newMask(c.array.Unit), after: c.seq}
+	needed := zarr.Cells(c.inUnit(c.inside, unit))
+	for piece, err := range c.view.Waiting.Pieces(c.key, unit, c.seq, NewestFirst) {
+		if err != nil {
+			return s, err
+		}
+		s.any = true
+		kept := c.inUnit(c.kept(piece.Seq), unit)
+		if piece.Kind == stored.Piece_KIND_POINTS {
+			err = c.eachPoint(ctx, piece, kept, func(index int64, _ []byte) { s.written.setRun(int(index), 1) })
+		} else if part, ok := regionOf(piece).Intersect(zarr.Whole(kept)); ok {
+			s.written.set(part.Region)
+		}
+		if s.covers = s.written.count == needed; s.covers || err != nil {
+			s.after = piece.Seq - 1
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+func regionOf(piece *stored.Piece) zarr.Region {
+	return zarr.Region{Start: piece.Start, Count: piece.Count, Step: piece.Step}
+}
+
+// buildUnit fills dst, a block of the unit's shape, with its cells.
+func (c *chunk) buildUnit(ctx context.Context, unit int64, dst *zarr.Block) (survey, error) {
+	s, err := c.survey(ctx, unit)
+	if err != nil {
+		return s, err
+	}
+	valid := c.inUnit(c.inside, unit)
+	if !s.covers {
+		if valid, err = c.readBase(ctx, unit, dst); err != nil {
+			return s, err
+		}
+	}
+	fillOutside(dst, valid, c.array.Fill)
+	if !s.any {
+		return s, nil
+	}
+	for piece, err := range c.view.Waiting.Pieces(c.key, unit, s.after, OldestFirst) {
+		if err == nil {
+			err = c.apply(ctx, piece, c.inUnit(c.kept(piece.Seq), unit), dst)
+		}
+		if err != nil {
+			return s, err
+		}
+	}
+	c.array.Quantize(dst)
+	return s, nil
+}
+
+// readBase reads a unit of the base into dst, and returns the box of it that is valid.
+func (c *chunk) readBase(ctx context.Context, unit int64, dst *zarr.Block) ([]int64, error) {
+	kept := c.inUnit(c.kept(c.seq), unit)
+	if !c.exists() || zarr.Cells(kept) == 0 {
+		dst.Fill(zarr.Whole(dst.Shape), c.array.Fill)
+		return dst.Shape, nil
+	}
+	decoder, err := c.stored(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return kept, decoder.ReadUnit(unit, dst)
+}
+
+// fillOutside fills all of a block but a box at its corner.
+func fillOutside(block *zarr.Block, box []int64, fill []byte) {
+	for axis, size := range block.Shape {
+		if box[axis] < size {
+			slab := zarr.Whole(slices.Clone(block.Shape))
+			slab.Start[axis], slab.Count[axis] = box[axis], size-box[axis]
+			block.Fill(slab, fill)
+		}
+	}
+}
+
+// apply writes the cells of a piece that lie in the box kept.
+func (c *chunk) apply(ctx context.Context, piece *stored.Piece, kept []int64, dst *zarr.Block) error {
+	if piece.Kind == stored.Piece_KIND_POINTS {
+		return c.eachPoint(ctx, piece, kept, dst.SetItem)
+	}
+	part, ok := regionOf(piece).Intersect(zarr.Whole(kept))
+	if !ok {
+		return nil
+	}
+	if piece.Kind == stored.Piece_KIND_REPEAT {
+		return c.withTile(ctx, piece, func(tile []byte) error {
+			cell, err := zarr.ParseBlock(nil, dst.ItemSize, tile)
+			if err == nil {
+				dst.Fill(part.Region, cell.Item(0))
+			}
+			return err
+		})
+	}
+	if run := contiguous(dst, part.Region); len(run) == int(piece.Size) {
+		return c.view.Waiting.ReadTile(ctx, piece, run)
+	}
+	return c.withTile(ctx, piece, func(tile []byte) error {
+		cells, err := zarr.ParseBlock(piece.Count, dst.ItemSize, tile)
+		if err == nil {
+			zarr.Copy(dst, part.Region, cells, part.At)
+		}
+		return err
+	})
+}
+
+// contiguous returns the bytes of a region of a block if they lie end to end, or else nil.
+func contiguous(block *zarr.Block, region zarr.Region) []byte {
+	if block.ItemSize == 0 {
+		return nil
+	}
+	last := slices.Clone(region.Start)
+	for axis, count := range region.Count {
+		if last[axis] += count - 1; len(region.Step) > 0 {
+			last[axis] += (count - 1) * (region.Step[axis] - 1)
+		}
+	}
+	first, end := zarr.Ravel(region.Start, block.Shape), zarr.Ravel(last, block.Shape)+1
+	if end-first != zarr.Cells(region.Count) {
+		return nil
+	}
+	return block.Data[int(first)*block.ItemSize : int(end)*block.ItemSize]
+}
+
+func (c *chunk) withTile(ctx context.Context, piece *stored.Piece, use func(tile []byte) error) error {
+	var tile []byte
+	if c.array.Type.Size == 0 {
+		tile = make([]byte, piece.Size) // cells of variable length go on referring to it
+	} else {
+		tile = pool.Get(int(piece.Size))
+		defer pool.Put(tile)
+	}
+	if err := c.view.Waiting.ReadTile(ctx, piece, tile); err != nil {
+		return err
+	}
+	return use(tile)
+}
+
+// eachPoint visits the points of a piece that lie in the box kept.
+func (c *chunk) eachPoint(ctx context.Context, piece *stored.Piece, kept []int64, visit func(index int64, cell []byte)) error {
+	return c.withTile(ctx, piece, func(tile []byte) error {
+		malformed := fault.Damaged.Errorf("the points of write %d are malformed", piece.Seq)
+		if len(tile) < 4 || int(binary.LittleEndian.Uint32(tile)) >= len(tile)/4 {
+			return malformed
+		}
+		count, shape := int64(binary.LittleEndian.Uint32(tile)), c.array.Unit
+		cells, err := zarr.ParseBlock([]int64{count}, c.array.Type.Size, tile[4+4*count:])
+		if err != nil {
+			return malformed
+		}
+		size, clipped := zarr.Cells(shape), !slices.Equal(kept, shape)
+		for i := range count {
+			index := int64(binary.LittleEndian.Uint32(tile[4+4*i:]))
+			if index >= size {
+				return malformed
+			}
+			if !clipped || zarr.Cells(within(kept, zarr.Unravel(index, shape), shape)) > 0 {
+				visit(index, cells.Item(i))
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,65 @@
+package merge
+
+import (
+	"bytes"
+	"context"
+	"io"
+
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+)
+
+// Value is the bytes under a key.
+type Value interface {
+	io.ReaderAt
+	io.WriterTo
+	io.Closer
+	Size() int64
+}
+
+type memoryValue struct{ *bytes.Reader }
+
+func (memoryValue) Close() error { return nil }
+
+// base is what a key holds before any cells are merged into it: its last whole value, or else its entry.
+type base struct {
+	view *View
+	key  string
+	// seq is when the key was last replaced or deleted. Earlier pieces are dead.
+	seq   uint64
+	whole *stored.Piece
+	entry *stored.Entry
+}
+
+// baseOf looks up the base of a key that is not a document.
+func (v *View) baseOf(ctx context.Context, key string) (base, error) {
+	b := base{view: v, key: key, seq: v.Catalog.DeletedAt(key)}
+	for piece, err := range v.Waiting.Pieces(key, WholeKey, b.seq, NewestFirst) {
+		b.seq, b.whole = piece.GetSeq(), piece
+		return b, err
+	}
+	var err error
+	if b.seq == 0 {
+		b.entry, err = v.Base.ObjectTable().Get(ctx, key)
+	}
+	return b, err
+}
+
+func (b base) exists() bool {
+	return b.whole.GetKind() == stored.Piece_KIND_VALUE || b.entry.GetObject() != nil
+}
+
+// open returns the base's bytes, or nil if there are none.
+func (b base) open(ctx context.Context) (Value, error) {
+	if !b.exists() {
+		return nil, nil
+	}
+	if b.whole != nil {
+		data := make([]byte, b.whole.Size)
+		return memoryValue{bytes.NewReader(data)}, b.view.Waiting.ReadTile(ctx, b.whole, data)
+	}
+	reader, err := b.view.Base.OpenObject(ctx, b.key, b.entry.Object)
+	if err != nil {
+		return nil, err
+	}
+	return reader, nil
+}

@@ -1,0 +1,149 @@
+package manifest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	pool "github.com/libp2p/go-buffer-pool"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/checksum"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
+)
+
+// Reader reads an object, and checks all that it returns.
+type Reader struct {
+	file   storage.File
+	area   storage.Area
+	object *stored.Object
+}
+
+// OpenObject opens the object that the version holds under a key.
+func (s *Snapshot) OpenObject(ctx context.Context, key string, object *stored.Object) (*Reader, error) {
+	store := s.history.store
+	object, err := s.history.WithChecksums(ctx, object)
+	if err != nil {
+		return nil, err
+	}
+	kept := func() (*Reader, error) {
+		// Only through a hard link can another tool reach a file of the journal.
+		return openReader(ctx, store.Journal(), ObjectKey(object), object, store.Traits().Folder != "")
+	}
+	reader, err := kept()
+	if !errors.Is(err, fs.ErrNotExist) {
+		return reader, err
+	}
+	// A borrowed object is at its plain key, until it is kept just before that key is replaced.
+	// So if it is still not kept after the plain file was opened, that file was the right one.
+	borrowed, borrowErr := openReader(ctx, store.Plain(), key, object, true)
+	if borrowErr == nil && borrowed.file.Info().Stamp == object.Stamp {
+		return borrowed, nil
+	}
+	if reader, err = kept(); !errors.Is(err, fs.ErrNotExist) {
+		if borrowErr == nil {
+			_ = borrowed.Close()
+		}
+		return reader, err
+	}
+	if errors.Is(borrowErr, fs.ErrNotExist) || errors.Is(borrowErr, fault.Damaged) {
+		return nil, s.missing(ctx, fault.Damaged.Errorf("%s is missing, and %s no longer holds the same bytes",
+			store.Journal().Name(ObjectKey(object)), store.Plain().Name(key)))
+	}
+	return borrowed, borrowErr
+}
+
+// WithChecksums returns an adopted object with the checksums that were recorded for it later, if any.
+func (h *History) WithChecksums(ctx context.Context, object *stored.Object) (*stored.Object, error) {
+	if IsChecked(object) {
+		return object, nil
+	}
+	newest := h.newest.Load()
+	if newest == nil {
+		var err error
+		if newest, err = h.Head(ctx); err != nil {
+			return nil, err
+		}
+	}
+	later, err := newest.checksumTable().Get(ctx, string(object.Id))
+	if later == nil {
+		return object, err
+	}
+	return &stored.Object{Id: object.Id, Size: object.Size, Stamp: object.Stamp, Checksums: later.Checksums}, nil
+}
+
+func openReader(ctx context.Context, area storage.Area, key string, object *stored.Object, mayChange bool) (*Reader, error) {
+	file, err := area.Open(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	reader, info := &Reader{file, area, object}, file.Info()
+	if info.Size != object.Size || mayChange && !IsChecked(object) && info.Stamp != object.Stamp {
+		_ = file.Close()
+		return nil, reader.damaged("has changed size or time")
+	}
+	return reader, nil
+}
+
+func (r *Reader) damaged(what string) error {
+	return fault.Damaged.Errorf("%s %s: it is damaged, or another tool overwrote its plain key in place", r.area.Name(r.file.Info().Key), what)
+}
+
+// Size returns the object's size.
+func (r *Reader) Size() int64 { return r.object.Size }
+
+// Close releases the file.
+func (r *Reader) Close() error { return r.file.Close() }
+
+// ReadAt implements [io.ReaderAt].
+func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
+	end := min(offset+int64(len(p)), r.object.Size)
+	if offset < 0 || offset > end {
+		return 0, io.EOF
+	}
+	low, high := offset, end
+	if IsChecked(r.object) {
+		low, high = offset/checksumBlock*checksumBlock, min((end+checksumBlock-1)/checksumBlock*checksumBlock, r.object.Size)
+	}
+	blocks := p[:end-offset]
+	widened := low != offset || high != end
+	if widened {
+		blocks = pool.Get(int(high - low))
+		defer pool.Put(blocks)
+	}
+	if err := r.readBlocks(blocks, low); err != nil {
+		return 0, err
+	}
+	if widened {
+		copy(p, blocks[offset-low:end-low])
+	}
+	if n := int(end - offset); n < len(p) {
+		return n, io.EOF
+	}
+	return len(p), nil
+}
+
+func (r *Reader) readBlocks(blocks []byte, offset int64) error {
+	if n, err := r.file.ReadAt(blocks, offset); n < len(blocks) {
+		if errors.Is(err, io.EOF) {
+			return r.damaged("is cut short")
+		}
+		return fmt.Errorf("reading %s: %w", r.area.Name(r.file.Info().Key), err)
+	}
+	for at := 0; at < len(blocks) && IsChecked(r.object); at += checksumBlock {
+		if checksum.Of(blocks[at:min(at+checksumBlock, len(blocks))]) != r.object.Checksums[(offset+int64(at))/checksumBlock] {
+			return r.damaged(fmt.Sprintf("fails its checksum at byte %d", offset+int64(at)))
+		}
+	}
+	return nil
+}
+
+// WriteTo writes the whole object, in reads large enough for an object store.
+func (r *Reader) WriteTo(w io.Writer) (int64, error) {
+	buffer := pool.Get(int(min(r.Size()+1, 4<<20)))
+	defer pool.Put(buffer)
+	return io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(r, 0, r.Size()), buffer)
+}

@@ -1,0 +1,107 @@
+package manifest
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+)
+
+const tagsFolder = "tags"
+
+var tagPattern = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+@-]*$`)
+
+// tagKey spells a name in hex, so that tags differ by case on every file system.
+func tagKey(name string) (string, error) {
+	if !tagPattern.MatchString(name) || len(name) > 100 || name == "latest" || strings.Trim(name, "0123456789") == "" {
+		return "", fault.Invalid.Errorf("%q cannot be a tag: use up to 100 bytes of letters, digits and _.+@-, "+
+			`and neither a number nor "latest"`, name)
+	}
+	return tagsFolder + "/" + hex.EncodeToString([]byte(name)), nil
+}
+
+// Resolve returns the number of a version given as a number, a tag or "latest".
+func (h *History) Resolve(ctx context.Context, version string) (uint64, error) {
+	if version == "latest" {
+		return h.Latest(ctx)
+	}
+	if number, err := strconv.ParseUint(version, 10, 63); err == nil {
+		_, err = h.Record(ctx, number)
+		return number, err
+	}
+	if key, err := tagKey(version); err == nil {
+		if number, err := h.readNumber(ctx, key); !errors.Is(err, fs.ErrNotExist) {
+			return number, err
+		}
+	}
+	return 0, fault.NotFound.Errorf(`%s has no version or tag %q: give a number from `+"`zj log`"+`, a tag or "latest"`, h.store.Location(), version)
+}
+
+// Tags returns the version of every tag.
+func (h *History) Tags(ctx context.Context) (map[string]uint64, error) {
+	tags := map[string]uint64{}
+	for info, err := range h.store.Journal().List(ctx, tagsFolder) {
+		if err != nil {
+			return nil, err
+		}
+		name, err := hex.DecodeString(strings.TrimPrefix(info.Key, tagsFolder+"/"))
+		if err != nil {
+			continue // a file manager's droppings
+		}
+		version, err := h.readNumber(ctx, info.Key)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		tags[string(name)] = version
+	}
+	return tags, nil
+}
+
+func (h *History) isTagged(ctx context.Context, version uint64) (bool, error) {
+	tags, err := h.Tags(ctx)
+	return slices.Contains(slices.Collect(maps.Values(tags)), version), err
+}
+
+// SetTag names a version. A tag does not move. Only the owner may call it, since it also collects.
+func (h *History) SetTag(ctx context.Context, name string, version uint64) error {
+	key, err := tagKey(name)
+	if err != nil {
+		return err
+	}
+	if _, err := h.Load(ctx, version); err != nil {
+		return err
+	}
+	switch current, err := h.readNumber(ctx, key); {
+	case errors.Is(err, fs.ErrNotExist):
+		return h.writeNumber(ctx, key, version)
+	case err != nil || current == version:
+		return err
+	default:
+		return fault.Exists.Errorf("tag %q already names version %d: delete it first", name, current)
+	}
+}
+
+// DeleteTag removes a tag.
+func (h *History) DeleteTag(ctx context.Context, name string) error {
+	key, err := tagKey(name)
+	if err != nil {
+		return err
+	}
+	if _, err := h.store.Journal().Stat(ctx, key); errors.Is(err, fs.ErrNotExist) {
+		return fault.NotFound.Errorf("there is no tag %q", name)
+	}
+	if err := h.store.Delete(ctx, key); err != nil {
+		return err
+	}
+	return h.store.Sync(ctx)
+}
