@@ -161,7 +161,7 @@ func (p *folderPublisher) withAnnex(folder string, through func(stage string) er
 	}
 	journal, err := p.fs.Stat(p.journal.root)
 	if err == nil {
-		err = p.mkdirLike(annex, journal)
+		err = p.inPlainFolder(folder, func() error { return p.mkdirLike(annex, journal) })
 	}
 	if err == nil {
 		err = p.checkStage() // from here on, a fencer finds both the note and the annex
@@ -248,22 +248,32 @@ func (p *folderPublisher) publishCopy(ctx context.Context, staged, journalKey, t
 
 // moveOut renames a staged file onto its plain key.
 func (p *folderPublisher) moveOut(staged, target string) (moved bool, err error) {
-	for range folderAttempts {
-		if err = p.fs.Rename(staged, target); !absent(err) {
-			break
+	err = p.inPlainFolder(path.Dir(target), func() error {
+		err := p.fs.Rename(staged, target)
+		if !absent(err) {
+			return err
 		}
 		if _, statErr := p.fs.Stat(staged); absent(statErr) {
 			// Unless the stage is gone, only the reply was lost.
 			if err = p.checkStage(); err == nil {
 				_, err = p.fs.Stat(target)
 			}
-			break
 		}
-		if err := p.makePlainFolder(path.Dir(target)); err != nil && !absent(err) {
-			return false, err
-		}
-	}
+		return err
+	})
 	return err == nil, err
+}
+
+// inPlainFolder runs create, which adds to a plain folder, and makes that folder if it is missing.
+func (p *folderPublisher) inPlainFolder(folder string, create func() error) error {
+	err := create()
+	for attempt := 0; absent(err) && attempt < folderAttempts; attempt++ {
+		if err := p.makePlainFolder(folder); err != nil && !absent(err) {
+			return err
+		}
+		err = create()
+	}
+	return err
 }
 
 func (p *folderPublisher) makePlainFolder(folder string) error {

@@ -16,7 +16,8 @@ type Info struct {
 	Key  string
 	Size int64
 	// Stamp changes whenever the contents may have: the modification time in a folder, the MD5 or
-	// else the ETag in an object store. Publishing and keeping a file preserve it where they can.
+	// else the ETag in an object store. Publishing and keeping a file preserve it where they can:
+	// S3 gives a copy a new ETag under KMS encryption, or if it or its source was made in parts.
 	Stamp string
 }
 
@@ -76,7 +77,8 @@ type Store interface {
 	Stage(ctx context.Context, name string) (Publisher, error)
 	// Stages returns the names of the publishers that are not fenced.
 	Stages(ctx context.Context) ([]string, error)
-	// Fence stops a publisher for good, even one that is paused halfway, where Traits says so.
+	// Fence stops a publisher for good. In a folder that includes a change that is paused halfway; in an
+	// object store such a change is held back only by its condition.
 	Fence(ctx context.Context, name string) error
 
 	// RemoveJournal removes the journal area.
@@ -104,7 +106,7 @@ type Access int
 const (
 	// Readers are all who may read the plain view.
 	Readers Access = iota
-	// Writers are only those who may write it.
+	// Writers are only those who may write it. An object store leaves that to the bucket's policy.
 	Writers
 )
 

@@ -74,7 +74,7 @@ type Op struct {
 // fails drops what it should have made durable, as Linux does: reads still see that, and no later sync saves it.
 type Hook func(Op) error
 
-// LostReply is an error for a Hook to return: the operation runs, and then reports err.
+// LostReply is an error for a Hook to return: the operation runs, and reports err in place of success.
 func LostReply(err error) error { return lostReply{err} }
 
 type lostReply struct{ error }
@@ -137,8 +137,9 @@ func (f *FS) run(op Op, perform func() error, refused func()) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if lost, ok := errors.AsType[lostReply](err); ok {
-		_ = perform()
-		err = lost.error
+		if err = perform(); err == nil {
+			err = lost.error
+		}
 	} else if err == nil {
 		err = perform()
 	} else if refused != nil {
