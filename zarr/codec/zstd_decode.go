@@ -48,7 +48,8 @@ func (zstdCodec) Decode(dst, src []byte, limit int) ([]byte, error) {
 				copy(dst, decoded)
 			}
 			return dst[:len(decoded)], nil
-		case err != nil && !errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		case err != nil && !errors.Is(err, zstd.ErrDecoderSizeExceeded) && (room >= most || len(decoded)+zstdMaxBlock <= room):
+			// Within a block of the end, a lack of room can show as any error.
 			return nil, damaged("zstd", err)
 		case room >= most:
 			return nil, tooLong("zstd", most)
