@@ -129,7 +129,7 @@ func (p *folderPublisher) unusedName(folder, prefix string) string {
 func (p *folderPublisher) checkStage() error {
 	stage, err := p.journal.openPath(p.stage) // unlike a stat, an open asks the NFS server
 	if absent(err) || errors.Is(err, syscall.ESTALE) {
-		return fault.Unavailable.Errorf("another process has taken over %s, or its journal was removed", p.plain.root)
+		return Fenced(p.plain.root)
 	}
 	if err != nil {
 		return err

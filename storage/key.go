@@ -61,3 +61,8 @@ func StageKey(name string) (string, error) {
 	key := StageFolder + "/" + name
 	return key, CheckKey(key)
 }
+
+// Fenced returns the error of a publisher whose stage is gone.
+func Fenced(location string) error {
+	return fault.Unavailable.Errorf("another process has taken over %s, or its journal was removed", location)
+}

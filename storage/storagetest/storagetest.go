@@ -87,7 +87,8 @@ func (s Subject) children(area storage.Area, folder string) []string {
 	return names
 }
 
-func readErrors(ctx context.Context, area storage.Area, key string) []error {
+// ReadErrors returns the error of each way to read a key.
+func ReadErrors(ctx context.Context, area storage.Area, key string) []error {
 	_, openErr := area.Open(ctx, key)
 	_, readErr := area.ReadAll(ctx, key)
 	_, statErr := area.Stat(ctx, key)
@@ -97,7 +98,7 @@ func readErrors(ctx context.Context, area storage.Area, key string) []error {
 func absentKeys(s Subject) {
 	s.MustPublish(s.MustStage("1"), "a/b", "x", nil)
 	for _, key := range []string{"none", "a", "a/none", "a/b/below", "no/such/folder"} {
-		for _, err := range readErrors(s.Context(), s.Plain(), key) {
+		for _, err := range ReadErrors(s.Context(), s.Plain(), key) {
 			assert.ErrorIs(s, err, fs.ErrNotExist, key)
 		}
 	}
@@ -115,7 +116,7 @@ func badKeys(s Subject) {
 		_, putErr := s.Put(ctx, key, strings.NewReader("x"))
 		_, linkErr := s.Link(ctx, plain, key)
 		_, stageErr := s.Stage(ctx, key)
-		errs := append(readErrors(ctx, s.Plain(), key), putErr, linkErr, stageErr, s.Fence(ctx, key),
+		errs := append(ReadErrors(ctx, s.Plain(), key), putErr, linkErr, stageErr, s.Fence(ctx, key),
 			s.Create(ctx, key, nil, storage.Readers), s.Replace(ctx, key, nil, storage.Readers), s.Delete(ctx, key),
 			s.Keep(ctx, plain, key), s.Keep(ctx, storage.Info{Key: key}, "kept/1"), publisher.Unpublish(ctx, key, nil),
 			publisher.Publish(ctx, good.Key, key, nil), publisher.Publish(ctx, key, "other", nil))
@@ -316,7 +317,7 @@ func canceled(s Subject) {
 	ctx, cancel := context.WithCancel(s.Context())
 	cancel()
 	_, err := s.Put(ctx, "chunks/a", strings.NewReader("x"))
-	for _, err := range append(readErrors(ctx, s.Plain(), "none"), err) {
+	for _, err := range append(ReadErrors(ctx, s.Plain(), "none"), err) {
 		assert.ErrorIs(s, err, context.Canceled)
 		assert.NotErrorIs(s, err, fs.ErrNotExist)
 	}

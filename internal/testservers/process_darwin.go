@@ -1,0 +1,6 @@
+package testservers
+
+import "syscall"
+
+// endWithParent has nothing to ask of macOS.
+func endWithParent() *syscall.SysProcAttr { return nil }

@@ -1,0 +1,104 @@
+package testservers
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+)
+
+// recipe says how to run a server. Its clients use the first of the ports.
+type recipe struct {
+	program    string // within .tools
+	args       []string
+	serverEnv  []string
+	clientEnv  map[string]string
+	makeBucket func(context.Context) error
+}
+
+func endpoint(ports []string) string { return "http://127.0.0.1:" + ports[0] }
+
+func seaweedFS(folder string, ports []string) recipe {
+	const user, region = "test", "us-east-1"
+	secret := rand.Text()
+	args := []string{
+		"server", "-s3", "-dir=" + folder, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0",
+		"-master.telemetry=false", "-master.volumeSizeLimitMB=1024", "-volume.max=64", "-volume.minFreeSpace=0",
+		"-filer.localSocket=" + folder + "/filer", "-s3.localSocket=" + folder + "/s3",
+	}
+	for i, part := range []string{"s3", "master", "volume", "filer"} {
+		args = append(args, "-"+part+".port="+ports[2*i], "-"+part+".port.grpc="+ports[2*i+1])
+	}
+	client := s3.New(s3.Options{
+		BaseEndpoint: new(endpoint(ports)), UsePathStyle: true, Region: region, Retryer: aws.NopRetryer{},
+		Credentials: credentials.NewStaticCredentialsProvider(user, secret, ""),
+	})
+	return recipe{
+		program: "seaweedfs/bin/weed", args: args,
+		serverEnv: []string{"AWS_ACCESS_KEY_ID=" + user, "AWS_SECRET_ACCESS_KEY=" + secret, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"},
+		clientEnv: map[string]string{
+			"AWS_ENDPOINT_URL": endpoint(ports), "AWS_ENDPOINT_URL_S3": endpoint(ports), "AWS_REGION": region,
+			"AWS_ACCESS_KEY_ID": user, "AWS_SECRET_ACCESS_KEY": secret,
+		},
+		makeBucket: func(ctx context.Context) error {
+			// The volume server comes up last, and only a write shows that it has.
+			_, createErr := client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new(bucketName)})
+			_, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: new(bucketName), Key: new("ready"), Body: strings.NewReader(strings.Repeat("x", 4096))})
+			if err != nil {
+				return errors.Join(createErr, err)
+			}
+			return nil
+		},
+	}
+}
+
+func fakeGCS(_ string, ports []string) recipe {
+	return recipe{
+		program:   "bin/fake-gcs-server",
+		args:      []string{"-scheme=http", "-host=127.0.0.1", "-port=" + ports[0], "-backend=memory", "-log-level=error", "-external-url=" + endpoint(ports)},
+		clientEnv: map[string]string{"STORAGE_EMULATOR_HOST": endpoint(ports)},
+		makeBucket: func(ctx context.Context) error {
+			request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint(ports)+"/storage/v1/b", strings.NewReader(`{"name": "`+bucketName+`"}`))
+			if err != nil {
+				return err
+			}
+			response, err := http.DefaultClient.Do(request)
+			if err != nil {
+				return err
+			}
+			defer response.Body.Close()
+			if response.StatusCode != http.StatusOK {
+				return errors.New(response.Status)
+			}
+			return nil
+		},
+	}
+}
+
+func azurite(_ string, ports []string) recipe {
+	const account = "tester"
+	key := base64.StdEncoding.EncodeToString([]byte(rand.Text()))
+	connection := fmt.Sprintf("DefaultEndpointsProtocol=http;AccountName=%s;AccountKey=%s;BlobEndpoint=%s/%s", account, key, endpoint(ports), account)
+	return recipe{
+		program:   "azurite/node_modules/.bin/azurite-blob",
+		args:      []string{"--blobHost", "127.0.0.1", "--blobPort", ports[0], "--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"},
+		serverEnv: []string{"AZURITE_ACCOUNTS=" + account + ":" + key},
+		clientEnv: map[string]string{"AZURE_STORAGE_CONNECTION_STRING": connection, "AZURE_STORAGE_KEY": "", "AZURE_STORAGE_SAS_TOKEN": ""},
+		makeBucket: func(ctx context.Context) error {
+			client, err := container.NewClientFromConnectionString(connection, bucketName, nil)
+			if err == nil {
+				_, err = client.Create(policy.WithRetryOptions(ctx, policy.RetryOptions{MaxRetries: -1}), nil)
+			}
+			return err
+		},
+	}
+}

@@ -1,0 +1,168 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+)
+
+const (
+	maxAttempts = 12
+	firstPause  = 25 * time.Millisecond
+	longPause   = 5 * time.Second
+	// An attempt counts as stalled after attemptTime, plus its bytes at slowestRate a second.
+	attemptTime = time.Minute
+	slowestRate = 64 << 10
+)
+
+var (
+	errCondition = errors.New("the key has changed")
+	errPastEnd   = errors.New("the range is past the end")
+)
+
+// service is a bucket with retries, and with errors that mean the same in every cloud.
+type service struct {
+	bucket bucket
+	url    string
+}
+
+// try repeats a request for a key, of about so many bytes, until it succeeds or fails for good.
+// The error matches fs.ErrNotExist, errCondition or errPastEnd where the service said so.
+func (s *service) try(ctx context.Context, key string, bytes int64, request func(context.Context) error) error {
+	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: longPause}
+	_, err := backoff.Retry(ctx, func() (none struct{}, err error) {
+		attempt, cancel := context.WithTimeout(ctx, attemptTime+time.Duration(bytes/slowestRate)*time.Second)
+		defer cancel()
+		if err = ctx.Err(); err == nil {
+			err = request(attempt)
+		}
+		if err != nil && !s.transient(err) {
+			err = backoff.Permanent(err)
+		}
+		return none, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxAttempts), backoff.WithMaxElapsedTime(0))
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return s.explain(s.url+key, err)
+}
+
+func (s *service) transient(err error) bool {
+	status, code := s.bucket.reply(err)
+	switch {
+	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests:
+		return true
+	case status >= http.StatusInternalServerError:
+		return status != http.StatusNotImplemented
+	case status == http.StatusOK: // a reply that broke off, or a copy that failed after its headers
+		return true
+	case status != 0:
+		return code == "ConditionalRequestConflict" || code == "OperationAborted" || code == "RequestTimeout"
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return !lookup.IsNotFound
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)
+}
+
+// explain never wraps the cause: a missing credentials file, say, must not match fs.ErrNotExist.
+func (s *service) explain(name string, err error) error {
+	status, code := s.bucket.reply(err)
+	cause := err.Error()
+	switch {
+	case code == "NoSuchBucket", code == "ContainerNotFound":
+		return s.noBucket()
+	case status == http.StatusNotFound:
+		return &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+	case status == http.StatusPreconditionFailed, code == "BlobAlreadyExists", errors.Is(err, errCondition):
+		return fault.Conflict.Errorf("%s: %w", name, errCondition)
+	case status == http.StatusRequestedRangeNotSatisfiable:
+		return fault.Internal.Errorf("%s: %w", name, errPastEnd)
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		return fault.Denied.Errorf("%s: %w; check the credentials and the bucket's policy (%s)", name, fs.ErrPermission, cause)
+	case status == http.StatusMovedPermanently:
+		return fault.Invalid.Errorf("%s is in another region: set AWS_REGION to the bucket's (%s)", s.url, cause)
+	case status == http.StatusNotImplemented:
+		return fault.Unsupported.Errorf("%s: the service lacks a request that the journal needs (%s)", name, cause)
+	}
+	return fault.Internal.Errorf("a request for %s failed: %s", name, cause)
+}
+
+func (s *service) noBucket() error {
+	return fault.NotFound.Errorf("the bucket %s does not exist: create it, or check the endpoint", s.url)
+}
+
+// changed reports whether a key was not as a request expected it.
+func changed(err error) bool { return errors.Is(err, errCondition) || errors.Is(err, fs.ErrNotExist) }
+
+func (s *service) conflict(key string) error {
+	return fault.Conflict.Errorf("another program changed or removed %s%s", s.url, key)
+}
+
+func (s *service) stat(ctx context.Context, key string) (found object, err error) {
+	err = s.try(ctx, key, 0, func(ctx context.Context) (err error) {
+		found, err = s.bucket.stat(ctx, key)
+		return err
+	})
+	return found, err
+}
+
+func (s *service) put(ctx context.Context, key string, data *upload, onlyIfAbsent bool) (stored object, err error) {
+	err = s.try(ctx, key, data.size, func(ctx context.Context) (err error) {
+		stored, err = s.bucket.put(ctx, key, data, onlyIfAbsent)
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		err = s.noBucket()
+	}
+	return stored, err
+}
+
+func (s *service) copy(ctx context.Context, source object, key string, when condition) error {
+	const assumedSize = 64 << 20
+	return s.try(ctx, source.key, max(source.size, assumedSize), func(ctx context.Context) error { return s.bucket.copy(ctx, source, key, when) })
+}
+
+func (s *service) remove(ctx context.Context, key, version string) error {
+	err := s.try(ctx, key, 0, func(ctx context.Context) error { return s.bucket.remove(ctx, key, version) })
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// each calls visit for all that a listing holds, in the service's order.
+func (s *service) each(ctx context.Context, prefix, delimiter string, visit func(object) error) error {
+	for token, more := "", true; more; more = token != "" {
+		var page []object
+		err := s.try(ctx, prefix, 0, func(ctx context.Context) error {
+			objects, next, err := s.bucket.list(ctx, prefix, delimiter, token)
+			if err == nil {
+				page, token = objects, next
+			}
+			return err
+		})
+		if errors.Is(err, fs.ErrNotExist) {
+			err = s.noBucket()
+		}
+		for i := 0; err == nil && i < len(page); i++ {
+			err = visit(page[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
