@@ -1,0 +1,84 @@
+"""Parallel writes to Zarr with no locks and no rechunking.
+
+    with zarrjournal.open("data.zarr") as store:
+        dask.array.store(x, zarr.open_array(store, path="u"), lock=False)
+
+Writers append to a journal, which a Go service, journald, merges into chunks. This package is its
+client: it knows no storage format.
+"""
+
+import os
+
+from zarrjournal._array import BufferedWriter, JournalArray
+from zarrjournal._history import Collected, OpenJob, Status, Verified
+from zarrjournal._store import Job, JournalStore
+from zarrjournal._to_zarr import to_zarr, write_elem
+from zarrjournal.errors import (
+    AlreadyExistsError,
+    ConflictError,
+    DamagedError,
+    InvalidArgumentError,
+    JournalError,
+    NoSpaceError,
+    NotFoundError,
+    OutcomeUnknownError,
+    OutOfRangeError,
+    PermissionDeniedError,
+    StaleHandleError,
+    UnavailableError,
+    UnsupportedError,
+)
+
+__all__ = [
+    "AlreadyExistsError",
+    "BufferedWriter",
+    "Collected",
+    "ConflictError",
+    "DamagedError",
+    "InvalidArgumentError",
+    "Job",
+    "JournalArray",
+    "JournalError",
+    "JournalStore",
+    "NoSpaceError",
+    "NotFoundError",
+    "OpenJob",
+    "OutOfRangeError",
+    "OutcomeUnknownError",
+    "PermissionDeniedError",
+    "StaleHandleError",
+    "Status",
+    "UnavailableError",
+    "UnsupportedError",
+    "Verified",
+    "open",
+    "to_zarr",
+    "write_elem",
+]
+
+
+def open(
+    location: str | os.PathLike[str],
+    *,
+    version: int | str | None = None,
+    compact: bool = True,
+    start: bool = True,
+    spool: bool = False,
+    listen: str | None = None,
+    timeout: float | None = None,
+) -> JournalStore:
+    """Open a Zarr store, new or existing, through its journal.
+
+    Args:
+        location: A path, or an s3://, gs:// or azblob:// URL.
+        version: A number, a tag or "latest". Pins that version, read-only; needs no write permission.
+        compact: Compact on close, so that the plain store is complete.
+        start: Start a journald if none runs. It exits a minute after its last client.
+        spool: Write to the journal's inbox, with no service. A later compaction takes the writes in.
+        listen: The HOST:PORT for a journald that this call starts, for workers on other hosts.
+        timeout: Seconds to wait for a journald, at first and whenever it is lost. By default 120,
+            but only 2 at first if start is false.
+    """
+    return JournalStore(
+        location, version=version, compact=compact, start=start, spool=spool, listen=listen, timeout=timeout
+    )

@@ -1,0 +1,69 @@
+"""The calls that stores and arrays share, on one view of one store."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from google.protobuf.message import Message
+
+from zarrjournal import _frames, _writes
+from zarrjournal._frames import Part
+from zarrjournal._service import Address, Service, service_at
+from zarrjournal.v1 import ops_pb2 as ops
+from zarrjournal.v1 import service_pb2 as api
+
+
+class Client(NamedTuple):
+    """A plain value: it pickles, and looks its connection up in whichever process it is."""
+
+    address: Address
+    version: int | None = None
+    job: int = 0
+
+    @property
+    def service(self) -> Service:
+        return service_at(self.address)
+
+    @property
+    def view(self) -> api.View | None:
+        if self.version is not None:
+            return api.View(version=self.version)
+        return api.View(job=self.job) if self.job else None
+
+    def ask[R: Message](self, method: str, request: Message, response: type[R]) -> R:
+        data = request.SerializeToString()
+        return response.FromString(self.service.call(lambda link: link.call(method, data)))
+
+    def stream[T](self, method: str, request: Message, consume: Callable[[Iterator[bytes]], T]) -> T:
+        """Pass the responses to `consume`, which starts over if the owner changes."""
+        data = request.SerializeToString()
+
+        def attempt(link: Any) -> T:
+            responses = link.call(method, data)
+            try:
+                return consume(responses)
+            finally:
+                responses.cancel()
+
+        return self.service.call(attempt)
+
+    def write(self, parts: Iterable[Part], key: str | None = None) -> ops.Outcome:
+        return _writes.write(self.service, parts, job=self.job, key=key)
+
+    def describe(self, path: str) -> api.DescribeResponse:
+        return self.ask("Describe", api.DescribeRequest(view=self.view, path=path), api.DescribeResponse)
+
+    def get(self, key: str, offset: int = 0, length: int | None = None) -> tuple[bytes, int] | None:
+        """Return a range of a value and the whole value's size, or None if the key is absent."""
+
+        def consume(responses: Iterator[bytes]) -> tuple[bytes, int] | None:
+            heads, data = zip(*map(_frames.split, responses), strict=True)
+            first = api.GetResponse.FromString(heads[0])
+            return (b"".join(data), first.size) if first.found else None
+
+        return self.stream("Get", api.GetRequest(view=self.view, key=key, offset=offset, length=length), consume)
+
+    def keys(self, prefix: str, *, shallow: bool = False) -> list[str]:
+        def consume(responses: Iterator[bytes]) -> list[str]:
+            return [key for response in responses for key in api.ListResponse.FromString(response).keys]
+
+        return self.stream("List", api.ListRequest(view=self.view, prefix=prefix, shallow=shallow), consume)

@@ -1,0 +1,68 @@
+"""One gRPC channel to one journald."""
+
+import subprocess
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+
+from zarrjournal._commands import Endpoint
+from zarrjournal.v1 import service_pb2 as api
+
+_SERVICE = api.DESCRIPTOR.services_by_name["JournalService"]
+
+_OPTIONS = (
+    ("grpc.max_send_message_length", -1),
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.http2.max_frame_size", 4 << 20),
+    ("grpc.http2.lookahead_bytes", 8 << 20),
+    # Notice a paused owner.
+    ("grpc.keepalive_time_ms", 12_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    # An open connection is what keeps a journald that we started alive.
+    ("grpc.client_idle_timeout_ms", 2**31 - 1),
+    # A new link must not inherit a broken connection, or a parent process's.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.enable_retries", 0),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_channelz", 0),
+    ("SingleThreadedUnaryStream", 1),
+)
+
+
+class Link:
+    """Calls take and return serialized messages, so that callers decide how often data is copied."""
+
+    def __init__(self, endpoint: Endpoint, child: subprocess.Popen[bytes] | None = None) -> None:
+        self.endpoint = endpoint
+        self.closed = False
+        self._child = child
+        self._authorization = (("authorization", f"Bearer {endpoint.token}"),)
+        if endpoint.certificate:
+            trusted = grpc.ssl_channel_credentials(endpoint.certificate.encode())
+            name = ("grpc.ssl_target_name_override", endpoint.server_name)
+            self._channel = grpc.secure_channel(endpoint.target, trusted, (*_OPTIONS, name))
+        else:
+            self._channel = grpc.insecure_channel(endpoint.target, _OPTIONS)
+        self._methods: dict[str, Any] = {}
+        for method in _SERVICE.methods:
+            kind = "_".join("stream" if s else "unary" for s in (method.client_streaming, method.server_streaming))
+            path = f"/{_SERVICE.full_name}/{method.name}"
+            self._methods[method.name] = getattr(self._channel, kind)(path, _registered_method=True)
+
+    def call(self, method: str, request: bytes | Iterator[bytes], timeout: float | None = None) -> Any:
+        """Return the response, or for a streaming method an iterator of them."""
+        return self._methods[method](request, timeout, self._authorization)
+
+    def close(self) -> None:
+        self.closed = True
+        self._channel.close()
+        if self._child is not None:
+            self._child.communicate()
+
+    def disown(self) -> None:
+        """After a fork, let go of the parent's private journald, so that it ends with the parent."""
+        if self._child is not None and self._child.stdin is not None:
+            self._child.stdin.close()

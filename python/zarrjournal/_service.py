@@ -1,0 +1,176 @@
+"""Finding a store's journald, and finding it again. One Service is shared by all of a process's threads."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import grpc
+
+from zarrjournal._commands import Endpoint, start_private, zj
+from zarrjournal._link import Link
+from zarrjournal.errors import UnavailableError, from_status
+from zarrjournal.v1 import service_pb2 as api
+
+_OWNER_LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.CANCELLED)
+
+# What a call on a Link raises: grpcio reports a closed channel as a ValueError.
+LINK_ERRORS = (grpc.RpcError, ValueError)
+
+type Mode = Literal["live", "read-only", "spool"]
+
+
+class Address(NamedTuple):
+    """How to reach a store from any process. It holds no secret."""
+
+    location: str
+    mode: Mode
+    start: bool
+    listen: str | None
+    timeout: float
+
+
+class Session:
+    """Numbers writes, so that journald applies a resent one once."""
+
+    def __init__(self) -> None:
+        self.id = os.urandom(16)
+        self.counter = 0
+
+
+class Outage:
+    """Paces the attempts of one call, and ends them."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._deadline = time.monotonic() + address.timeout
+        self._pause = 0.0
+
+    def wait(self, cause: str) -> None:
+        if self._pause and time.monotonic() > self._deadline:
+            location, timeout = self._address.location, self._address.timeout
+            raise UnavailableError(f"no journald served {location} for {timeout:g} s: {cause}") from None
+        time.sleep(self._pause)
+        self._pause = min(1.0, 2 * self._pause + 0.01)
+
+
+class Service:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.mark = b""
+        self.idle_sessions: list[Session] = []
+        self.current: Link | None = None
+        self._holders: set[object] = set()
+        self._lock = threading.Lock()
+
+    def call[T](self, attempt: Callable[[Link], T]) -> T:
+        """Run `attempt` until an owner answers it."""
+        outage = None
+        while True:
+            link = self.current or self.connect()
+            try:
+                return attempt(link)
+            except LINK_ERRORS as error:
+                outage = self.recover(link, error, outage)
+
+    def recover(self, link: Link, error: Exception, outage: Outage | None) -> Outage:
+        """Return when it is time to try again, or raise what `error` means."""
+        if isinstance(error, grpc.RpcError):
+            cause = error.details() or ""
+            if error.code() not in _OWNER_LOST:
+                raise from_status(error.code().value[0], cause) from None
+        elif link.closed:
+            cause = str(error)
+        else:
+            raise error
+        self._drop(link)
+        outage = outage or Outage(self.address)
+        outage.wait(cause)
+        return outage
+
+    def connect(self, found: Endpoint | None = None) -> Link:
+        """Return the link, making one if there is none, or if the owner was `found` elsewhere."""
+        with self._lock:
+            if self.current is not None and found not in (None, self.current.endpoint):
+                self.current.close()
+                self.current = None
+            if self.current is None:
+                if self.address.mode == "live":
+                    self.current = Link(found or _find_owner(self.address, self.address.timeout))
+                else:
+                    self.current = Link(*start_private(self.address.location, f"--{self.address.mode}"))
+            return self.current
+
+    def hello(self, version: str = "") -> int:
+        request = api.HelloRequest(version=version).SerializeToString()
+        response = api.HelloResponse.FromString(self.call(lambda link: link.call("Hello", request)))
+        self.mark = response.mark
+        return response.version
+
+    def newest_mark(self) -> bytes:
+        if not self.mark:
+            self.hello()
+        return self.mark
+
+    def hold(self, holder: object) -> None:
+        with self._lock:
+            self._holders.add(holder)
+
+    def release(self, holder: object) -> None:
+        """Disconnect once the last holder is gone, so that journald can exit. A later call connects again."""
+        with self._lock:
+            self._holders.discard(holder)
+            link = None if self._holders else self.current
+        if link is not None:
+            self._drop(link)
+
+    def _drop(self, link: Link) -> None:
+        with self._lock:
+            if self.current is link:
+                self.current = None
+                link.close()
+
+
+_services: dict[Address, Service] = {}
+_inherited: list[Link] = []
+
+
+def service_at(address: Address) -> Service:
+    return _services.get(address) or _services.setdefault(address, Service(address))
+
+
+def locate(address: Address, wait: float) -> Address:
+    """Connect, and return the address with the store's canonical location."""
+    if address.mode == "live":
+        owner = _find_owner(address, wait)
+        address = address._replace(location=owner.location)
+        service_at(address).connect(owner)
+        return address
+    if "://" not in address.location:
+        address = address._replace(location=os.path.realpath(address.location))
+    service = service_at(address)
+    canonical = address._replace(location=service.connect().endpoint.location)
+    if _services.setdefault(canonical, service) is not service:
+        service.release(None)
+    return canonical
+
+
+def _find_owner(address: Address, wait: float) -> Endpoint:
+    flags = [f"--wait={wait:f}s"]
+    if address.start:
+        flags.append("--start")
+    if address.listen:
+        flags.append(f"--listen={address.listen}")
+    return Endpoint.from_report(zj("connect", address.location, flags=tuple(flags)))
+
+
+def _forget_after_fork() -> None:
+    for service in _services.values():
+        if service.current is not None:
+            service.current.disown()
+            _inherited.append(service.current)  # collecting a channel here could disturb the parent's socket
+    _services.clear()
+
+
+os.register_at_fork(after_in_child=_forget_after_fork)

@@ -1,0 +1,189 @@
+"""The store that `open` returns, and its jobs."""
+
+import copy
+import os
+from types import TracebackType
+from typing import Any, Self
+
+from zarr.storage import StorePath
+
+from zarrjournal import _writes
+from zarrjournal._array import JournalArray
+from zarrjournal._client import Client
+from zarrjournal._history import History, Version
+from zarrjournal._layout import Layout
+from zarrjournal._service import LINK_ERRORS, Address, Mode, locate
+from zarrjournal.errors import InvalidArgumentError, JournalError
+from zarrjournal.v1 import service_pb2 as api
+
+# Seconds to wait for a journald; and, when opening, for one that is not ours to start.
+_PATIENCE = 120.0
+_PATIENCE_UNSTARTED = 2.0
+
+
+class JournalStore(History):
+    """A zarr Store on which any number of processes can write any cells at once. See `zarrjournal.open`."""
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        *,
+        version: Version | None = None,
+        read_only: bool = False,
+        compact: bool = True,
+        start: bool = True,
+        spool: bool = False,
+        listen: str | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        from zarrjournal._hook import check  # which imports this module
+
+        check()
+        pinned = version is not None
+        if pinned and spool:
+            raise InvalidArgumentError("a pinned version is read-only: give version or spool, not both")
+        if version == "":
+            raise InvalidArgumentError('a version is a number, a tag or "latest"')
+        patience = _PATIENCE if timeout is None else timeout
+        mode: Mode = "read-only" if pinned else "spool" if spool else "live"
+        address = Address(os.path.expanduser(location), mode, start, listen, patience)
+        address = locate(address, _PATIENCE_UNSTARTED if timeout is None and not start else patience)
+        super().__init__(Client(address), read_only=read_only or pinned)
+        # Copies have no hold, so closing one neither compacts nor disconnects.
+        self._hold: object | None = object()
+        self._compact_on_close = compact and not (spool or self.read_only)
+        self._client.service.hold(self._hold)
+        try:
+            number = self._client.service.hello(str(version) if pinned else "")
+        except BaseException:
+            self._release()
+            raise
+        if pinned:
+            self._client = Client(address, version=number)
+
+    @property
+    def location(self) -> str:
+        """The store's canonical path or URL."""
+        return self._client.address.location
+
+    @property
+    def version(self) -> int:
+        """The pinned version, or else the newest."""
+        return self.status().version if self._client.version is None else self._client.version
+
+    def array(self, path: str = "/") -> JournalArray:
+        """Return the array at `path`, with NumPy's indexing and less cost per call than zarr-python's."""
+        path = StorePath(self, path).path
+        return JournalArray(self._client, Layout.of(path, self._client.describe(path)), read_only=self.read_only)
+
+    def job(self, name: str, *, commit: bool = True) -> "Job":
+        """Begin the job of this name, or rejoin it if it is open.
+
+        Its block commits it, or aborts it on an exception. With commit=False the block leaves it open.
+        """
+        self._check_writable()
+        if self._client.job:
+            raise InvalidArgumentError("jobs do not nest: call job() on the store")
+        if not name:
+            raise InvalidArgumentError("a job needs a name")
+        return Job(self._client, name, commit=commit)
+
+    def detach(self) -> int:
+        """Compact, verify and remove the journal, which leaves a plain store. Close this one."""
+        self._check_writable()
+        version = self._client.ask("Detach", api.DetachRequest(), api.DetachResponse).version
+        self._release()
+        return version
+
+    def with_read_only(self, read_only: bool = False) -> Self:
+        if self._client.version is not None and not read_only:
+            raise InvalidArgumentError("a pinned version is read-only: open the store without version to write")
+        other = copy.copy(self)
+        other._read_only, other._is_open = read_only, False
+        return other
+
+    def close(self) -> None:
+        """Compact, if this is the object that `open` returned and it was not told otherwise."""
+        try:
+            if self._hold is not None and self._compact_on_close:
+                self.compact()
+        finally:
+            self._release()
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if kind is not None and not issubclass(kind, Exception):
+            self._release()  # Ctrl-C does not wait; journald compacts when it is idle
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_hold": None}
+
+    def __repr__(self) -> str:
+        return f"<JournalStore {self.location!r}: {self._state()}>"
+
+    def _state(self) -> str:
+        """Never raises, waits long or starts journald: zarr-python puts a store's repr into its errors."""
+        if self._client.version is not None:
+            return f"pinned at version {self._client.version}"
+        if self._client.address.mode == "spool":
+            return "spooling"
+        link = self._client.service.current
+        if link is None:
+            return "not connected"
+        try:
+            status = api.StatusResponse.FromString(link.call("Status", b"", timeout=1))
+        except LINK_ERRORS:
+            return "journald does not answer"
+        waiting = f"{status.waiting_writes} writes ({status.waiting_bytes:,} bytes)"
+        jobs = "".join(f", job {job.name!r} open" for job in status.jobs)
+        return f"version {status.version}, {waiting if status.waiting_writes else 'nothing'} waiting{jobs}"
+
+    def _release(self) -> None:
+        hold, self._hold, self._is_open = self._hold, None, False
+        if hold is not None:
+            self._client.service.release(hold)
+
+
+class Job(JournalStore):
+    """A store whose writes become visible all at once, at its commit. Its own reads see them before."""
+
+    def __init__(self, client: Client, name: str, *, commit: bool) -> None:
+        number = _writes.write(client.service, (), begin_job=name).job
+        History.__init__(self, client._replace(job=number))
+        self.name = name
+        self._hold = None
+        self._ends_with_block = commit
+
+    def commit(self) -> None:
+        """Apply all that any process wrote into the job, or none of it."""
+        self._end(commit_job=self._client.job)
+
+    def abort(self) -> None:
+        """Drop all that any process wrote into the job."""
+        self._end(abort_job=self._client.job)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if not self._ends_with_block:
+            return
+        if error is None:
+            self.commit()
+            return
+        try:
+            self.abort()
+        except JournalError as failure:
+            error.add_note(f"The job {self.name!r} was not committed, but aborting it failed too: {failure}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_ends_with_block": False}
+
+    def __repr__(self) -> str:
+        return f"<Job {self.name!r} of {self.location!r}>"
+
+    def _end(self, **control: int) -> None:
+        self._check_writable()
+        self._ends_with_block = False
+        _writes.write(self._client.service, (), **control)

@@ -1,0 +1,76 @@
+"""The exceptions of zarrjournal. Those that journald causes carry its message."""
+
+
+class JournalError(Exception):
+    """The base of all that follow."""
+
+
+class InvalidArgumentError(JournalError, ValueError):
+    """Bad input, such as a value that the array's type cannot hold. Nothing changed."""
+
+
+class OutOfRangeError(JournalError, IndexError):
+    """A selection outside the array."""
+
+
+# Neither a KeyError nor a FileNotFoundError, which zarr-python would take for an absent node.
+class NotFoundError(JournalError, LookupError):
+    """No such array, version, tag or job."""
+
+
+class AlreadyExistsError(JournalError):
+    """Another node or tag is there."""
+
+
+class ConflictError(JournalError):
+    """Another writer, or another tool, changed the same thing."""
+
+
+class StaleHandleError(JournalError):
+    """The array was replaced or removed after it was opened."""
+
+
+class UnsupportedError(JournalError):
+    """A codec, type or operation that cannot be handled exactly."""
+
+
+class DamagedError(JournalError):
+    """A damaged or missing file."""
+
+
+class NoSpaceError(JournalError):
+    """The disk or the log is full."""
+
+
+class PermissionDeniedError(JournalError, PermissionError):
+    """The file system refused, or the store is read-only."""
+
+
+class OutcomeUnknownError(JournalError):
+    """A resent write that may or may not have been applied."""
+
+
+class UnavailableError(JournalError, ConnectionError):
+    """No journald could be reached. A write that raises this may have been applied."""
+
+
+_BY_STATUS_CODE: dict[int, type[JournalError]] = {
+    2: OutcomeUnknownError,
+    3: InvalidArgumentError,
+    5: NotFoundError,
+    6: AlreadyExistsError,
+    7: PermissionDeniedError,
+    8: NoSpaceError,
+    9: StaleHandleError,
+    10: ConflictError,
+    11: OutOfRangeError,
+    12: UnsupportedError,
+    14: UnavailableError,
+    15: DamagedError,
+    16: UnavailableError,
+}
+
+
+def from_status(code: int, message: str) -> JournalError:
+    """Return the exception for a gRPC status code."""
+    return _BY_STATUS_CODE.get(code, JournalError)(message)

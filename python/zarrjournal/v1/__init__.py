@@ -1,0 +1,1 @@
+"""Messages of the gRPC API, written by python/generate_protos.py."""

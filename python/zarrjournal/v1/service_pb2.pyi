@@ -1,0 +1,340 @@
+import datetime
+
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from zarrjournal.v1 import ops_pb2 as _ops_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class HelloRequest(_message.Message):
+    __slots__ = ("version",)
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    def __init__(self, version: _Optional[str] = ...) -> None: ...
+
+class HelloResponse(_message.Message):
+    __slots__ = ("mark", "version")
+    MARK_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    mark: bytes
+    version: int
+    def __init__(self, mark: _Optional[bytes] = ..., version: _Optional[int] = ...) -> None: ...
+
+class WriteRequest(_message.Message):
+    __slots__ = ("session", "counter", "answered", "resent_since", "more", "job", "key", "ops", "begin_job", "commit_job", "abort_job", "data")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    COUNTER_FIELD_NUMBER: _ClassVar[int]
+    ANSWERED_FIELD_NUMBER: _ClassVar[int]
+    RESENT_SINCE_FIELD_NUMBER: _ClassVar[int]
+    MORE_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    OPS_FIELD_NUMBER: _ClassVar[int]
+    BEGIN_JOB_FIELD_NUMBER: _ClassVar[int]
+    COMMIT_JOB_FIELD_NUMBER: _ClassVar[int]
+    ABORT_JOB_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    session: bytes
+    counter: int
+    answered: int
+    resent_since: bytes
+    more: bool
+    job: int
+    key: str
+    ops: _containers.RepeatedCompositeFieldContainer[_ops_pb2.Op]
+    begin_job: str
+    commit_job: int
+    abort_job: int
+    data: bytes
+    def __init__(self, session: _Optional[bytes] = ..., counter: _Optional[int] = ..., answered: _Optional[int] = ..., resent_since: _Optional[bytes] = ..., more: _Optional[bool] = ..., job: _Optional[int] = ..., key: _Optional[str] = ..., ops: _Optional[_Iterable[_Union[_ops_pb2.Op, _Mapping]]] = ..., begin_job: _Optional[str] = ..., commit_job: _Optional[int] = ..., abort_job: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
+
+class WriteResponse(_message.Message):
+    __slots__ = ("counter", "outcome", "mark")
+    COUNTER_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    MARK_FIELD_NUMBER: _ClassVar[int]
+    counter: int
+    outcome: _ops_pb2.Outcome
+    mark: bytes
+    def __init__(self, counter: _Optional[int] = ..., outcome: _Optional[_Union[_ops_pb2.Outcome, _Mapping]] = ..., mark: _Optional[bytes] = ...) -> None: ...
+
+class View(_message.Message):
+    __slots__ = ("version", "job")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    job: int
+    def __init__(self, version: _Optional[int] = ..., job: _Optional[int] = ...) -> None: ...
+
+class DescribeRequest(_message.Message):
+    __slots__ = ("view", "path")
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    view: View
+    path: str
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., path: _Optional[str] = ...) -> None: ...
+
+class DescribeResponse(_message.Message):
+    __slots__ = ("generation", "zarr_format", "shape", "chunks", "unit", "data_type", "item_size", "fill", "document", "unreadable", "unwritable")
+    GENERATION_FIELD_NUMBER: _ClassVar[int]
+    ZARR_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    CHUNKS_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
+    ITEM_SIZE_FIELD_NUMBER: _ClassVar[int]
+    FILL_FIELD_NUMBER: _ClassVar[int]
+    DOCUMENT_FIELD_NUMBER: _ClassVar[int]
+    UNREADABLE_FIELD_NUMBER: _ClassVar[int]
+    UNWRITABLE_FIELD_NUMBER: _ClassVar[int]
+    generation: int
+    zarr_format: int
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    chunks: _containers.RepeatedScalarFieldContainer[int]
+    unit: _containers.RepeatedScalarFieldContainer[int]
+    data_type: str
+    item_size: int
+    fill: bytes
+    document: bytes
+    unreadable: str
+    unwritable: str
+    def __init__(self, generation: _Optional[int] = ..., zarr_format: _Optional[int] = ..., shape: _Optional[_Iterable[int]] = ..., chunks: _Optional[_Iterable[int]] = ..., unit: _Optional[_Iterable[int]] = ..., data_type: _Optional[str] = ..., item_size: _Optional[int] = ..., fill: _Optional[bytes] = ..., document: _Optional[bytes] = ..., unreadable: _Optional[str] = ..., unwritable: _Optional[str] = ...) -> None: ...
+
+class ReadRequest(_message.Message):
+    __slots__ = ("view", "array", "selections")
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    ARRAY_FIELD_NUMBER: _ClassVar[int]
+    SELECTIONS_FIELD_NUMBER: _ClassVar[int]
+    view: View
+    array: _ops_pb2.ArrayRef
+    selections: _containers.RepeatedCompositeFieldContainer[_ops_pb2.Selection]
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., array: _Optional[_Union[_ops_pb2.ArrayRef, _Mapping]] = ..., selections: _Optional[_Iterable[_Union[_ops_pb2.Selection, _Mapping]]] = ...) -> None: ...
+
+class ReadResponse(_message.Message):
+    __slots__ = ("selection", "start", "count", "data")
+    SELECTION_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    selection: int
+    start: _containers.RepeatedScalarFieldContainer[int]
+    count: _containers.RepeatedScalarFieldContainer[int]
+    data: bytes
+    def __init__(self, selection: _Optional[int] = ..., start: _Optional[_Iterable[int]] = ..., count: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ...) -> None: ...
+
+class GetRequest(_message.Message):
+    __slots__ = ("view", "key", "offset", "length")
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
+    view: View
+    key: str
+    offset: int
+    length: int
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., key: _Optional[str] = ..., offset: _Optional[int] = ..., length: _Optional[int] = ...) -> None: ...
+
+class GetResponse(_message.Message):
+    __slots__ = ("found", "size", "generation", "data")
+    FOUND_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    GENERATION_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    found: bool
+    size: int
+    generation: int
+    data: bytes
+    def __init__(self, found: _Optional[bool] = ..., size: _Optional[int] = ..., generation: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
+
+class ListRequest(_message.Message):
+    __slots__ = ("view", "prefix", "shallow")
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    SHALLOW_FIELD_NUMBER: _ClassVar[int]
+    view: View
+    prefix: str
+    shallow: bool
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., prefix: _Optional[str] = ..., shallow: _Optional[bool] = ...) -> None: ...
+
+class ListResponse(_message.Message):
+    __slots__ = ("keys",)
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    keys: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, keys: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class MissingRequest(_message.Message):
+    __slots__ = ("view", "array")
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    ARRAY_FIELD_NUMBER: _ClassVar[int]
+    view: View
+    array: _ops_pb2.ArrayRef
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., array: _Optional[_Union[_ops_pb2.ArrayRef, _Mapping]] = ...) -> None: ...
+
+class MissingResponse(_message.Message):
+    __slots__ = ("boxes",)
+    BOXES_FIELD_NUMBER: _ClassVar[int]
+    boxes: _containers.RepeatedCompositeFieldContainer[_ops_pb2.Selection]
+    def __init__(self, boxes: _Optional[_Iterable[_Union[_ops_pb2.Selection, _Mapping]]] = ...) -> None: ...
+
+class StatusRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class StatusResponse(_message.Message):
+    __slots__ = ("version", "published", "waiting_writes", "waiting_bytes", "complete", "log_bytes", "epoch", "jobs", "conflicts", "compaction_error", "url")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    PUBLISHED_FIELD_NUMBER: _ClassVar[int]
+    WAITING_WRITES_FIELD_NUMBER: _ClassVar[int]
+    WAITING_BYTES_FIELD_NUMBER: _ClassVar[int]
+    COMPLETE_FIELD_NUMBER: _ClassVar[int]
+    LOG_BYTES_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    CONFLICTS_FIELD_NUMBER: _ClassVar[int]
+    COMPACTION_ERROR_FIELD_NUMBER: _ClassVar[int]
+    URL_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    published: int
+    waiting_writes: int
+    waiting_bytes: int
+    complete: bool
+    log_bytes: int
+    epoch: int
+    jobs: _containers.RepeatedCompositeFieldContainer[Job]
+    conflicts: _containers.RepeatedScalarFieldContainer[str]
+    compaction_error: str
+    url: str
+    def __init__(self, version: _Optional[int] = ..., published: _Optional[int] = ..., waiting_writes: _Optional[int] = ..., waiting_bytes: _Optional[int] = ..., complete: _Optional[bool] = ..., log_bytes: _Optional[int] = ..., epoch: _Optional[int] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., conflicts: _Optional[_Iterable[str]] = ..., compaction_error: _Optional[str] = ..., url: _Optional[str] = ...) -> None: ...
+
+class Job(_message.Message):
+    __slots__ = ("id", "name", "began", "writes", "bytes")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    BEGAN_FIELD_NUMBER: _ClassVar[int]
+    WRITES_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    name: str
+    began: _timestamp_pb2.Timestamp
+    writes: int
+    bytes: int
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., began: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[int] = ..., bytes: _Optional[int] = ...) -> None: ...
+
+class CompactRequest(_message.Message):
+    __slots__ = ("message", "resolution")
+    class Resolution(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        RESOLUTION_UNSPECIFIED: _ClassVar[CompactRequest.Resolution]
+        RESOLUTION_KEEP_WRITES: _ClassVar[CompactRequest.Resolution]
+        RESOLUTION_KEEP_EDITS: _ClassVar[CompactRequest.Resolution]
+    RESOLUTION_UNSPECIFIED: CompactRequest.Resolution
+    RESOLUTION_KEEP_WRITES: CompactRequest.Resolution
+    RESOLUTION_KEEP_EDITS: CompactRequest.Resolution
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    RESOLUTION_FIELD_NUMBER: _ClassVar[int]
+    message: str
+    resolution: CompactRequest.Resolution
+    def __init__(self, message: _Optional[str] = ..., resolution: _Optional[_Union[CompactRequest.Resolution, str]] = ...) -> None: ...
+
+class CompactResponse(_message.Message):
+    __slots__ = ("done_keys", "total_keys", "result")
+    DONE_KEYS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_KEYS_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    done_keys: int
+    total_keys: int
+    result: Compaction
+    def __init__(self, done_keys: _Optional[int] = ..., total_keys: _Optional[int] = ..., result: _Optional[_Union[Compaction, _Mapping]] = ...) -> None: ...
+
+class Compaction(_message.Message):
+    __slots__ = ("version", "writes", "changed_keys", "stored_bytes", "seconds")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    WRITES_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_KEYS_FIELD_NUMBER: _ClassVar[int]
+    STORED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    writes: int
+    changed_keys: int
+    stored_bytes: int
+    seconds: float
+    def __init__(self, version: _Optional[int] = ..., writes: _Optional[int] = ..., changed_keys: _Optional[int] = ..., stored_bytes: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
+
+class TagRequest(_message.Message):
+    __slots__ = ("name", "version", "delete")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    DELETE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: str
+    delete: bool
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., delete: _Optional[bool] = ...) -> None: ...
+
+class TagResponse(_message.Message):
+    __slots__ = ("version",)
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    def __init__(self, version: _Optional[int] = ...) -> None: ...
+
+class RestoreRequest(_message.Message):
+    __slots__ = ("version", "message")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    message: str
+    def __init__(self, version: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
+
+class RestoreResponse(_message.Message):
+    __slots__ = ("version",)
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    def __init__(self, version: _Optional[int] = ...) -> None: ...
+
+class CollectRequest(_message.Message):
+    __slots__ = ("keep_seconds", "dry_run")
+    KEEP_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    DRY_RUN_FIELD_NUMBER: _ClassVar[int]
+    keep_seconds: float
+    dry_run: bool
+    def __init__(self, keep_seconds: _Optional[float] = ..., dry_run: _Optional[bool] = ...) -> None: ...
+
+class CollectResponse(_message.Message):
+    __slots__ = ("versions", "files", "freed_bytes")
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    FREED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    versions: _containers.RepeatedScalarFieldContainer[int]
+    files: int
+    freed_bytes: int
+    def __init__(self, versions: _Optional[_Iterable[int]] = ..., files: _Optional[int] = ..., freed_bytes: _Optional[int] = ...) -> None: ...
+
+class VerifyRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class VerifyResponse(_message.Message):
+    __slots__ = ("versions", "files", "bytes", "problems")
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    versions: int
+    files: int
+    bytes: int
+    problems: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, versions: _Optional[int] = ..., files: _Optional[int] = ..., bytes: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class DetachRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class DetachResponse(_message.Message):
+    __slots__ = ("version",)
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    def __init__(self, version: _Optional[int] = ...) -> None: ...
