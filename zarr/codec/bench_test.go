@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -18,30 +17,47 @@ func BenchmarkFiles(b *testing.B) {
 	if folder == "" {
 		b.Skip("run bench/codecs.py")
 	}
-	read := func(name string) []byte {
-		data, err := os.ReadFile(filepath.Join(folder, name))
+	read := func(pattern ...string) (files [][]byte) {
+		paths, err := filepath.Glob(filepath.Join(folder, filepath.Join(pattern...)))
 		require.NoError(b, err)
-		return data
+		for _, path := range paths {
+			data, err := os.ReadFile(path)
+			require.NoError(b, err)
+			files = append(files, data)
+		}
+		return files
 	}
 	var cases []peerCase
-	require.NoError(b, json.Unmarshal(read("cases.json"), &cases))
-	for i, each := range cases {
-		name := strconv.Itoa(i)
-		c, raw, theirs := open(b, string(each.Config), each.ItemSize), read(name+".raw"), read(name+".theirs")
-		ours, room := encode(b, c, raw), make([]byte, 2*len(raw))
-		run := func(step string, do func() ([]byte, error)) {
+	require.NoError(b, json.Unmarshal(read("cases.json")[0], &cases))
+	for number, each := range cases {
+		name := strconv.Itoa(number)
+		c, raw, theirs := open(b, string(each.Config), each.ItemSize), read(name, "*.raw"), read(name, "*.theirs")
+		var ours [][]byte
+		var room []byte
+		stored := 0
+		for i, chunk := range raw {
+			ours, room = append(ours, encode(b, c, chunk)), sized(room, 2*len(chunk))
+			stored += len(ours[i])
+		}
+		run := func(step string, do func(i int) ([]byte, error)) {
 			b.Run(name+"/"+step, func(b *testing.B) {
-				_, err := do() // fills the pools
-				for b.Loop() {
-					_, failed := do()
-					err = cmp.Or(err, failed)
+				all := func() {
+					for i := range raw {
+						if _, err := do(i); err != nil {
+							b.Fatal(err)
+						}
+					}
 				}
-				require.NoError(b, err)
-				b.ReportMetric(float64(len(ours)), "stored")
+				all() // fills the pools
+				for b.Loop() {
+					all()
+				}
+				b.ReportMetric(float64(stored), "stored")
 			})
 		}
-		run("encode", func() ([]byte, error) { return c.Encode(room, raw) })
-		run("ours", func() ([]byte, error) { return c.Decode(room[:0:len(raw)], ours, len(raw)) })
-		run("theirs", func() ([]byte, error) { return c.Decode(room[:0:len(raw)], theirs, len(raw)) })
+		run("encode", func(i int) ([]byte, error) { return c.Encode(room, raw[i]) })
+		for step, chunks := range map[string][][]byte{"ours": ours, "theirs": theirs} {
+			run(step, func(i int) ([]byte, error) { return c.Decode(room[:0:len(raw[i])], chunks[i], len(raw[i])) })
+		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 type bloscCompressor struct {
 	name   string
 	format byte // its number in the header
-	// append compresses at a Blosc level from 1 to 9.
+	// append compresses at a Blosc level from 1 to 9. It may append nothing if src does not shrink.
 	append func(dst, src []byte, level int) ([]byte, error)
 	decode decodeFunc
 	// mostHeld bounds the decoded size of a stream.
@@ -24,7 +24,10 @@ var bloscCompressors = []bloscCompressor{
 	},
 	{
 		name: "lz4", format: 1, decode: decodeLZ4, mostHeld: times(lz4MaxRatio),
-		append: func(dst, src []byte, level int) ([]byte, error) { return appendLZ4(dst, src, 10-level) },
+		append: func(dst, src []byte, level int) ([]byte, error) {
+			// Half again c-blosc's acceleration: it makes up for Go's slower loop, and costs little in size.
+			return appendLZ4(dst, src, len(src), (10-level)*3/2)
+		},
 	},
 	{name: "lz4hc", format: 1, decode: decodeLZ4, mostHeld: times(lz4MaxRatio), append: appendLZ4HC},
 	{

@@ -87,7 +87,7 @@ func (c blosc) appendStream(dst, stream []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(dst)-start >= len(stream) {
+	if n := len(dst) - start; n == 0 || n >= len(stream) {
 		dst = append(dst[:start], stream...)
 	}
 	binary.LittleEndian.PutUint32(dst[start-bloscWordSize:], uint32(len(dst)-start))

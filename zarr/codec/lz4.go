@@ -36,7 +36,8 @@ func (c lz4Codec) Encode(dst, src []byte) ([]byte, error) {
 	if len(src) > lz4MaxInput {
 		return nil, tooBigFor("lz4", lz4MaxInput)
 	}
-	return appendLZ4(binary.LittleEndian.AppendUint32(dst[:0], uint32(len(src))), src, c.acceleration)
+	dst = binary.LittleEndian.AppendUint32(dst[:0], uint32(len(src)))
+	return appendLZ4(dst, src, lz4.CompressBlockBound(len(src)), c.acceleration)
 }
 
 func (lz4Codec) Decode(dst, src []byte, limit int) ([]byte, error) {
@@ -59,24 +60,24 @@ func (lz4Codec) Decode(dst, src []byte, limit int) ([]byte, error) {
 
 func decodeLZ4(dst, src []byte) (int, error) { return lz4.UncompressBlock(src, dst) }
 
-func appendLZ4(dst, src []byte, acceleration int) ([]byte, error) {
+// appendLZ4 appends a block of at most room bytes, or else nothing.
+func appendLZ4(dst, src []byte, room, acceleration int) ([]byte, error) {
 	compressor := lz4Compressors.Get().(*lz4.CompressorCCompat)
 	defer lz4Compressors.Put(compressor)
 	compressor.Acceleration = acceleration
-	return appendLZ4With(dst, src, compressor.CompressBlock)
+	return appendLZ4With(dst, src, room, compressor.CompressBlock)
 }
 
 func appendLZ4HC(dst, src []byte, level int) ([]byte, error) {
-	return appendLZ4With(dst, src, func(src, dst []byte) (int, error) {
+	return appendLZ4With(dst, src, lz4.CompressBlockBound(len(src)), func(src, dst []byte) (int, error) {
 		depth := lz4.CompressionLevel(1 << (level - 1)) // as many tries as liblz4 makes
 		return lz4.CompressBlockHC(src, dst, depth, nil, nil)
 	})
 }
 
-func appendLZ4With(dst, src []byte, compress func(src, dst []byte) (int, error)) ([]byte, error) {
-	bound := lz4.CompressBlockBound(len(src))
-	dst = slices.Grow(dst, bound)
-	n, err := compress(src, dst[len(dst):len(dst)+bound])
+func appendLZ4With(dst, src []byte, room int, compress func(src, dst []byte) (int, error)) ([]byte, error) {
+	dst = slices.Grow(dst, room)
+	n, err := compress(src, dst[len(dst):len(dst)+room])
 	if err != nil {
 		return nil, fault.Internal.Errorf("lz4: %w", err)
 	}

@@ -22,10 +22,12 @@ def with_tensorstore(config: dict[str, Any], cells: np.ndarray, ours: bytes) -> 
     cells = cells.view(f"<u{cells.itemsize}")
     metadata = {"shape": cells.shape, "chunks": cells.shape, "dtype": cells.dtype.str, "compressor": config}
     array = tensorstore.open({"driver": "zarr", "kvstore": "memory://", "metadata": metadata}, create=True).result()
-    array.kvstore["0"] = ours
+    store = array.kvstore
+    assert store is not None
+    store["0"] = ours
     decoded = array.read().result().tobytes()
     array[...] = cells
-    return decoded, array.kvstore["0"]
+    return decoded, store["0"]
 
 
 def main(peer: str, folder: Path) -> None:

@@ -31,7 +31,10 @@ func (e *effort) blockSize() int {
 
 // repetitive reports whether the data shrinks so much that the choice among matches decides its size.
 func (e *effort) repetitive() bool {
-	const percent = 22
+	percent := 22
+	if e.widest.strideLog == 0 {
+		percent = 32 // matches vary more in length where there are no cells
+	}
 	bits := 8*e.unmatched + sequenceBits*e.sequences + e.extraBits
 	return 100*bits < percent*8*e.bytes
 }

@@ -10,7 +10,7 @@
 //     The search grows finer while much stays unmatched.
 //   - Where matches save little, only a piece now and then is searched, and blocks are plain Huffman
 //     codes, or raw bytes.
-//   - On data that shrinks to about a fifth or less, a better choice of matches pays, and other
+//   - On data that shrinks to about a quarter or less, a better choice of matches pays, and other
 //     encoders are fast too. [Append] then gives up.
 //
 // The frame depends on the input alone, and is the same with and without assembly.
@@ -66,13 +66,14 @@ func (e *encoder) appendFrame(dst, src []byte, checksum bool) ([]byte, bool) {
 	for done := 0; done < len(src); done += window {
 		segment := src[done:min(done+window, len(src))]
 		e.startSegment(segment)
-		for start, end := 0, 0; start < len(segment); start = end {
-			end = min(start+e.effort.blockSize(), len(segment))
+		for start := 0; start < len(segment); {
+			end := min(start+e.effort.blockSize(), len(segment))
 			literals, ok := e.parseBlock(segment[:end], start)
 			if !ok {
 				return dst[:before], false
 			}
 			dst = e.appendBlock(dst, segment[start:end], literals, done+end == len(src))
+			start = end
 		}
 	}
 	if e.effort.repetitive() {

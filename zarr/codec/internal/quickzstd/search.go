@@ -24,7 +24,7 @@ func chooseSearch(src []byte) search {
 	)
 	var counters uint64   // one for each byte
 	var binaryBits uint64 // the top bit of a byte is set if one was zero or not ASCII
-	taken, equalCells := 0, 0
+	taken, equalCells, loneZeros := 0, 0, 0
 	step := wordSize * (len(src)/wordSize/samples + 1 | 1)
 	for at := 0; at+2*wordSize <= len(src); at += step {
 		word := binary.LittleEndian.Uint64(src[at:])
@@ -33,7 +33,9 @@ func chooseSearch(src []byte) search {
 		if differ != 0 { // a run says nothing about the data around it
 			counters += (differ&low7 + low7 | differ) >> 7 & ones
 			taken++
-			if word != 0 && uint32(word) == uint32(word>>32) {
+			if low, high := uint32(word), uint32(word>>32); (low == 0) != (high == 0) {
+				loneZeros++
+			} else if low == high && low != 0 {
 				equalCells++
 			}
 		}
@@ -50,6 +52,8 @@ func chooseSearch(src []byte) search {
 	case binaryBits&^low7 == 0: // text, whose records may only happen to be of one length
 	case unlike(4):
 		return search{strideLog: 2, matchLen: cellMatch}
+	case unlike(2) && loneZeros > taken/5: // matches that start with a zero cell are mostly short
+		return search{strideLog: 1, matchLen: cellMatch}
 	case unlike(2) && equalCells > taken/28 && len(src) > blockSize: // with few values, pairs of cells recur
 		return search{strideLog: 2, matchLen: wordSize, lead: 3}
 	case unlike(2):
