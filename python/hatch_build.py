@@ -30,7 +30,7 @@ class GoCommands(BuildHookInterface):  # type: ignore[type-arg]
             raise RuntimeError(f"zarrjournal runs on Linux and macOS, on amd64 and arm64; not on {system}/{machine}")
         self._folder = tempfile.mkdtemp()
         packages = (f"./cmd/{name}" for name in COMMANDS)
-        self._go("build", "-buildvcs=false", "-ldflags=-s -w", "-o", self._folder + os.sep, *packages)
+        self._go("build", "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", self._folder + os.sep, *packages)
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-{PLATFORM_TAGS[system, machine]}"
         for name in COMMANDS:

@@ -4,11 +4,11 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-import dask
 import numpy as np
 import scipy.sparse
 import zarr
 from anndata.experimental import write_dispatched
+from dask.delayed import delayed
 
 from zarrjournal._array import JournalArray, append_together
 from zarrjournal._hook import fast_array
@@ -64,9 +64,9 @@ def _add_sparse(plan: Plan, parent: zarr.Group, name: str, matrix: Any, options:
     blocks = matrix.to_delayed(optimize_graph=False)
     run, first, place = uuid.uuid4().hex, 0, None
     for number, (pieces, height) in enumerate(zip(blocks if axis == 0 else blocks.T, matrix.chunks[axis], strict=True)):
-        band = dask.delayed(_join)([*pieces], kind)
-        place = dask.delayed(_reserve)(data, indices, band.nnz, f"{run}-{number}", place)
-        plan.others.append(dask.delayed(_write_band)(data, indices, indptr, band, first, place))
+        band = delayed(_join)([*pieces], kind)
+        place = delayed(_reserve)(data, indices, band.nnz, f"{run}-{number}", place)
+        plan.others.append(delayed(_write_band)(data, indices, indptr, band, first, place))
         first += height
 
 

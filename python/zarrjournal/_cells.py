@@ -29,8 +29,8 @@ def read(client: Client, layout: Layout, indexed: Indexed, order: Literal["C", "
         for response in responses:
             head, data = _frames.split(response)
             tile = api.ReadResponse.FromString(head)
-            index = [slice(a, a + n) for a, n in zip(tile.start, tile.count, strict=True)]
-            out[(*shares[tile.selection][1], ...)][(*index, ...)] = layout.decode(data, tuple(tile.count))
+            index = tuple([slice(a, a + n) for a, n in zip(tile.start, tile.count, strict=True)])
+            out[shares[tile.selection][1]][index or ...] = layout.decode(data, tuple(tile.count))
 
     if layout.unreadable:
         _foreign.read(client, layout, shares, out)
@@ -55,7 +55,7 @@ def assignment(client: Client, layout: Layout, indexed: Indexed, value: NDArray[
     repeat = value.size == 1
     parts: list[Part] = []
     for piece, index in shares:
-        _add(parts, layout, piece, cells[index] if index else cells, repeat=repeat)
+        _add(parts, layout, piece, cells[index], repeat=repeat)
     return parts
 
 
@@ -93,7 +93,7 @@ def _add(
     parts: list[Part], layout: Layout, piece: Piece, cells: NDArray[Any], repeat: bool = False, appended: bool = False
 ) -> None:
     """Add the ops for one piece, cut so that each fits a frame."""
-    sent = cells[(*(slice(1),) * cells.ndim, ...)] if repeat else cells
+    sent = cells.flat[:1] if repeat else cells
     data = sent if layout.item_size else layout.encode(sent)
     size = len(data) if isinstance(data, bytes) else data.nbytes
     points_size = piece.coordinates.size * 8 if isinstance(piece, Points) else 0

@@ -51,7 +51,7 @@ def delayed_copies(copies: Sequence[Copy], others: Sequence[Delayed], blocks_per
     for copy, blocks in zip(copies, wanted, strict=True):
         block_bytes = max(1, math.prod(copy.source.chunksize) * copy.source.dtype.itemsize)
         most = blocks_per_task or max(1, min(_TASK_BYTES // block_bytes, len(blocks) // fewest_tasks))
-        by_inputs = defaultdict(list)
+        by_inputs: dict[frozenset[Any], list[tuple[Spans, Any]]] = defaultdict(list)
         for key, place in blocks.items():
             if uses[key] == 1 and (block := _take(tasks, uses, key)) is not None:
                 by_inputs[block.dependencies].append((place, block))

@@ -20,7 +20,7 @@ def read(client: Client, layout: Layout, shares: Iterable[tuple[Piece, Index]], 
     array = _array(client, layout, StorePath(KeyStore(client, read_only=True), layout.path))
     for piece, index in shares:
         cells = array[_slices(piece)] if isinstance(piece, Box) else array.vindex[tuple(piece.coordinates.T)]
-        out[(*index, ...)] = cells
+        out[index] = cells
 
 
 def whole_chunks(

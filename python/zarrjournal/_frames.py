@@ -52,7 +52,7 @@ def serialize(frames: list[list[Part]], **fields: Any) -> Iterator[bytes]:
         head = request.SerializeToString() + _data_prefix(size)
         data = [part.data for part in parts]
         if size <= _SMALL_BYTES * len(parts):
-            yield b"".join([head, *[d if isinstance(d, bytes) else np.ascontiguousarray(d) for d in data]])  # type: ignore[list-item]
+            yield b"".join([head, *[d if isinstance(d, bytes) else np.ascontiguousarray(d) for d in data]])
         else:
             yield _gather(head, data, size)
 

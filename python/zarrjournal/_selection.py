@@ -7,13 +7,14 @@ axis for points. A piece comes with the index of its share of those values.
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 type Axis = range | NDArray[np.intp]
-type Index = tuple[slice, ...]
+type Index = tuple[slice | EllipsisType, ...]
 
 # Below this many cells a box costs more, on the wire and in the index, than its cells as points.
 _SMALLEST_BOX = 16
@@ -89,12 +90,12 @@ def points(coordinates: Sequence[NDArray[Any]]) -> Points:
 def pieces(selection: Selection) -> tuple[tuple[int, ...], list[tuple[Piece, Index]]]:
     """Return a layout of the values, and the boxes or points that make up a selection, in order."""
     if not isinstance(selection, Outer):
-        return selection.counts, [(selection, ())]
+        return selection.counts, [(selection, (...,))]
     cells = math.prod(selection.counts)
     starts = [_run_starts(axis) for axis in selection.axes]
     boxes = math.prod(map(len, starts))
     if boxes > 1 and cells < boxes * _SMALLEST_BOX:
-        return (cells,), [(points(np.ix_(*map(np.asarray, selection.axes))), ())]
+        return (cells,), [(points(np.ix_(*map(np.asarray, selection.axes))), (...,))]
     runs = [_runs(axis, first) for axis, first in zip(selection.axes, starts, strict=True)]
     combinations = (zip(*combination, strict=True) for combination in itertools.product(*runs))
     return selection.counts, [(box(ranges), index) for ranges, index in combinations]

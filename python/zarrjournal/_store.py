@@ -136,7 +136,7 @@ class JournalStore(History):
             status = api.StatusResponse.FromString(link.call("Status", b"", timeout=1))
         except LINK_ERRORS:
             return "journald does not answer"
-        waiting = f"{status.waiting_writes} writes ({status.waiting_bytes:,} bytes)"
+        waiting = f"{status.waiting_writes} write{'s' * (status.waiting_writes != 1)} ({status.waiting_bytes:,} bytes)"
         jobs = "".join(f", job {job.name!r} open" for job in status.jobs)
         return f"version {status.version}, {waiting if status.waiting_writes else 'nothing'} waiting{jobs}"
 

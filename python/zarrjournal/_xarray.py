@@ -102,7 +102,7 @@ class _Backend(ZarrStore):
                 variable.encoding = variable.encoding | {"chunks": tuple(max(1, *sizes) for sizes in variable.chunks)}
         super().set_variables(variables, check_encoding_set, writer, unlimited_dims)
 
-    def _create_new_array(self, *, encoding: Any, attrs: Any, **arguments: Any) -> Any:  # type: ignore[override]
+    def _create_new_array(self, *, encoding: Any, attrs: Any, **arguments: Any) -> Any:
         # In the one write, so that a resumed run never meets an array without its attributes.
         return super()._create_new_array(encoding=encoding | {"attributes": attrs}, attrs=attrs, **arguments)
 
@@ -121,7 +121,7 @@ class _Appender(ZarrStore):
         growing = {name for name, array in self.arrays() if dim in _dimensions(array)}
         if lacking := sorted(growing - variables.keys()):
             raise InvalidArgumentError(f"cannot append along {dim!r}: the dataset lacks {lacking}, which must grow too")
-        super().store(variables, *arguments, **keywords)
+        super().store(variables, *arguments, **keywords)  # type: ignore[no-untyped-call]
 
     def set_variables(self, variables: Any, check_encoding_set: Any, writer: Any, unlimited_dims: Any = None) -> None:
         blocks = []
@@ -143,7 +143,7 @@ def _dimensions(array: Any) -> Any:
     return getattr(array.metadata, "dimension_names", None) or array.attrs.get(DIMENSION_KEY, ())
 
 
-def _check_time_units(name: Hashable, variable: xr.Variable, stored: Any) -> None:
+def _check_time_units(name: Hashable, variable: Any, stored: Any) -> None:
     """xarray switches to finer units for times that need them, but the stored array keeps its own."""
     ours, theirs = (str(attributes.get("units", "")) for attributes in (variable.attrs, stored.attrs))
     is_time = " since " in theirs or str(stored.attrs.get("dtype", "")).startswith("timedelta")

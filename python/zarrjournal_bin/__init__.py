@@ -16,7 +16,7 @@ def find(name: str) -> Path:
 
 
 def _become(name: str) -> None:
-    path = find(name)
+    path = str(find(name))
     os.execv(path, [path, *sys.argv[1:]])
 
 
