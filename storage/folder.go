@@ -112,14 +112,11 @@ func (s *folderStore) makePlainRoot() error {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	journal, err := s.fs.Stat(s.journal.root)
+	err = s.mkdirLike(s.plain.root, s.journal.root)
 	if errors.Is(err, fs.ErrNotExist) {
 		return vfs.MkdirAll(s.fs, s.plain.root, vfs.DefaultPerm)
 	}
 	if err != nil {
-		return err
-	}
-	if err := s.mkdirLike(s.plain.root, journal); err != nil {
 		return err
 	}
 	return s.syncer.syncNow(path.Dir(s.plain.root))

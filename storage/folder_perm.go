@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"sync"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -17,6 +18,8 @@ const (
 	readBits  fs.FileMode = 0o444
 	writeBits fs.FileMode = 0o222
 	enterBits fs.FileMode = 0o111
+
+	privateFile fs.FileMode = 0o600
 )
 
 // permissions are those of what is made in the journal. The setgid bit hands the group down.
@@ -42,7 +45,7 @@ func (p *permissions) file(access Access) fs.FileMode {
 func Modes(store Store) (folder, file fs.FileMode) {
 	root := store.Traits().Folder
 	if root == "" {
-		return ownerBits, ownerBits &^ enterBits
+		return ownerBits, privateFile
 	}
 	area, ok := store.Journal().(*folderArea)
 	if !ok {
@@ -112,7 +115,60 @@ func (s *folderStore) matchJournalRoot(plain fs.FileInfo) error {
 	if len(entries) == 0 {
 		perm = plain.Mode().Perm() | ownerBits
 	}
-	return s.setRootMode(journal, noMoreOpen(perm, group, plain))
+	perm = noMoreOpen(perm, group, plain)
+	if err := s.matchJournalACL(perm); err != nil {
+		return err
+	}
+	return s.setRootMode(journal, perm)
+}
+
+func (s *folderStore) matchJournalACL(perm fs.FileMode) error {
+	want, plainErr := s.fs.ACL(s.plain.root)
+	have, journalErr := s.fs.ACL(s.journal.root)
+	if err := errors.Join(plainErr, journalErr); err != nil || slices.Equal(want.WithMode(perm), have.WithMode(perm)) {
+		return err
+	}
+	if err := s.fs.SetACL(s.journal.root, want.WithMode(perm), true); err != nil {
+		return fault.KindOf(err).Errorf("its access list is not the store's; have its owner run compact, which copies that: %w", err)
+	}
+	return nil
+}
+
+// admitWriters opens a private file to those who may write the store.
+func (s *folderStore) admitWriters(name string) error {
+	perm := s.permissions().file(Writers)
+	acl, err := s.fs.ACL(s.journal.root)
+	switch {
+	case err != nil || perm == privateFile:
+		return err
+	case acl != nil:
+		return s.fs.SetACL(name, acl.WritersOnly().WithMode(perm), false)
+	}
+	if err := s.fs.Chmod(name, perm); !chmodRefused(err) {
+		return err
+	}
+	return nil
+}
+
+func chmodRefused(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported)
+}
+
+// restrict makes a file of the journal, whose mode would be perm, no more open than the plain file
+// that it is to replace. It takes that file's group where readers would otherwise lose their access.
+func (s *folderStore) restrict(name string, perm fs.FileMode, old fs.FileInfo) error {
+	info, err := s.fs.Stat(name)
+	if err != nil {
+		return err
+	}
+	tight, regrouped := noMoreOpen(perm, vfs.Group(info), old), noMoreOpen(perm, vfs.Group(old), old)
+	if tight&readBits != regrouped&readBits && s.fs.SetGroup(name, vfs.Group(old)) == nil {
+		tight = regrouped
+	}
+	if tight == info.Mode().Perm() {
+		return nil
+	}
+	return s.fs.Chmod(name, tight)
 }
 
 func (s *folderStore) setRootMode(root fs.FileInfo, perm fs.FileMode) error {
@@ -120,7 +176,7 @@ func (s *folderStore) setRootMode(root fs.FileInfo, perm fs.FileMode) error {
 		return nil
 	}
 	err := s.fs.Chmod(s.journal.root, perm|fs.ModeSetgid)
-	if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) {
+	if !chmodRefused(err) {
 		return err
 	}
 	if root.Mode().Perm()&^perm == 0 {
@@ -185,12 +241,23 @@ func (s *folderStore) requireOfReaders(info fs.FileInfo, needed fs.FileMode) err
 	}
 }
 
-// mkdirLike makes a folder of the plain view with another folder's mode and group.
-func (s *folderStore) mkdirLike(name string, model fs.FileInfo) error {
+// mkdirLike makes a folder of the plain view with another folder's permissions and group.
+func (s *folderStore) mkdirLike(name, like string) error {
+	model, err := s.fs.Stat(like)
+	if err != nil {
+		return err
+	}
 	perm := model.Mode()&(fs.ModePerm|fs.ModeSetgid) | ownerBits
 	if err := s.fs.Mkdir(name, perm); errors.Is(err, fs.ErrExist) {
 		return nil
 	} else if err != nil {
+		return err
+	}
+	acl, err := s.fs.ACL(like)
+	if acl != nil {
+		err = s.fs.SetACL(name, acl, false)
+	}
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
 	made, err := s.fs.Stat(name)

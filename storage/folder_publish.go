@@ -47,8 +47,7 @@ func (s *folderStore) Stage(ctx context.Context, name string) (Publisher, error)
 	if err != nil {
 		return nil, err
 	}
-	err = s.inFolder(stage, func() error { return s.fs.Mkdir(stage, s.permissions().folder) })
-	if err != nil && !errors.Is(err, fs.ErrExist) { // the name is new, so only a resent request finds it
+	if err := s.mkdirUnused(stage); err != nil {
 		return nil, err
 	}
 	return &folderPublisher{folderStore: s, stage: stage}, nil
@@ -159,10 +158,7 @@ func (p *folderPublisher) withAnnex(folder string, through func(stage string) er
 	if _, err := p.writeFile(note, bytes.NewReader([]byte(key)), perms.file(Readers), time.Time{}); err != nil {
 		return err
 	}
-	journal, err := p.fs.Stat(p.journal.root)
-	if err == nil {
-		err = p.inPlainFolder(folder, func() error { return p.mkdirLike(annex, journal) })
-	}
+	err := p.inPlainFolder(folder, func() error { return p.mkdirLike(annex, p.journal.root) })
 	if err == nil {
 		err = p.checkStage() // from here on, a fencer finds both the note and the annex
 	}
@@ -207,7 +203,6 @@ func (p *folderPublisher) publishAs(ctx context.Context, staged, journalKey, tar
 		}
 		old = nil
 	}
-	perm := p.permissions().file(Readers)
 	if old != nil {
 		info, err := lookUp(p.journal, source, p.fs.Stat)
 		if err != nil {
@@ -216,16 +211,14 @@ func (p *folderPublisher) publishAs(ctx context.Context, staged, journalKey, tar
 		if vfs.SameFile(info, old) { // a rename between two links of one file would do nothing
 			return false, p.checkStage()
 		}
-		perm = noMoreOpen(perm, p.permissions().group, old)
-		if tight := noMoreOpen(info.Mode().Perm(), vfs.Group(info), old); tight != info.Mode().Perm() {
-			if p.fs.Chmod(source, tight) != nil { // another user's file
-				return p.publishCopy(ctx, staged, journalKey, target, perm)
-			}
+		perm := info.Mode().Perm()
+		if noMoreOpen(perm, vfs.Group(info), old) != perm && p.restrict(source, perm, old) != nil { // another user's file
+			return p.publishCopy(ctx, staged, journalKey, target, old)
 		}
 	}
 	_, err = lookUp(p.journal, source, func(source string) (struct{}, error) { return struct{}{}, p.fs.Link(source, staged) })
 	if linkRefused(err) {
-		return p.publishCopy(ctx, staged, journalKey, target, perm)
+		return p.publishCopy(ctx, staged, journalKey, target, old)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) { // the name is new, so only a resent request finds it
 		return false, err
@@ -233,15 +226,22 @@ func (p *folderPublisher) publishAs(ctx context.Context, staged, journalKey, tar
 	return p.moveOut(staged, target)
 }
 
-func (p *folderPublisher) publishCopy(ctx context.Context, staged, journalKey, target string, perm fs.FileMode) (moved bool, err error) {
+func (p *folderPublisher) publishCopy(ctx context.Context, staged, journalKey, target string, old fs.FileInfo) (moved bool, err error) {
 	source, err := p.journal.open(ctx, journalKey)
 	if err != nil {
 		return false, err
 	}
 	defer source.Close()
-	perm = noMoreOpen(perm, p.permissions().group, source.opened)
+	perms := p.permissions()
+	perm := noMoreOpen(perms.file(Readers), perms.group, source.opened)
 	if _, err := p.writeFile(staged, source, perm, source.opened.ModTime()); err != nil {
 		return false, err
+	}
+	if old != nil {
+		// The copy is ours, so only a file system with fixed modes refuses.
+		if err := p.restrict(staged, perms.file(Readers)&source.opened.Mode(), old); err != nil && !chmodRefused(err) {
+			return false, err
+		}
 	}
 	return p.moveOut(staged, target)
 }
@@ -280,19 +280,16 @@ func (p *folderPublisher) makePlainFolder(folder string) error {
 	if folder == p.plain.root {
 		return p.makePlainRoot()
 	}
-	parent, err := p.fs.Stat(path.Dir(folder))
-	if absent(err) || err == nil && !parent.IsDir() {
-		if err = p.makePlainFolder(path.Dir(folder)); err == nil {
-			parent, err = p.fs.Stat(path.Dir(folder))
-		}
-	}
-	if err != nil {
+	switch info, err := p.fs.Stat(folder); {
+	case err == nil && !info.IsDir():
+		return fault.Conflict.Errorf("cannot make the folder %s, since a file is in its place: move that away", folder)
+	case !absent(err):
 		return err
 	}
-	if info, err := p.fs.Stat(folder); err == nil && !info.IsDir() {
-		return fault.Conflict.Errorf("cannot make the folder %s, since a file is in its place: move that away", folder)
+	if err := p.makePlainFolder(path.Dir(folder)); err != nil {
+		return err
 	}
-	return p.mkdirLike(folder, parent)
+	return p.mkdirLike(folder, path.Dir(folder))
 }
 
 func (p *folderPublisher) Unpublish(ctx context.Context, plainKey string, _ *Info) error {

@@ -266,11 +266,12 @@ func (a *folderArea) walk(ctx context.Context, prefix string, trail []string, yi
 	}
 	for _, child := range children {
 		key := prefix + child.name
-		if !strings.HasSuffix(key, "/") {
+		switch {
+		case !strings.HasSuffix(key, "/"):
 			err = a.yieldFile(ctx, key, yield)
-		} else if child.target == "" {
+		case child.target == "":
 			err = a.walk(ctx, key, append(trail, path.Join(trail[len(trail)-1], child.name)), yield)
-		} else if !slices.ContainsFunc(trail, func(folder string) bool { return within(folder, child.target) }) {
+		case !slices.ContainsFunc(trail, func(folder string) bool { return within(folder, child.target) }):
 			err = a.walk(ctx, key, append(trail, child.target), yield)
 		}
 		if err != nil {

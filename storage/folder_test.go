@@ -179,6 +179,21 @@ func TestJournalHasTheStoresGroup(t *testing.T) {
 	}
 }
 
+func TestReplacedFileKeepsItsReaders(t *testing.T) {
+	for name, options := range disks {
+		disk := simfs.New(options)
+		s := storagetest.Start(t, openOn(t, disk, "/s"))
+		publisher := s.MustStage("1")
+		old := s.MustPublish(publisher, "c", "old", nil)
+		require.NoError(t, disk.SetGroup("/s/c", 42))
+		require.NoError(t, disk.Chmod("/s/c", 0o640))
+		s.MustPublish(publisher, "c", "new", &old)
+		info, err := disk.Stat("/s/c")
+		require.NoError(t, err)
+		assert.Equal(t, []any{42, fs.FileMode(0o640)}, []any{vfs.Group(info), info.Mode()}, name)
+	}
+}
+
 func TestPrivateDataStaysPrivate(t *testing.T) {
 	for _, private := range []string{"u", "u/c/0"} {
 		s := onDisk(t)

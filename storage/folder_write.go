@@ -135,15 +135,33 @@ func (s *folderStore) Create(ctx context.Context, key string, data []byte, acces
 }
 
 func (s *folderStore) prepareFolder(temp, base string, data []byte, access Access) error {
-	perms := s.permissions()
-	err := s.inFolder(temp, func() error { return s.fs.Mkdir(temp, perms.folder) })
-	if err != nil && !errors.Is(err, fs.ErrExist) { // the name is random, so only a resent request finds it
+	if err := s.mkdirUnused(temp); err != nil {
 		return err
 	}
-	if _, err := s.writeFile(temp+"/"+base, bytes.NewReader(data), perms.file(access), time.Time{}); err != nil {
+	if err := s.writeSmall(temp+"/"+base, data, access); err != nil {
 		return err
 	}
 	return s.fs.SyncDir(temp)
+}
+
+// mkdirUnused makes a folder of the journal under a name that only a resent request can find taken.
+func (s *folderStore) mkdirUnused(name string) error {
+	if err := s.inFolder(name, func() error { return s.fs.Mkdir(name, s.permissions().folder) }); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+func (s *folderStore) writeSmall(name string, data []byte, access Access) error {
+	perm := s.permissions().file(access)
+	if access == Writers {
+		perm = privateFile // or a reader named in an inherited access list could open it
+	}
+	_, err := s.writeInJournal(name, bytes.NewReader(data), perm, time.Time{})
+	if err == nil && access == Writers {
+		err = s.admitWriters(name)
+	}
+	return err
 }
 
 // settleCreate finds out what a failed rename did. NFS resends one whose reply was lost, and then reports a failure.
@@ -166,7 +184,8 @@ func (s *folderStore) Replace(ctx context.Context, key string, data []byte, acce
 		return err
 	}
 	temp := tempName(path.Dir(name))
-	if _, err := s.writeInJournal(temp, bytes.NewReader(data), s.permissions().file(access), time.Time{}); err != nil {
+	if err := s.writeSmall(temp, data, access); err != nil {
+		_ = s.fs.Remove(temp)
 		return err
 	}
 	if err := s.fs.Rename(temp, name); err != nil {

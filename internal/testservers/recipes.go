@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
@@ -23,6 +24,7 @@ type recipe struct {
 	serverEnv  []string
 	clientEnv  map[string]string
 	makeBucket func(context.Context) error
+	litter     []string // files that it makes outside its folder
 }
 
 func endpoint(ports []string) string { return "http://127.0.0.1:" + ports[0] }
@@ -35,7 +37,9 @@ func seaweedFS(folder string, ports []string) recipe {
 		"-master.telemetry=false", "-master.volumeSizeLimitMB=1024", "-volume.max=64", "-volume.minFreeSpace=0",
 		"-filer.localSocket=" + folder + "/filer", "-s3.localSocket=" + folder + "/s3",
 	}
+	var sockets []string
 	for i, part := range []string{"s3", "master", "volume", "filer"} {
+		sockets = append(sockets, "/tmp/seaweedfs-"+part+"-grpc-"+ports[2*i+1]+".sock")
 		args = append(args, "-"+part+".port="+ports[2*i], "-"+part+".port.grpc="+ports[2*i+1])
 	}
 	client := s3.New(s3.Options{
@@ -43,18 +47,21 @@ func seaweedFS(folder string, ports []string) recipe {
 		Credentials: credentials.NewStaticCredentialsProvider(user, secret, ""),
 	})
 	return recipe{
-		program: "seaweedfs/bin/weed", args: args,
+		program: "seaweedfs/bin/weed", args: args, litter: sockets,
 		serverEnv: []string{"AWS_ACCESS_KEY_ID=" + user, "AWS_SECRET_ACCESS_KEY=" + secret, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"},
 		clientEnv: map[string]string{
 			"AWS_ENDPOINT_URL": endpoint(ports), "AWS_ENDPOINT_URL_S3": endpoint(ports), "AWS_REGION": region,
 			"AWS_ACCESS_KEY_ID": user, "AWS_SECRET_ACCESS_KEY": secret,
 		},
 		makeBucket: func(ctx context.Context) error {
-			// The volume server comes up last, and only a write shows that it has.
+			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+			defer cancel()
 			_, createErr := client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new(bucketName)})
-			_, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: new(bucketName), Key: new("ready"), Body: strings.NewReader(strings.Repeat("x", 4096))})
-			if err != nil {
-				return errors.Join(createErr, err)
+			// Once a first write has made a volume, the master holds back the others until it has warmed up.
+			for range 2 {
+				if _, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: new(bucketName), Key: new("ready"), Body: strings.NewReader("ready")}); err != nil {
+					return errors.Join(createErr, err)
+				}
 			}
 			return nil
 		},

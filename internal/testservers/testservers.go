@@ -38,6 +38,7 @@ func Kinds() []Kind { return []Kind{S3, GCS, Azure} }
 
 const (
 	bucketName = "test"
+	outputName = "output"
 	startLimit = 2 * time.Minute
 )
 
@@ -51,11 +52,13 @@ type Server struct {
 	Env map[string]string `json:"env"`
 
 	folder  string
+	litter  []string
 	process *exec.Cmd
 	exited  chan struct{}
 }
 
 // Launch starts a server and waits until its bucket takes writes. The caller must Stop it.
+// SeaweedFS is slow to warm up, so tests should share one.
 func Launch(ctx context.Context, kind Kind) (*Server, error) {
 	recipe, ok := map[Kind]func(folder string, ports []string) recipe{S3: seaweedFS, GCS: fakeGCS, Azure: azurite}[kind]
 	if !ok {
@@ -70,10 +73,10 @@ func Launch(ctx context.Context, kind Kind) (*Server, error) {
 		return nil, err
 	}
 	plan := recipe(folder, ports)
-	server := &Server{URL: string(kind) + "://" + bucketName, Endpoint: endpoint(ports), Env: plan.clientEnv, folder: folder}
+	server := &Server{URL: string(kind) + "://" + bucketName, Endpoint: endpoint(ports), Env: plan.clientEnv, folder: folder, litter: plan.litter}
 	server.Env["AWS_EC2_METADATA_DISABLED"] = "true"
 	if err := server.start(ctx, plan); err != nil {
-		output, _ := os.ReadFile(filepath.Join(folder, "output"))
+		output, _ := os.ReadFile(filepath.Join(folder, outputName))
 		server.Stop()
 		return nil, fmt.Errorf("cannot start %s: %w\n%s", plan.program, err, output[max(0, len(output)-4000):])
 	}
@@ -85,7 +88,7 @@ func (s *Server) start(ctx context.Context, plan recipe) error {
 	if err != nil {
 		return err
 	}
-	output, err := os.Create(filepath.Join(s.folder, "output"))
+	output, err := os.Create(filepath.Join(s.folder, outputName))
 	if err != nil {
 		return err
 	}
@@ -115,7 +118,9 @@ func (s *Server) Stop() {
 		_ = s.process.Process.Signal(syscall.SIGKILL)
 		<-s.exited
 	}
-	_ = os.RemoveAll(s.folder)
+	for _, name := range append(s.litter, s.folder) {
+		_ = os.RemoveAll(name)
+	}
 }
 
 // Start launches a server for one test, and sets that test's environment.

@@ -213,7 +213,8 @@ func listOrder(s Subject) {
 	assert.Equal(s, []string{"a/b", "a/c/d"}, s.Keys(s.Plain(), "a"))
 	assert.Equal(s, []string{"b", "c/"}, s.children(s.Plain(), "a/"))
 	assert.Equal(s, []string{".zattrs", "50% #1?+&/", "A", "__0x41__", "a-b/", "a.b", "a/", "a0", "größer"}, s.children(s.Plain(), ""))
-	for info := range s.Plain().List(s.Context(), "") {
+	for info, err := range s.Plain().List(s.Context(), "") {
+		require.NoError(s, err)
 		assert.Equal(s, infos[info.Key], info)
 		assert.Equal(s, info.Key, s.Text(s.Plain(), info.Key))
 		require.NoError(s, s.Keep(s.Context(), info, "kept/"+info.Key))

@@ -28,6 +28,10 @@ type FS interface {
 	SetModTime(name string, modified time.Time) error
 	Chmod(name string, perm fs.FileMode) error
 	SetGroup(name string, group int) error
+	// ACL returns nil for a file that has only its mode.
+	ACL(name string) (ACL, error)
+	// SetACL sets or, given nil, removes a list. With handDown, all that is made in the folder gets it too.
+	SetACL(name string, acl ACL, handDown bool) error
 	// SyncDir makes a folder's entries durable.
 	SyncDir(name string) error
 	// Free returns the bytes that the caller can still write to the disk that holds name.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
 )
 
 // child looks up a name in a folder, through the view's cache of misses.
@@ -257,4 +259,12 @@ func (f *FS) Free(name string) (free int64, err error) {
 		return nil
 	})
 	return free, err
+}
+
+// ACL implements vfs.FS. Nothing here has one.
+func (f *FS) ACL(string) (vfs.ACL, error) { return nil, nil }
+
+// SetACL implements vfs.FS.
+func (f *FS) SetACL(name string, _ vfs.ACL, _ bool) error {
+	return f.withNode(SetAttr, name, func(*inode) error { return syscall.ENOTSUP })
 }
