@@ -84,11 +84,17 @@ func (a *Array) ChunkKey(coords []int64) string {
 func (a *Array) Corner(coords []int64) []int64 { return scaled(coords, a.Chunks) }
 
 // Inside returns the shape of the part of a chunk that lies within the array.
-func (a *Array) Inside(coords []int64) []int64 {
+func (a *Array) Inside(coords []int64) []int64 { return a.InsideOf(a.Shape, coords) }
+
+// InsideOf is Inside for another shape. If that is unset, it is the whole chunk.
+func (a *Array) InsideOf(shape, coords []int64) []int64 {
+	if len(shape) != len(a.Chunks) {
+		return a.Chunks
+	}
 	inside := make([]int64, len(a.Chunks))
 	for axis, size := range a.Chunks {
-		if coords[axis] <= a.Shape[axis]/size {
-			inside[axis] = min(size, a.Shape[axis]-coords[axis]*size)
+		if coords[axis] <= shape[axis]/size {
+			inside[axis] = min(size, shape[axis]-coords[axis]*size)
 		}
 	}
 	return inside
@@ -140,6 +146,16 @@ func (c *Catalog) Resolve(ref *api.ArrayRef) (*Array, error) {
 		return nil, fault.NotFound.Errorf("%q is a group, not an array: name an array in it", "/"+path)
 	}
 	return nil, fault.NotFound.Errorf("there is no array at %q: check the path, or create it first", "/"+path)
+}
+
+// HasArraysOf reports whether every array of another catalog is still here.
+func (c *Catalog) HasArraysOf(other *Catalog) bool {
+	for document := range other.Documents("", "") {
+		if mine := c.Get(document.Key); document.Generation != 0 && (mine == nil || mine.Generation != document.Generation) {
+			return false
+		}
+	}
+	return true
 }
 
 // ArrayAbove returns the array that a key is below, or nil.

@@ -53,14 +53,11 @@ func checkChunk(array *Array, op *api.PutChunk) error {
 	if array.Chunks == nil {
 		return nil
 	}
-	inside, known := array.Inside(coords), array.Chunks
+	inside := array.Inside(coords)
 	if zarr.Cells(inside) == 0 {
 		return fault.OutOfBounds.Errorf("chunk %q is out of bounds for shape %v", op.Key, array.Shape)
 	}
-	if len(op.Shape) == len(array.Shape) {
-		known = (&Array{Array: array.WithShape(op.Shape)}).Inside(coords)
-	}
-	if !slices.Equal(inside, known) {
+	if !slices.Equal(inside, array.InsideOf(op.Shape, coords)) {
 		return fault.Conflict.Errorf("its shape is now %v, which changes the edge of chunk %q: open it again", array.Shape, op.Key)
 	}
 	return nil

@@ -66,7 +66,7 @@ func (e *Editor) settle(op *api.PutDocument, current *Document) ([]byte, error) 
 func (e *Editor) merged(op *api.PutDocument, current *Document) ([]byte, error) {
 	path, name := Split(op.Key)
 	if op.Generation != 0 {
-		if _, err := e.resolve(&api.ArrayRef{Path: path, Generation: op.Generation}); err != nil {
+		if _, err := e.Resolve(&api.ArrayRef{Path: path, Generation: op.Generation}); err != nil {
 			return nil, err
 		}
 	}

@@ -41,14 +41,18 @@ func (c *Catalog) Edit(firstSeq uint64, keys Keys) *Editor {
 	return &Editor{current: c, keys: keys, seq: firstSeq, effects: &stored.Effects{FirstSeq: firstSeq}, outcome: &api.Outcome{}}
 }
 
+// Fork returns an editor that goes on from this one's steps, with no effects yet. It leaves this one as it is.
+func (e *Editor) Fork(firstSeq uint64, keys Keys) *Editor {
+	fork := e.Catalog().Edit(firstSeq, keys)
+	fork.aliases, fork.moved = maps.Clone(e.aliases), maps.Clone(e.moved)
+	return fork
+}
+
 // Catalog returns the catalog after the steps so far.
 func (e *Editor) Catalog() *Catalog {
 	e.owned = false
 	return e.current
 }
-
-// NextSeq returns the number of the next step.
-func (e *Editor) NextSeq() uint64 { return e.seq }
 
 // Effects returns the effects of the steps so far.
 func (e *Editor) Effects() *stored.Effects {
@@ -59,9 +63,13 @@ func (e *Editor) Effects() *stored.Effects {
 	return e.effects
 }
 
-// EndWrite returns the outcome of the steps since the last call. The next step begins another write.
-func (e *Editor) EndWrite() *api.Outcome {
+// EndWrite returns the outcome of the steps since the last call, and files it under their key, if
+// they have one. The next step begins another write.
+func (e *Editor) EndWrite(key string) *api.Outcome {
 	outcome := e.outcome
+	if key != "" {
+		e.effects.WriteKeys = append(e.effects.WriteKeys, &stored.WriteKey{Key: []byte(key), Outcome: outcome})
+	}
 	e.outcome, e.appends = &api.Outcome{}, nil
 	return outcome
 }
@@ -102,7 +110,7 @@ func (e *Editor) Apply(step *stored.Step) (array *Array, err error) {
 }
 
 func (e *Editor) onArray(ref **api.ArrayRef, do func(*Array) error) (*Array, error) {
-	array, err := e.resolve(*ref)
+	array, err := e.Resolve(*ref)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +123,8 @@ func (e *Editor) onArray(ref **api.ArrayRef, do func(*Array) error) (*Array, err
 	return array, nil
 }
 
-func (e *Editor) resolve(ref *api.ArrayRef) (*Array, error) {
+// Resolve returns the array that a handle names, after the steps so far.
+func (e *Editor) Resolve(ref *api.ArrayRef) (*Array, error) {
 	if generation, ok := e.aliases[ref.GetGeneration()]; ok {
 		ref = &api.ArrayRef{Path: ref.Path, Generation: generation}
 	}

@@ -59,7 +59,7 @@ func (c *chunk) written(unit int64, more *mask) (*mask, error) {
 	case len(coverage.Extent) == len(shape) && len(shape) > 0:
 		written = boxMask(shape, c.inUnit(coverage.Extent, unit))
 	}
-	if written = written.within(c.inUnit(c.kept(c.seq), unit)); more != nil {
+	if written = written.within(c.inUnit(least(c.kept(c.seq), c.inside), unit)); more != nil {
 		written = written.union(more)
 	}
 	return written, nil

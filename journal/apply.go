@@ -1,0 +1,112 @@
+package journal
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+)
+
+// write is the frames of one write that are in the log. Only their places are kept in memory.
+type write struct {
+	places []place
+	// last is a frame that is at hand, after those.
+	last  *frame
+	steps uint64
+	bytes uint64
+	key   string
+	// edits says that it does more than put data in arrays as they are.
+	edits bool
+}
+
+// with returns the write with one more frame, which is at hand.
+func (w *write) with(f frame) *write {
+	next := write{}
+	if w != nil {
+		next = *w
+	}
+	next.last, next.key = &f, string(f.record.WriteKey)
+	next.steps, next.bytes = next.steps+uint64(len(f.record.Steps)), next.bytes+uint64(f.end-f.payload)
+	next.edits = next.edits || next.key != "" || slices.ContainsFunc(f.record.Steps, func(step *stored.Step) bool {
+		return step.Op.GetPutCells() == nil && step.Op.GetPutChunk() == nil
+	})
+	return &next
+}
+
+// shelved returns the write with its last frame left in the log.
+func (w *write) shelved() *write {
+	w.places, w.last = append(w.places, w.last.place), nil
+	return w
+}
+
+func (j *Journal) frames(w *write) iter.Seq2[frame, error] {
+	return func(yield func(frame, error) bool) {
+		for _, at := range w.places {
+			if f, err := j.files.reread(at); !yield(f, err) || err != nil {
+				return
+			}
+		}
+		if w.last != nil {
+			yield(*w.last, nil)
+		}
+	}
+}
+
+// apply makes next the state after a frame, whether that was just appended or is being replayed.
+func (j *Journal) apply(next *state, f frame) error {
+	record := f.record
+	target, earlier := j.jobs[record.Job], j.drafts[record.Draft]
+	// Only a log that was salvaged can lack the start of what it goes on with.
+	lostJob := record.Job != 0 && target == nil && record.GetBeginJob() == nil
+	if record.Action != nil && (lostJob || record.Draft != 0 && earlier == nil) {
+		return fault.Damaged.Errorf("%s continues, at byte %d, a write whose start is gone", j.files.name(f.segment), f.offset)
+	}
+	delete(j.drafts, record.Draft)
+	var err error
+	switch action := record.Action.(type) {
+	case nil:
+		j.drafts[record.Draft] = earlier.with(f).shelved()
+	case *stored.Record_BeginJob:
+		j.jobs[record.Job] = &job{id: record.Job, start: action.BeginJob, began: f.segment}
+	case *stored.Record_Stage:
+		target.add(earlier.with(f).shelved())
+	case *stored.Record_AbortJob:
+		j.abandoned += int64(target.totals.Bytes)
+		delete(j.jobs, record.Job)
+	case *stored.Record_Apply:
+		writes := []*write{earlier.with(f)}
+		if target != nil {
+			writes = target.writes
+			delete(j.jobs, record.Job)
+		}
+		err = j.takeEffect(next, action.Apply, writes)
+	}
+	if record.Session != nil {
+		j.sessions.logged(record.Session, next.seq)
+	}
+	return err
+}
+
+func (j *Journal) takeEffect(next *state, effects *stored.Effects, writes []*write) error {
+	next.catalog = next.catalog.With(effects)
+	indexer := j.index.begin(next.catalog, effects)
+	for _, w := range writes {
+		if err := indexer.add(j.frames(w)); err != nil {
+			return err
+		}
+		next.seq += w.steps
+		next.totals = Totals{next.totals.Writes + 1, next.totals.Bytes + w.bytes}
+	}
+	for _, key := range effects.WriteKeys {
+		j.writeKeys[string(key.Key)] = key.Outcome
+	}
+	return indexer.commit()
+}
+
+func (j *Journal) dropDraft(id uint64) {
+	if draft := j.drafts[id]; draft != nil {
+		j.abandoned += int64(draft.bytes)
+		delete(j.drafts, id)
+	}
+}

@@ -1,0 +1,186 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+)
+
+// worthReclaiming is how many abandoned bytes justify a version that changes nothing.
+const worthReclaiming = 16 << 20
+
+// Cut is all of the log up to the end of a segment: what the next version is to hold.
+type Cut struct {
+	*View
+	Totals
+
+	checkpoint     *stored.Checkpoint
+	sessions       map[string]*stored.Session
+	sessionChanges uint64
+	writeKeys      map[string]*api.Outcome
+	abandoned      int64
+}
+
+// HasWork reports whether a version would take in writes, or free a good part of the log.
+func (j *Journal) HasWork() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.tip.Load().totals.Writes > 0 || j.abandoned >= worthReclaiming
+}
+
+// Cut ends the active segment and returns the cut there, which must be closed.
+func (j *Journal) Cut() (*Cut, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.tip.Load().end > headerSize {
+		if err := j.roll(); err != nil {
+			return nil, err
+		}
+	}
+	view, err := j.fenced(j.open(j.tip.Load, span{}))
+	if err != nil {
+		return nil, err
+	}
+	tip := view.state
+	cut := &Cut{
+		View: view, Totals: tip.totals, abandoned: j.abandoned,
+		sessions: j.sessions.unsaved(), sessionChanges: j.sessions.changes, writeKeys: maps.Clone(j.writeKeys),
+		checkpoint: &stored.Checkpoint{Seq: tip.seq, Next: &stored.SegmentRef{Id: tip.segment.id}, ForgottenBefore: j.sessions.forgottenBefore},
+	}
+	j.pinOpen(cut.checkpoint)
+	return cut, nil
+}
+
+// pinOpen lists the open jobs and drafts in a checkpoint, with the segments that hold their frames.
+func (j *Journal) pinOpen(checkpoint *stored.Checkpoint) {
+	needed := map[uint64]bool{}
+	pin := func(id uint64, writes ...*write) {
+		checkpoint.Open = append(checkpoint.Open, id)
+		for _, w := range writes {
+			for _, at := range w.places {
+				needed[at.segment] = true
+			}
+		}
+	}
+	for id, draft := range j.drafts {
+		pin(id, draft)
+	}
+	for id, open := range j.jobs {
+		needed[open.began] = true
+		pin(id, open.writes...)
+	}
+	for _, segment := range j.closed {
+		if needed[segment.Id] {
+			checkpoint.Pinned = append(checkpoint.Pinned, segment)
+		}
+	}
+}
+
+// Save puts in a draft all that must outlive the cut's segments, but for the keys of the store.
+func (c *Cut) Save(ctx context.Context, draft *manifest.Draft) error {
+	draft.Checkpoint, draft.Writes = c.checkpoint, c.Writes
+	for id, session := range c.sessions {
+		if err := draft.SetSession(ctx, id, session); err != nil {
+			return err
+		}
+	}
+	for key, known := range c.writeKeys {
+		if err := draft.SetWriteKey(ctx, key, known); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Pause keeps writes from taking effect until resume is called. Those that have are durable.
+func (j *Journal) Pause() (resume func(), err error) {
+	j.gate.Lock()
+	if err := j.await(j.Records()); err != nil {
+		j.gate.Unlock()
+		return nil, err
+	}
+	return j.gate.Unlock, nil
+}
+
+// Rebase puts the journal on a newer version: one that holds a cut or, if that is nil, one with the
+// checkpoint of the present base. Calls must not overlap each other or Cut.
+func (j *Journal) Rebase(ctx context.Context, version *manifest.Snapshot, cut *Cut) error {
+	dead, err := j.rebase(context.WithoutCancel(ctx), version, cut)
+	if err == nil && cut != nil {
+		err = j.index.prune(dead)
+	}
+	if err != nil {
+		return j.fail(err)
+	}
+	return nil
+}
+
+func (j *Journal) rebase(ctx context.Context, version *manifest.Snapshot, cut *Cut) (dead func(seq uint64) bool, err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	tip := *j.tip.Load()
+	if err := j.await(tip.ticket); err != nil {
+		return nil, err
+	}
+	if tip.catalog, err = tip.catalog.Rebase(ctx, tip.base, version); err != nil {
+		return nil, err
+	}
+	tip.base = version
+	held := version.Checkpoint
+	var spent []uint64
+	if cut != nil {
+		j.closed = slices.DeleteFunc(j.closed, func(segment *stored.SegmentRef) bool {
+			if segment.Id >= held.Next.Id || slices.Contains(held.Pinned, segment) {
+				return false
+			}
+			spent = append(spent, segment.Id)
+			return true
+		})
+		tip.totals, tip.earlier = tip.totals.minus(cut.Totals), totalSize(j.closed)
+		j.abandoned -= cut.abandoned
+		j.sessions.saved(cut.sessionChanges)
+		maps.DeleteFunc(j.writeKeys, func(key string, _ *api.Outcome) bool { return cut.writeKeys[key] != nil })
+		j.index.forget()
+	}
+	j.retire(func() {
+		j.tip.Store(&tip)
+		j.durable, j.eras[len(j.eras)-1].spent = &tip, spent
+		j.eras = append(j.eras, &era{version: version.Version})
+	})
+	live, newest := map[uint64]bool{}, (firstOverlaySeq|j.overlays<<32)>>32
+	for _, open := range j.jobs {
+		if open.overlay != nil {
+			live[open.overlay.afterSeq>>32] = true
+		}
+	}
+	return func(seq uint64) bool {
+		return seq <= held.Seq || seq >= firstOverlaySeq && seq>>32 <= newest && !live[seq>>32]
+	}, nil
+}
+
+// Verify reads every frame that is not spent, and returns an error for each damaged segment.
+// It must not overlap Rebase.
+func (j *Journal) Verify(ctx context.Context) (damage []error, err error) {
+	j.mu.Lock()
+	tip := j.tip.Load()
+	segments := append(slices.Clone(j.closed), &stored.SegmentRef{Id: tip.segment.id, Size: tip.end})
+	j.mu.Unlock()
+	for _, segment := range segments {
+		_, err := j.files.readHeader(segment.Id)
+		for f := (frame{end: headerSize}); err == nil && f.end < segment.Size && ctx.Err() == nil; {
+			f, err = j.files.readFrame(place{segment.Id, f.end}, segment.Size, true)
+		}
+		if errors.Is(err, fault.Damaged) {
+			damage = append(damage, err)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return damage, ctx.Err()
+}

@@ -1,0 +1,192 @@
+package journal
+
+import (
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/catalog"
+	"github.com/zarrjournal/zarrjournal/internal/merge"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// indexer turns consecutive steps into pieces.
+type indexer struct {
+	index *index
+	batch *pebble.Batch
+	// catalog is the one after the steps. An array that is not in it was deleted, with its pieces.
+	catalog    *catalog.Catalog
+	placements map[uint64]*stored.Placement
+	skipped    map[uint64]bool
+	// resolve is set for an open job, whose steps may name arrays that have been replaced since.
+	resolve func(*api.ArrayRef) (*catalog.Array, error)
+
+	piece        stored.Piece // in hand; its seq and offset run on
+	step         *stored.Step
+	tile         int
+	lastKey      string
+	key, encoded []byte
+}
+
+func (x *index) begin(after *catalog.Catalog, effects *stored.Effects) *indexer {
+	in := &indexer{index: x, batch: x.db.NewBatch(), catalog: after}
+	in.piece.Seq = effects.FirstSeq
+	if len(effects.Placements)+len(effects.Skipped) > 0 {
+		in.placements, in.skipped = map[uint64]*stored.Placement{}, map[uint64]bool{}
+	}
+	for _, placement := range effects.Placements {
+		in.placements[placement.Seq] = placement
+	}
+	for _, seq := range effects.Skipped {
+		in.skipped[seq] = true
+	}
+	return in
+}
+
+func (in *indexer) commit() error {
+	return errors.Join(in.batch.Commit(pebble.NoSync), in.batch.Close())
+}
+
+func (in *indexer) add(frames iter.Seq2[frame, error]) error {
+	for f, err := range frames {
+		if err != nil {
+			return err
+		}
+		offset := f.payload
+		for _, step := range f.record.Steps {
+			in.piece = stored.Piece{Seq: in.piece.Seq, Segment: f.segment, Offset: offset}
+			in.step, in.tile = step, 0
+			if !in.skipped[in.piece.Seq] {
+				if err := in.addStep(); err != nil {
+					return err
+				}
+			}
+			for _, size := range step.TileSizes {
+				offset += int64(size)
+			}
+			in.piece.Seq++
+		}
+	}
+	return nil
+}
+
+var errTiles = fault.Damaged.Errorf("the tiles of a logged write do not fit its array")
+
+// nextTile points the piece at the step's next tile.
+func (in *indexer) nextTile(kind stored.Piece_Kind) error {
+	if in.tile == len(in.step.TileSizes) {
+		return errTiles
+	}
+	p := &in.piece
+	p.Kind, p.Offset = kind, p.Offset+int64(p.Size)
+	p.Size, p.Checksum = in.step.TileSizes[in.tile], in.step.TileChecksums[in.tile]
+	in.tile++
+	return nil
+}
+
+func (in *indexer) put(key string, unit int64) (err error) {
+	if in.resolve == nil && key != in.lastKey {
+		in.index.remember(key)
+	}
+	in.lastKey, in.key = key, entryKey(in.key[:0], key, unit, in.piece.Seq, uint32(in.tile))
+	if in.encoded, err = (proto.MarshalOptions{}).MarshalAppend(in.encoded[:0], &in.piece); err != nil {
+		return err
+	}
+	return errors.Join(in.batch.Set(in.key, in.encoded, nil), flushIfFull(in.batch))
+}
+
+func (in *indexer) putInUnit(array *catalog.Array, unit []int64) error {
+	chunk, index := array.Locate(unit)
+	return in.put(array.ChunkKey(chunk), index)
+}
+
+// liveArray returns the array that the step wrote to, or nil if that has been deleted since.
+func (in *indexer) liveArray(ref *api.ArrayRef) *catalog.Array {
+	array, _ := in.catalog.ArrayAt(ref.GetPath())
+	if in.resolve != nil {
+		array, _ = in.resolve(ref)
+	}
+	if array == nil || in.catalog.DeletedAt(array.Key) > in.piece.Seq {
+		return nil
+	}
+	return array
+}
+
+func (in *indexer) addStep() error {
+	switch op := in.step.Op.GetKind().(type) {
+	case *api.Op_PutKey:
+		return in.addWhole(op.PutKey.Key, false)
+	case *api.Op_DeleteKey:
+		if !manifest.IsDocument(op.DeleteKey.Key) {
+			return in.addWhole(op.DeleteKey.Key, true)
+		}
+	case *api.Op_PutChunk:
+		if array := in.liveArray(op.PutChunk.Array); array != nil {
+			if coords, ok := array.ParseChunkKey(op.PutChunk.Key); ok && array.Chunks != nil {
+				in.piece.Count = array.InsideOf(op.PutChunk.Shape, coords)
+			}
+			return in.addWhole(catalog.Prefix(array.Path)+op.PutChunk.Key, op.PutChunk.Delete)
+		}
+	case *api.Op_PutCells:
+		if array := in.liveArray(op.PutCells.Array); array != nil {
+			return in.addCells(array, op.PutCells)
+		}
+	}
+	return nil
+}
+
+func (in *indexer) addWhole(key string, deleted bool) error {
+	if in.piece.Kind = stored.Piece_KIND_DELETE; !deleted {
+		if err := in.nextTile(stored.Piece_KIND_VALUE); err != nil {
+			return err
+		}
+	}
+	return in.put(key, merge.WholeKey)
+}
+
+func (in *indexer) addCells(array *catalog.Array, op *api.PutCells) error {
+	region := catalog.RegionOf(op.Selection)
+	if len(region.Count) != len(array.Unit) {
+		return errTiles
+	}
+	switch {
+	case len(in.step.PointUnits) > 0:
+		for unit := range slices.Chunk(in.step.PointUnits, len(array.Unit)) {
+			if err := errors.Join(in.nextTile(stored.Piece_KIND_POINTS), in.putInUnit(array, unit)); err != nil {
+				return err
+			}
+		}
+	case op.Repeat:
+		return errors.Join(in.nextTile(stored.Piece_KIND_REPEAT), in.putBox(array, region))
+	default:
+		for _, tile := range region.Tiles(array.Unit) {
+			if err := errors.Join(in.nextTile(stored.Piece_KIND_CELLS), in.putBox(array, tile.Region)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// putBox gives the tile in hand to each unit that its box meets, once that is where its append landed.
+func (in *indexer) putBox(array *catalog.Array, box zarr.Region) error {
+	if placement := in.placements[in.piece.Seq]; placement != nil {
+		box.Start = slices.Clone(box.Start)
+		box.Start[placement.Axis] += placement.Offset
+	}
+	for unit := range box.Tiles(array.Unit) {
+		seen := box.Minus(array.UnitCorner(unit))
+		in.piece.Start, in.piece.Count, in.piece.Step = seen.Start, seen.Count, seen.Step
+		if err := in.putInUnit(array, unit); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+)
+
+const (
+	maxOpenJobs    = 10_000
+	maxJobNameSize = 255
+	maxJobSteps    = 1 << 24
+)
+
+// job is writes that are durable but take no effect until they all do.
+type job struct {
+	id     uint64
+	start  *stored.JobStart
+	began  uint64 // the segment of its first record
+	writes []*write
+	steps  uint64
+	totals Totals
+
+	overlay *overlay
+}
+
+func (b *job) add(w *write) {
+	b.writes, b.steps = append(b.writes, w), b.steps+w.steps
+	b.totals = Totals{b.totals.Writes + 1, b.totals.Bytes + w.bytes}
+}
+
+func (j *Journal) job(id uint64) (*job, error) {
+	if open := j.jobs[id]; open != nil {
+		return open, nil
+	}
+	return nil, fault.NotFound.Errorf("the job is not open: it was committed or aborted")
+}
+
+// Jobs returns the open jobs, oldest first.
+func (j *Journal) Jobs() []*api.Job {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	jobs := make([]*api.Job, 0, len(j.jobs))
+	for id, open := range j.jobs {
+		jobs = append(jobs, &api.Job{Id: id, Name: open.start.Name, Began: open.start.Time, Writes: open.totals.Writes, Bytes: open.totals.Bytes})
+	}
+	slices.SortFunc(jobs, func(a, b *api.Job) int {
+		return cmp.Or(a.Began.AsTime().Compare(b.Began.AsTime()), cmp.Compare(a.Name, b.Name))
+	})
+	return jobs
+}
+
+func (j *Journal) beginJob(name string, record *stored.Record) (*api.Outcome, error) {
+	if name == "" || len(name) > maxJobNameSize || strings.ContainsFunc(name, unicode.IsControl) {
+		return nil, fault.Invalid.Errorf("a job needs a name of 1 to %d bytes, without control characters", maxJobNameSize)
+	}
+	for id, open := range j.jobs {
+		if open.start.Name == name {
+			return &api.Outcome{Job: id}, nil
+		}
+	}
+	if len(j.jobs) >= maxOpenJobs {
+		return nil, fault.Invalid.Errorf("%d jobs are open, which is the limit: commit or abort some with `zj job`", maxOpenJobs)
+	}
+	record.Job, record.Action = newID(), &stored.Record_BeginJob{BeginJob: &stored.JobStart{Name: name, Time: timestamppb.Now()}}
+	return &api.Outcome{Job: record.Job}, nil
+}
+
+// stage checks a write against its job's view of the store.
+func (j *Journal) stage(ctx context.Context, w *write, record *stored.Record) (*api.Outcome, error) {
+	open, o, err := j.overlayOf(ctx, record.Job)
+	if err != nil {
+		return nil, err
+	}
+	if earlier := o.outcomes[w.key]; earlier != nil {
+		return repeated(earlier), nil
+	}
+	if open.steps+w.steps > maxJobSteps {
+		return nil, tooMany("writes in one job", open.steps+w.steps, maxJobSteps)
+	}
+	if !slices.ContainsFunc(record.Steps, isPositioned) {
+		for _, step := range record.Steps {
+			step.AppendedAt = nil // it is to be what the writer is told, which is decided now
+		}
+	}
+	outcome, err := j.checkWrite(ctx, o.editor.Fork(o.nextSeq, tipKeys{ctx, j}), w)
+	if err == nil && !outcome.Repeated {
+		record.Action = &stored.Record_Stage{Stage: true}
+	}
+	return outcome, err
+}
+
+func isPositioned(step *stored.Step) bool {
+	cells := step.Op.GetPutCells()
+	return cells != nil && !cells.Appended
+}
+
+func (j *Journal) commitJob(ctx context.Context, id uint64, record *stored.Record) (*api.Outcome, error) {
+	open, err := j.job(id)
+	if err != nil {
+		return nil, err
+	}
+	editor, outcome := j.editor(ctx), &api.Outcome{}
+	for _, w := range open.writes {
+		applied, err := j.checkWrite(ctx, editor, w)
+		if err != nil {
+			return nil, open.misfit(err)
+		}
+		outcome.Appended = append(outcome.Appended, applied.Appended...)
+	}
+	record.Job, record.Action = id, &stored.Record_Apply{Apply: editor.Effects()}
+	return outcome, nil
+}
+
+func (b *job) misfit(err error) error {
+	return fmt.Errorf("job %q does not fit the store as it is now, and none of it was applied; it stays open until `zj job abort`: %w", b.start.Name, err)
+}
+
+// noticeJob does for a job's commit what notice does for a write.
+func (j *Journal) noticeJob(ctx context.Context, id uint64) error {
+	j.mu.Lock()
+	var writes []*write
+	if open := j.jobs[id]; open != nil {
+		writes = open.writes
+	}
+	j.mu.Unlock()
+	for batch := range slices.Chunk(writes, 256) {
+		var steps []*stored.Step
+		for _, w := range batch {
+			for f, err := range j.frames(w) {
+				if err != nil {
+					return err
+				}
+				steps = append(steps, f.record.Steps...)
+			}
+		}
+		if err := j.notice(ctx, steps); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+// Package journal makes writes durable and orders them, without touching a chunk.
+//
+// A write is checked, cut along its array's units, and appended to the log as one or more frames
+// (see segment.go for the bytes). One fsync then serves every write that is waiting. An index in
+// Pebble maps (key, unit, sequence number) to a tile in the log; scanning it is the compactor's plan.
+//
+// The invariants:
+//   - Nothing is acknowledged, and no [View] shows anything, before it is synced and the fence has held.
+//   - The record that ends a write carries what checking it decided, so a replay decides nothing.
+//   - The index is scratch: it is rebuilt from the frames' headers at each start.
+//   - A segment is deleted only after a version holds it, and no open job or view needs it.
+//   - After a failed fsync or fence, every call fails with fault.Unavailable. Open it again.
+//
+// A Journal is safe for concurrent use.
+package journal
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"sync"
+	"sync/atomic"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/catalog"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
+)
+
+// Options says where the log is, and connects the journal to its owner.
+type Options struct {
+	FS   vfs.FS
+	Dir  string
+	Mode fs.FileMode // of segments
+	// Epoch must be higher than that of all earlier owners, and they must be fenced.
+	Epoch uint64
+	// Fence fails once a successor may have read the log.
+	Fence func() error
+	// MayBeEmpty says that the last owner left nothing uncommitted, so its log need not be here.
+	MayBeEmpty bool
+	// Salvage drops the log from its first damage on, instead of refusing to open.
+	Salvage bool
+	// SegmentSize is the size past which a segment is closed. Zero means 64 MiB.
+	SegmentSize int64
+	// MaxSessions is how many sessions are remembered. Zero means 65,536.
+	MaxSessions int
+
+	// Admit is called before bytes are logged. It may wait for room, or refuse them.
+	Admit func(ctx context.Context, bytes int64) error
+	// Notice is called before a write changes keys that had nothing waiting, or all below some paths,
+	// so that what other tools did to them comes first in the order.
+	Notice func(ctx context.Context, keys, paths []string) error
+}
+
+// state is the journal after some record. It is immutable.
+type state struct {
+	ticket uint64 // counts records
+	seq    uint64 // of the last step that took effect
+	totals Totals
+
+	catalog *catalog.Catalog
+	base    *manifest.Snapshot
+
+	segment *activeSegment
+	end     int64
+	earlier int64 // bytes in the segments before it
+}
+
+// Totals counts writes and their data.
+type Totals struct{ Writes, Bytes uint64 }
+
+func (t Totals) minus(o Totals) Totals { return Totals{t.Writes - o.Writes, t.Bytes - o.Bytes} }
+
+// Journal is the log of one store, in the hands of its owner.
+type Journal struct {
+	options Options
+	files   *segmentFiles
+	index   *index
+
+	// gate is held by each write while it takes its place, and exclusively by Pause.
+	gate sync.RWMutex
+	// mu orders records. It guards the fields from here to tip.
+	mu        sync.Mutex
+	closed    []*stored.SegmentRef // in order
+	sessions  *sessions
+	writeKeys map[string]*api.Outcome
+	drafts    map[uint64]*write
+	jobs      map[uint64]*job
+	overlays  uint64 // made so far
+	abandoned int64  // bytes of the log that will never take effect
+	tip       atomic.Pointer[state]
+
+	// syncMu guards what readers and waiting writers need, and is never held during I/O.
+	syncMu  sync.Mutex
+	synced  *sync.Cond
+	syncing bool
+	durable *state
+	eras    []*era
+	failure error
+	failed  chan struct{}
+}
+
+// Open recovers the log past a version, and starts a segment of its own.
+func Open(ctx context.Context, base *manifest.Snapshot, options Options) (*Journal, error) {
+	documents, err := catalog.Load(ctx, base)
+	if err != nil {
+		return nil, err
+	}
+	j := &Journal{
+		options: options, files: newSegmentFiles(options.FS, options.Dir), failed: make(chan struct{}),
+		writeKeys: map[string]*api.Outcome{}, drafts: map[uint64]*write{}, jobs: map[uint64]*job{},
+		eras: []*era{{version: base.Version}},
+	}
+	j.synced = sync.NewCond(&j.syncMu)
+	j.tip.Store(&state{seq: base.Checkpoint.GetSeq(), catalog: documents, base: base})
+	if j.sessions, err = loadSessions(ctx, base, options.MaxSessions); err != nil {
+		return nil, err
+	}
+	if j.index, err = openIndex(); err != nil {
+		return nil, err
+	}
+	if err := j.recover(ctx); err != nil {
+		return nil, errors.Join(err, j.Close())
+	}
+	j.durable = j.tip.Load()
+	return j, nil
+}
+
+// Close releases the journal's files. Every view and stream must be closed first.
+func (j *Journal) Close() error {
+	_ = j.fail(errors.New("it was closed"))
+	if segment := j.tip.Load().segment; segment != nil {
+		_ = segment.file.Close() // all that was acknowledged is synced
+	}
+	j.files.close()
+	return j.index.close()
+}
+
+// Failed is closed once the journal has stopped for good. [Journal.Err] then says why.
+func (j *Journal) Failed() <-chan struct{} { return j.failed }
+
+// Err returns why the journal stopped, or nil.
+func (j *Journal) Err() error {
+	j.syncMu.Lock()
+	defer j.syncMu.Unlock()
+	return j.failure
+}
+
+// Stop makes every later call fail, for a reason that only a new start can mend.
+func (j *Journal) Stop(cause error) { _ = j.fail(cause) }
+
+func (j *Journal) fail(cause error) error {
+	j.syncMu.Lock()
+	defer j.syncMu.Unlock()
+	if j.failure == nil {
+		j.failure = fault.Unavailable.Errorf("the journal has stopped: %w", cause)
+		close(j.failed)
+		j.synced.Broadcast()
+	}
+	return j.failure
+}
+
+// checkFence makes sure that what this process knows is still the newest.
+func (j *Journal) checkFence() error {
+	if err := j.options.Fence(); err != nil {
+		return j.fail(err)
+	}
+	return nil
+}
+
+// Waiting returns what is acknowledged and not yet in a version.
+func (j *Journal) Waiting() Totals {
+	j.syncMu.Lock()
+	defer j.syncMu.Unlock()
+	return j.durable.totals
+}
+
+// LogBytes returns the size of the segments that are not spent.
+func (j *Journal) LogBytes() int64 {
+	tip := j.tip.Load()
+	return tip.earlier + tip.end
+}
+
+// Records returns a number that grows with every record.
+func (j *Journal) Records() uint64 { return j.tip.Load().ticket }

@@ -1,0 +1,157 @@
+package journal
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
+)
+
+const (
+	defaultSegmentSize = 64 << 20
+	// Up to this size, copying a payload behind its record is cheaper than a second system call.
+	smallPayload = 32 << 10
+	newSuffix    = ".new"
+)
+
+// activeSegment is the one being appended to.
+type activeSegment struct {
+	id     uint64
+	file   vfs.File
+	buffer []byte // for appending
+	marks  int64  // written so far
+}
+
+// Begin starts an empty log for a store's first version, and returns that version's checkpoint.
+func Begin(options Options) (*stored.Checkpoint, error) {
+	segment, err := createSegment(options, segmentHeader{id: options.Epoch << 32})
+	if err != nil {
+		return nil, err
+	}
+	return &stored.Checkpoint{Next: &stored.SegmentRef{Id: segment.id}}, segment.file.Close()
+}
+
+// createSegment gives a segment its name only once its header is durable, so a bad header is always damage.
+func createSegment(options Options, header segmentHeader) (*activeSegment, error) {
+	name := filepath.Join(options.Dir, segmentName(header.id))
+	file, err := options.FS.OpenFile(name+newSuffix, os.O_RDWR|os.O_CREATE|os.O_TRUNC, options.Mode)
+	if err != nil {
+		return nil, err
+	}
+	header.synced = headerSize
+	if _, err = file.WriteAt(header.encode(), 0); err == nil {
+		err = file.Sync()
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close(), options.FS.Remove(name+newSuffix))
+	}
+	if err = options.FS.Rename(name+newSuffix, name); err == nil {
+		err = options.FS.SyncDir(options.Dir)
+	}
+	if err != nil {
+		// If the segment exists, recovery ignores whatever is appended to the one before it.
+		return nil, fault.Unavailable.Errorf("%w", errors.Join(err, file.Close()))
+	}
+	return &activeSegment{id: header.id, file: file}, nil
+}
+
+// roll syncs and closes the active segment, and starts the next. The caller holds mu.
+func (j *Journal) roll() error {
+	tip := *j.tip.Load()
+	if err := j.await(tip.ticket); err != nil {
+		return err
+	}
+	previous := &stored.SegmentRef{Id: tip.segment.id, Size: tip.end}
+	next, err := createSegment(j.options, segmentHeader{id: previous.Id + 1, previous: previous})
+	if errors.Is(err, fault.Unavailable) {
+		return j.fail(err)
+	}
+	if err != nil {
+		return err
+	}
+	_ = tip.segment.file.Close() // it is synced
+	j.closed = append(j.closed, previous)
+	tip.segment, tip.end, tip.earlier = next, headerSize, tip.earlier+previous.Size
+	j.tip.Store(&tip)
+	return nil
+}
+
+// append writes a frame and applies it, and so makes a new tip. The caller holds mu. After an error
+// other than fault.Unavailable the frame is not in the log, and the next one takes its place.
+func (j *Journal) append(record *stored.Record, payload []byte) error {
+	if j.tip.Load().end >= cmp.Or(j.options.SegmentSize, defaultSegmentSize) {
+		if err := j.roll(); err != nil {
+			return err
+		}
+	}
+	next := *j.tip.Load()
+	segment := next.segment
+	f, head, err := encodeFrame(segment.buffer, place{segment.id, next.end}, record, len(payload))
+	if err != nil {
+		return err
+	}
+	// The record goes last: once it is whole, so is the payload.
+	if len(payload) <= smallPayload {
+		head = append(head, payload...)
+	} else {
+		_, err = segment.file.WriteAt(payload, f.payload)
+	}
+	if segment.buffer = head; err == nil {
+		_, err = segment.file.WriteAt(head, f.offset)
+	}
+	if err != nil {
+		if fault.KindOf(err) != fault.NoSpace {
+			return j.fail(err) // it may have been written all the same
+		}
+		return fault.NoSpace.Errorf("the log's disk is full; free some space and write again: %w", err)
+	}
+	next.ticket, next.end = next.ticket+1, f.end
+	if err := j.apply(&next, f); err != nil {
+		return j.fail(err)
+	}
+	j.tip.Store(&next)
+	return nil
+}
+
+// await returns once the first so many records are durable. Whoever finds no sync under way does one for all.
+func (j *Journal) await(ticket uint64) error {
+	j.syncMu.Lock()
+	defer j.syncMu.Unlock()
+	for j.durable.ticket < ticket && j.failure == nil {
+		if j.syncing {
+			j.synced.Wait()
+			continue
+		}
+		j.syncing = true
+		j.syncMu.Unlock()
+		tip := j.tip.Load()
+		err := j.sync(tip)
+		j.syncMu.Lock()
+		if j.syncing = false; err == nil {
+			j.durable = tip
+		}
+		j.synced.Broadcast()
+	}
+	return j.failure
+}
+
+func (j *Journal) sync(tip *state) error {
+	segment := tip.segment
+	if err := segment.file.SyncData(); err != nil {
+		return j.fail(fmt.Errorf("syncing the log: %w", err))
+	}
+	if err := j.checkFence(); err != nil {
+		return err
+	}
+	// The mark rides on the next sync. It only serves to tell damage from a torn tail.
+	segment.marks++
+	if _, err := segment.file.WriteAt(encodeMark(tip.end), markSpacing*(1+segment.marks%2)); err != nil {
+		return j.fail(err)
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package journal
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/zarrjournal/zarrjournal/internal/catalog"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// touched is what steps are the first to change since the last version.
+type touched struct {
+	index   *index
+	catalog *catalog.Catalog
+	keys    map[string]bool
+	paths   []string
+}
+
+// notice lets the owner look for other tools' edits to what checked steps are about to change.
+func (j *Journal) notice(ctx context.Context, steps []*stored.Step) error {
+	if j.options.Notice == nil {
+		return nil
+	}
+	t := touched{index: j.index, catalog: j.tip.Load().catalog, keys: map[string]bool{}}
+	for _, step := range steps {
+		t.add(step)
+	}
+	if len(t.keys)+len(t.paths) == 0 {
+		return nil
+	}
+	return j.options.Notice(ctx, slices.Collect(maps.Keys(t.keys)), t.paths)
+}
+
+func (t *touched) addKey(key string) {
+	if !t.index.remembers(key) && (!manifest.IsDocument(key) || !t.catalog.IsChanged(key)) {
+		t.keys[key] = true
+	}
+}
+
+func (t *touched) addBox(array *catalog.Array, box zarr.Region) {
+	for coords := range box.Tiles(array.Chunks) {
+		t.addKey(array.ChunkKey(coords))
+	}
+}
+
+// array is nil for one that the write itself creates.
+func (t *touched) array(ref *api.ArrayRef) *catalog.Array {
+	array, _ := t.catalog.Resolve(ref)
+	return array
+}
+
+func (t *touched) add(step *stored.Step) {
+	switch op := step.Op.GetKind().(type) {
+	case *api.Op_PutCells:
+		t.addCells(step, op.PutCells)
+	case *api.Op_PutChunk:
+		t.addKey(catalog.Prefix(op.PutChunk.Array.GetPath()) + op.PutChunk.Key)
+	case *api.Op_PutKey:
+		t.addKey(op.PutKey.Key)
+	case *api.Op_DeleteKey:
+		if array, _ := t.catalog.Get(op.DeleteKey.Key).Array(); array != nil {
+			t.paths = append(t.paths, array.Path)
+		}
+		t.addKey(op.DeleteKey.Key)
+	case *api.Op_DeleteNode:
+		t.paths = append(t.paths, op.DeleteNode.GetPath())
+	case *api.Op_PutDocument:
+		t.addKey(op.PutDocument.Key)
+	case *api.Op_Resize:
+		if array := t.array(op.Resize.Array); array != nil {
+			t.addKey(array.Key)
+			if zarr.Whole(array.Shape).Check(op.Resize.Shape) != nil {
+				t.paths = append(t.paths, array.Path)
+			}
+		}
+	case *api.Op_Append:
+		for _, target := range op.Append.Targets {
+			if array := t.array(target.Array); array != nil {
+				t.addKey(array.Key)
+			}
+		}
+	}
+}
+
+func (t *touched) addCells(step *stored.Step, op *api.PutCells) {
+	array := t.array(op.Array)
+	if array == nil {
+		return
+	}
+	for unit := range slices.Chunk(step.PointUnits, max(len(array.Unit), 1)) {
+		chunk, _ := array.Locate(unit)
+		t.addKey(array.ChunkKey(chunk))
+	}
+	box := catalog.RegionOf(op.Selection)
+	if op.Appended {
+		// Only the chunks where the array ends now can exist. The axis is not at hand, so try each.
+		for axis, size := range array.Shape {
+			if size%array.Chunks[axis] != 0 && box.Start[axis] == 0 {
+				edge := zarr.Region{Start: slices.Clone(box.Start), Count: slices.Clone(box.Count), Step: box.Step}
+				edge.Start[axis], edge.Count[axis] = size, 1
+				t.addBox(array, edge)
+			}
+		}
+	} else if len(step.PointUnits) == 0 {
+		t.addBox(array, box)
+	}
+}

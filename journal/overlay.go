@@ -1,0 +1,110 @@
+package journal
+
+import (
+	"context"
+	"errors"
+
+	"github.com/zarrjournal/zarrjournal/internal/catalog"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+)
+
+// firstOverlaySeq puts a job's steps after all of the journal's own, for as long as it is open.
+// Each overlay has 2^32 numbers to itself.
+const firstOverlaySeq = 1 << 63
+
+// overlay is a job as if it were committed now. It is worked out again when the store's metadata
+// changes, and its pieces go into the index only if somebody reads the job.
+type overlay struct {
+	under    *catalog.Catalog
+	editor   *catalog.Editor
+	outcomes map[string]*api.Outcome // by write key
+
+	afterSeq, nextSeq uint64
+	checked, indexed  int // writes
+	// unindexed holds the placements and skips of the writes between those.
+	unindexed *stored.Effects
+	// movable says that a change to the store can move or hide its pieces.
+	movable bool
+}
+
+func (o *overlay) span() span { return span{o.afterSeq, o.nextSeq - 1} }
+
+// overlayOf brings a job's overlay up to date. The caller holds mu.
+func (j *Journal) overlayOf(ctx context.Context, id uint64) (*job, *overlay, error) {
+	open, err := j.job(id)
+	if err != nil {
+		return nil, nil, err
+	}
+	o := open.overlay
+	if under := j.tip.Load().catalog; o == nil || o.under != under {
+		o = j.newOverlay(under, o)
+	}
+	open.overlay = nil // until it is whole
+	for _, w := range open.writes[o.checked:] {
+		if w.edits {
+			o.editor = o.editor.Fork(o.nextSeq, tipKeys{ctx, j})
+			outcome, err := j.checkWrite(ctx, o.editor, w)
+			if err != nil {
+				return nil, nil, open.misfit(err)
+			}
+			if w.key != "" {
+				o.outcomes[w.key] = outcome
+			}
+			effects := o.editor.Effects()
+			o.unindexed.Placements = append(o.unindexed.Placements, effects.Placements...)
+			o.unindexed.Skipped = append(o.unindexed.Skipped, effects.Skipped...)
+			o.movable = o.movable || len(effects.Placements)+len(effects.Skipped) > 0 || w.key != ""
+		}
+		o.checked, o.nextSeq = o.checked+1, o.nextSeq+w.steps
+	}
+	open.overlay = o
+	return open, o, nil
+}
+
+func (j *Journal) newOverlay(under *catalog.Catalog, old *overlay) *overlay {
+	j.overlays++
+	o := &overlay{under: under, editor: under.Edit(0, nil), outcomes: map[string]*api.Outcome{}, afterSeq: firstOverlaySeq | j.overlays<<32}
+	o.unindexed = &stored.Effects{FirstSeq: o.afterSeq + 1}
+	if old != nil && !old.movable && under.HasArraysOf(old.under) {
+		o.afterSeq, o.indexed, o.unindexed.FirstSeq = old.afterSeq, old.indexed, old.unindexed.FirstSeq
+	}
+	o.nextSeq = o.afterSeq + 1
+	return o
+}
+
+// indexOverlay makes a job readable. The caller holds mu.
+func (j *Journal) indexOverlay(ctx context.Context, id uint64) (*overlay, error) {
+	open, o, err := j.overlayOf(ctx, id)
+	if err != nil || o.indexed == o.checked {
+		return o, err
+	}
+	// Writes that only put data have not been checked against this catalog yet.
+	editor := o.editor.Fork(0, nil)
+	indexer := j.index.begin(editor.Catalog(), o.unindexed)
+	indexer.resolve = editor.Resolve
+	for i := o.indexed; i < o.checked && err == nil; i++ {
+		err = indexer.add(j.frames(open.writes[i]))
+	}
+	if err = errors.Join(err, indexer.commit()); err != nil {
+		open.overlay = nil
+		return nil, err
+	}
+	o.indexed, o.unindexed = o.checked, &stored.Effects{FirstSeq: o.nextSeq}
+	return o, nil
+}
+
+// editorFor returns an editor of the store as a job sees it, or as it is if the job is zero.
+func (j *Journal) editorFor(ctx context.Context, id uint64) (*catalog.Editor, error) {
+	if id == 0 {
+		tip := j.tip.Load()
+		return tip.catalog.Edit(tip.seq+1, nil), nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	_, o, err := j.overlayOf(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return o.editor.Fork(o.nextSeq, nil), nil
+}

@@ -1,0 +1,192 @@
+package journal
+
+import (
+	"bytes"
+	"fmt"
+
+	pool "github.com/libp2p/go-buffer-pool"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/catalog"
+	"github.com/zarrjournal/zarrjournal/internal/checksum"
+	"github.com/zarrjournal/zarrjournal/internal/merge"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// Limits of one frame.
+const (
+	maxFrameOps    = 1 << 20
+	maxFramePieces = 1 << 24
+)
+
+func tooMany[N int | int64 | uint64](what string, count, limit N) error {
+	return fault.Invalid.Errorf("%d %s are past the limit of %d: split the work", count, what, limit)
+}
+
+// tiler checks a frame's ops and rearranges their data, so that the part for each unit lies in one
+// place with a checksum of its own. The compactor then reads each byte once. It runs outside all locks.
+type tiler struct {
+	steps  []*stored.Step
+	source []byte
+	// While the tiles are in the order of the source, they are its first shared bytes, and own is nil.
+	shared int
+	own    []byte
+	pieces int64
+}
+
+func (t *tiler) payload() []byte {
+	if t.own == nil {
+		return t.source[:t.shared]
+	}
+	return t.own
+}
+
+func (t *tiler) release() { pool.Put(t.own) }
+
+// keep makes the next bytes of the source a tile as they are.
+func (t *tiler) keep(step *stored.Step, tile []byte) {
+	if t.own == nil {
+		t.shared += len(tile)
+	} else {
+		t.own = append(t.own, tile...)
+	}
+	addTile(step, tile)
+}
+
+// build makes a tile of what a function appends.
+func (t *tiler) build(step *stored.Step, appendTile func([]byte) []byte) {
+	if t.own == nil {
+		t.own = append(pool.Get(len(t.source))[:0], t.source[:t.shared]...)
+	}
+	start := len(t.own)
+	t.own = appendTile(t.own)
+	addTile(step, t.own[start:])
+}
+
+func addTile(step *stored.Step, tile []byte) {
+	step.TileSizes = append(step.TileSizes, uint32(len(tile)))
+	step.TileChecksums = append(step.TileChecksums, checksum.Of(tile))
+}
+
+// prepare tiles the ops of a frame, checking them with an editor that the whole write shares.
+func (t *tiler) prepare(editor *catalog.Editor, ops []*api.Op, data []byte) error {
+	if len(ops) > maxFrameOps {
+		return tooMany("ops in one message", len(ops), maxFrameOps)
+	}
+	t.source, t.steps = data, make([]*stored.Step, 0, len(ops))
+	for _, op := range ops {
+		if op.GetDataSize() > uint64(len(data)) {
+			return fault.Invalid.Errorf("an op takes %d bytes of data, but only %d are left", op.DataSize, len(data))
+		}
+		step := &stored.Step{Op: op}
+		if err := t.addStep(editor, step, data[:op.GetDataSize()]); err != nil {
+			return err
+		}
+		t.steps, data = append(t.steps, step), data[op.DataSize:]
+	}
+	if len(data) > 0 {
+		return fault.Invalid.Errorf("%d bytes of data belong to no op", len(data))
+	}
+	return nil
+}
+
+func (t *tiler) addStep(editor *catalog.Editor, step *stored.Step, data []byte) error {
+	cells, chunk := step.Op.GetPutCells(), step.Op.GetPutChunk()
+	points, err := takePoints(editor, cells)
+	if err != nil {
+		return err
+	}
+	array, err := editor.Apply(step)
+	switch {
+	case err != nil:
+		return err
+	case cells != nil:
+		err = t.addCells(step, array, points, data)
+	case chunk != nil && !chunk.Delete:
+		err = checkEncoded(array, chunk.Key, data)
+		t.keep(step, data)
+	case step.Op.GetPutKey() != nil:
+		t.keep(step, data)
+	case len(data) > 0:
+		return fault.Invalid.Errorf("an op that takes no data has %d bytes", len(data))
+	}
+	if err != nil {
+		return fmt.Errorf("%v: %w", array, err)
+	}
+	return nil
+}
+
+// takePoints replaces an op's points, if it has any, with the box around them.
+func takePoints(editor *catalog.Editor, op *api.PutCells) (*merge.Points, error) {
+	if len(op.GetSelection().GetPoints()) == 0 {
+		return nil, nil
+	}
+	if op.Appended {
+		return nil, fault.Invalid.Errorf("appended cells must be a box, not points")
+	}
+	array, err := editor.Resolve(op.Array)
+	if err != nil {
+		return nil, err
+	}
+	if err := array.Unmergeable(); err != nil {
+		return nil, fmt.Errorf("%v: %w", array, err)
+	}
+	points, err := merge.GroupPoints(array, op.Selection.Points)
+	if err == nil {
+		op.Selection = &api.Selection{Start: points.Bounds.Start, Count: points.Bounds.Count}
+	}
+	return points, err
+}
+
+func checkEncoded(array *catalog.Array, key string, data []byte) error {
+	if array.Unreadable() == nil {
+		if err := array.OpenChunk(bytes.NewReader(data), int64(len(data))).Check(); err != nil {
+			return fault.Invalid.Errorf("the data for %q is not a whole encoded chunk: %s", key, err.Error())
+		}
+	}
+	return nil
+}
+
+func (t *tiler) addCells(step *stored.Step, array *catalog.Array, points *merge.Points, data []byte) error {
+	op := step.Op.GetPutCells()
+	region := catalog.RegionOf(op.Selection)
+	shape, pieces := region.Count, region.CountTiles(array.Unit)
+	if points != nil {
+		shape, pieces = []int64{points.Count}, int64(len(points.Groups))
+	}
+	if op.Repeat {
+		shape = nil
+	}
+	if pieces > maxFramePieces-t.pieces {
+		return tooMany("chunks in one message", max(pieces, t.pieces+pieces), maxFramePieces)
+	}
+	t.pieces += pieces
+	cells, err := zarr.ParseBlock(shape, array.Type.Size, data)
+	if err == nil {
+		err = array.CheckCells(cells)
+	}
+	switch {
+	case err != nil:
+		return err
+	case points != nil:
+		for _, group := range points.Groups {
+			step.PointUnits = append(step.PointUnits, group.Unit...)
+			t.build(step, func(dst []byte) []byte { return group.AppendTile(dst, cells) })
+		}
+	case op.Repeat || pieces == 1:
+		t.keep(step, data)
+	default:
+		for _, tile := range region.Tiles(array.Unit) {
+			if cells.ItemSize > 0 && zarr.Cells(tile.Count[1:]) == zarr.Cells(region.Count[1:]) {
+				size := int(zarr.Cells(tile.Count)) * cells.ItemSize
+				t.keep(step, data[:size])
+				data = data[size:]
+			} else {
+				t.build(step, func(dst []byte) []byte { return cells.AppendWire(dst, tile.At) })
+			}
+		}
+	}
+	return nil
+}
