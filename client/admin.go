@@ -1,0 +1,178 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+)
+
+// Status is the state of a store's journal.
+type Status struct {
+	// Version is the newest version, and Published the one that the plain view holds in full.
+	Version   uint64 `json:"version"`
+	Published uint64 `json:"published"`
+	// Writes wait from their acknowledgement until a compaction.
+	WaitingWrites uint64 `json:"waiting_writes"`
+	WaitingBytes  uint64 `json:"waiting_bytes"`
+	// Complete says that the plain view holds every acknowledged write.
+	Complete bool      `json:"complete"`
+	LogBytes uint64    `json:"log_bytes"`
+	Epoch    uint64    `json:"epoch"`
+	Jobs     []JobInfo `json:"jobs"`
+	// Conflicts are keys that another tool changed while writes waited for them. See [Store.Resolve].
+	Conflicts []string `json:"conflicts"`
+	// CompactionError says why the last compaction failed, if it did.
+	CompactionError string `json:"compaction_error"`
+	// URL is where a standing journald serves versions over HTTP. It includes a secret.
+	URL string `json:"url"`
+}
+
+// Status asks the owner for the journal's state.
+func (s *Store) Status(ctx context.Context) (Status, error) {
+	got, err := call(ctx, s.link, &api.StatusRequest{}, api.JournalServiceClient.Status)
+	if err != nil {
+		return Status{}, err
+	}
+	jobs := []JobInfo{}
+	for _, job := range got.Jobs {
+		jobs = append(jobs, JobInfo{Name: job.Name, Began: job.Began.AsTime(), Writes: job.Writes, Bytes: job.Bytes})
+	}
+	return Status{
+		Version: got.Version, Published: got.Published, WaitingWrites: got.WaitingWrites, WaitingBytes: got.WaitingBytes,
+		Complete: got.Complete, LogBytes: got.LogBytes, Epoch: got.Epoch, Jobs: jobs,
+		Conflicts: append([]string{}, got.Conflicts...), CompactionError: got.CompactionError, URL: got.Url,
+	}, nil
+}
+
+// Compaction describes a finished compaction.
+type Compaction struct {
+	// Version is the newest version. If nothing was waiting, it is not a new one.
+	Version     uint64  `json:"version"`
+	Writes      uint64  `json:"writes"`
+	ChangedKeys uint64  `json:"changed_keys"`
+	StoredBytes uint64  `json:"stored_bytes"`
+	Seconds     float64 `json:"seconds"`
+}
+
+// CompactOption adjusts [Store.Compact] or [Store.Resolve].
+type CompactOption func(*compacting)
+
+type compacting struct {
+	message  string
+	progress func(done, total uint64)
+}
+
+// Message records a text with the new version.
+func Message(text string) CompactOption { return func(c *compacting) { c.message = text } }
+
+// Progress has report called as keys are done, on the caller's goroutine.
+func Progress(report func(done, total uint64)) CompactOption {
+	return func(c *compacting) { c.progress = report }
+}
+
+// Compact commits every acknowledged write as a version, and publishes it to the plain view.
+func (s *Store) Compact(ctx context.Context, options ...CompactOption) (Compaction, error) {
+	return s.Resolve(ctx, 0, options...)
+}
+
+// Resolution says what to keep where another tool's edit meets waiting writes.
+type Resolution int32
+
+const (
+	// KeepWrites records the edit as a version, and applies the writes over it.
+	KeepWrites = Resolution(api.CompactRequest_RESOLUTION_KEEP_WRITES)
+	// KeepEdits drops the writes to the keys that were edited.
+	KeepEdits = Resolution(api.CompactRequest_RESOLUTION_KEEP_EDITS)
+)
+
+// Resolve is [Store.Compact] for a store with [Status.Conflicts].
+func (s *Store) Resolve(ctx context.Context, keep Resolution, options ...CompactOption) (Compaction, error) {
+	how := compacting{progress: func(_, _ uint64) {}}
+	for _, option := range options {
+		option(&how)
+	}
+	if err := checkText("message", how.message); err != nil {
+		return Compaction{}, err
+	}
+	request := &api.CompactRequest{Message: how.message, Resolution: api.CompactRequest_Resolution(keep)}
+	return gather(ctx, s.link, request, api.JournalServiceClient.Compact, func(result *Compaction, part *api.CompactResponse) error {
+		if got := part.Result; got != nil {
+			*result = Compaction{got.Version, got.Writes, got.ChangedKeys, got.StoredBytes, got.Seconds}
+		} else {
+			how.progress(part.DoneKeys, part.TotalKeys)
+		}
+		return nil
+	})
+}
+
+// Tag names a version, keeps it from collection, and returns its number.
+func (s *Store) Tag(ctx context.Context, name, version string) (uint64, error) {
+	if err := checkText("tag", name, version); err != nil {
+		return 0, err
+	}
+	got, err := call(ctx, s.link, &api.TagRequest{Name: name, Version: version}, api.JournalServiceClient.Tag)
+	return got.GetVersion(), err
+}
+
+// Untag removes a tag.
+func (s *Store) Untag(ctx context.Context, name string) error {
+	if err := checkText("tag", name); err != nil {
+		return err
+	}
+	_, err := call(ctx, s.link, &api.TagRequest{Name: name, Delete: true}, api.JournalServiceClient.Tag)
+	return err
+}
+
+// Restore compacts, and then makes an old version's contents the newest version, without copying
+// them. It returns the new version's number.
+func (s *Store) Restore(ctx context.Context, version, message string) (uint64, error) {
+	if err := checkText("text", version, message); err != nil {
+		return 0, err
+	}
+	got, err := call(ctx, s.link, &api.RestoreRequest{Version: version, Message: message}, api.JournalServiceClient.Restore)
+	return got.GetVersion(), err
+}
+
+// Collection is what [Store.Collect] removed.
+type Collection struct {
+	Versions   []uint64 `json:"versions"`
+	Files      uint64   `json:"files"`
+	FreedBytes uint64   `json:"freed_bytes"`
+}
+
+// Collect removes old versions and the files that only they need. It keeps tagged versions, and
+// each that was the newest at some time within keep.
+func (s *Store) Collect(ctx context.Context, keep time.Duration) (Collection, error) {
+	return s.collect(ctx, &api.CollectRequest{KeepSeconds: keep.Seconds()})
+}
+
+// Collectable returns what [Store.Collect] would remove.
+func (s *Store) Collectable(ctx context.Context, keep time.Duration) (Collection, error) {
+	return s.collect(ctx, &api.CollectRequest{KeepSeconds: keep.Seconds(), DryRun: true})
+}
+
+func (s *Store) collect(ctx context.Context, request *api.CollectRequest) (Collection, error) {
+	if request.KeepSeconds < 0 {
+		return Collection{}, fault.Invalid.Errorf("the time to keep versions for cannot be negative")
+	}
+	got, err := call(ctx, s.link, request, api.JournalServiceClient.Collect)
+	return Collection{append([]uint64{}, got.GetVersions()...), got.GetFiles(), got.GetFreedBytes()}, err
+}
+
+// Verify is [History.Verify] by the owner, who also records the checksums of adopted files.
+func (s *Store) Verify(ctx context.Context) (Verification, error) {
+	got, err := call(ctx, s.link, &api.VerifyRequest{}, api.JournalServiceClient.Verify)
+	return verificationOf(got), err
+}
+
+// Detach compacts, verifies, and removes the journal with all its history, leaving a plain Zarr
+// store. It stops the owner and returns the last version's number. Only Close may follow.
+func (s *Store) Detach(ctx context.Context) (uint64, error) {
+	got, err := call(ctx, s.link, &api.DetachRequest{}, api.JournalServiceClient.Detach)
+	if err != nil {
+		return 0, err
+	}
+	return got.Version, s.link.close(ctx)
+}
