@@ -49,12 +49,16 @@ func dataOf(message proto.Message) *[]byte {
 
 // Marshal encodes a message or a [Loan]. Nobody else may use the message meanwhile.
 func (Codec) Marshal(value any) (mem.BufferSlice, error) {
-	loan, ok := value.(Loan)
-	if !ok {
-		if loan.Message, ok = value.(proto.Message); !ok {
-			return nil, fmt.Errorf("cannot encode a %T", value)
-		}
-		loan.Returned = func() {}
+	var loan Loan
+	switch value := value.(type) {
+	case Loan:
+		loan = value
+	case *Loan:
+		loan = *value
+	case proto.Message:
+		loan = Loan{value, func() {}}
+	default:
+		return nil, fmt.Errorf("cannot encode a %T", value)
 	}
 	field := dataOf(loan.Message)
 	if field == nil || mem.IsBelowBufferPoolingThreshold(len(*field)) {
