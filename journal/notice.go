@@ -35,6 +35,9 @@ func (j *Journal) notice(ctx context.Context, steps []*stored.Step) error {
 	return j.options.Notice(ctx, slices.Collect(maps.Keys(t.keys)), t.paths)
 }
 
+// NoticeAgain has the next write to every key noticed, even if others are waiting for it.
+func (j *Journal) NoticeAgain() { j.index.forget() }
+
 func (t *touched) addKey(key string) {
 	if !t.index.remembers(key) && (!manifest.IsDocument(key) || !t.catalog.IsChanged(key)) {
 		t.keys[key] = true

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -25,10 +26,13 @@ func (j *Journal) recover(ctx context.Context) error {
 	}
 	var found []uint64
 	for _, entry := range entries {
-		// A higher epoch's segment belongs to a successor, and the fence will say so.
-		if id, ok := parseSegmentName(entry.Name()); ok && id>>32 <= j.options.Epoch {
+		if id, ok := parseSegmentName(entry.Name()); ok {
 			found = append(found, id)
 		}
+	}
+	if len(found) > 0 && found[len(found)-1] > j.options.Epoch<<32 {
+		return cmp.Or(j.checkFence(), fault.Damaged.Errorf("%s is from a later owner than the journal records: restore its owner folder",
+			j.files.name(found[len(found)-1])))
 	}
 	checkpoint := j.tip.Load().base.Checkpoint
 	if err := j.replayPinned(ctx, checkpoint); err != nil {

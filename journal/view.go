@@ -42,8 +42,11 @@ func (j *Journal) View() (*View, error) {
 	return j.fenced(j.open(func() *state { return j.durable }, span{}))
 }
 
-// JobView returns a view with an open job's writes on top of those.
+// JobView returns a view with an open job's writes on top of those, unless the id is zero.
 func (j *Journal) JobView(ctx context.Context, id uint64) (*View, error) {
+	if id == 0 {
+		return j.View()
+	}
 	j.mu.Lock()
 	o, err := j.indexOverlay(ctx, id)
 	if err != nil {

@@ -7,6 +7,8 @@ import (
 	"io"
 	"sync"
 
+	pool "github.com/libp2p/go-buffer-pool"
+
 	"github.com/zarrjournal/zarrjournal/internal/checksum"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 )
@@ -59,11 +61,24 @@ func (h *History) PutObject(ctx context.Context, contents io.WriterTo) (*stored.
 	return object, err
 }
 
-// Checksums reads contents to the end, and returns an object with its size and checksums.
-func Checksums(contents io.Reader) (*stored.Object, error) {
+// Checksums returns an object with the size and the checksums of some contents.
+func Checksums(contents io.WriterTo) (*stored.Object, error) {
 	object := &stored.Object{}
-	_, err := io.Copy(summingWriter{io.Discard, object}, contents)
+	_, err := summed{contents, object}.WriteTo(io.Discard)
 	return object, err
+}
+
+// Contents makes a file of a known size an [io.WriterTo], with reads large enough for an object store.
+type Contents struct {
+	File io.ReaderAt
+	Size int64
+}
+
+// WriteTo writes the whole file.
+func (c Contents) WriteTo(w io.Writer) (int64, error) {
+	buffer := pool.Get(int(min(c.Size+1, 4<<20)))
+	defer pool.Put(buffer)
+	return io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(c.File, 0, c.Size), buffer)
 }
 
 // summed fills in an object's size and checksums as its contents go by.

@@ -141,9 +141,5 @@ func (r *Reader) readBlocks(blocks []byte, offset int64) error {
 	return nil
 }
 
-// WriteTo writes the whole object, in reads large enough for an object store.
-func (r *Reader) WriteTo(w io.Writer) (int64, error) {
-	buffer := pool.Get(int(min(r.Size()+1, 4<<20)))
-	defer pool.Put(buffer)
-	return io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(r, 0, r.Size()), buffer)
-}
+// WriteTo writes the whole object.
+func (r *Reader) WriteTo(w io.Writer) (int64, error) { return Contents{r, r.Size()}.WriteTo(w) }

@@ -26,12 +26,16 @@ func (s *Snapshot) DocumentTable() Table[*stored.Entry] { return Table[*stored.E
 func (s *Snapshot) ObjectTable() Table[*stored.Entry] { return Table[*stored.Entry]{s, s.Objects} }
 
 // SessionTable holds the clients' sessions.
-func (s *Snapshot) SessionTable() Table[*stored.Session] { return Table[*stored.Session]{s, s.Sessions} }
+func (s *Snapshot) SessionTable() Table[*stored.Session] {
+	return Table[*stored.Session]{s, s.Sessions}
+}
 
 // WriteKeyTable holds the outcomes of writes that had a key.
 func (s *Snapshot) WriteKeyTable() Table[*api.Outcome] { return Table[*api.Outcome]{s, s.WriteKeys} }
 
-func (s *Snapshot) checksumTable() Table[*stored.Object] { return Table[*stored.Object]{s, s.Checksums} }
+func (s *Snapshot) checksumTable() Table[*stored.Object] {
+	return Table[*stored.Object]{s, s.Checksums}
+}
 
 // IsDocument reports whether a key holds Zarr metadata.
 func IsDocument(key string) bool { return zarr.IsDocument(path.Base(key)) }

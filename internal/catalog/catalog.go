@@ -179,6 +179,9 @@ func (c *Catalog) Cuts() iter.Seq[Cuts] {
 	return func(yield func(Cuts) bool) { c.cuts.Ascend(yield) }
 }
 
+// IsCut reports whether a deletion or a shrink of a path is waiting.
+func (c *Catalog) IsCut(path string) bool { return c.cuts.Has(Cuts{Path: path}) }
+
 // DeletedAt returns when a folder above a key was last deleted, or 0.
 func (c *Catalog) DeletedAt(key string) uint64 {
 	var seq uint64

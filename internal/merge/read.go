@@ -35,7 +35,11 @@ func (v *View) ReadInto(ctx context.Context, ref *api.ArrayRef, selection *api.S
 		return fault.Invalid.Errorf("%v holds %s, which does not fit cells of %d bytes", array, array.Type.Name, dst.ItemSize)
 	}
 	if len(selection.GetPoints()) > 0 {
-		return v.readPoints(ctx, array, selection.Points, dst)
+		points, err := GroupPoints(array, selection.Points)
+		if err != nil {
+			return err
+		}
+		return v.ReadPoints(ctx, array, points, dst)
 	}
 	region := catalog.RegionOf(selection)
 	if err := region.Check(array.Shape); err != nil {
@@ -117,11 +121,8 @@ func (c *chunk) readUnit(ctx context.Context, part placedTile, dst *zarr.Block) 
 	return nil
 }
 
-func (v *View) readPoints(ctx context.Context, array *catalog.Array, wire []byte, dst *zarr.Block) error {
-	points, err := GroupPoints(array, wire)
-	if err != nil {
-		return err
-	}
+// ReadPoints reads single cells of a readable array.
+func (v *View) ReadPoints(ctx context.Context, array *catalog.Array, points *Points, dst *zarr.Block) error {
 	if zarr.Cells(dst.Shape) != points.Count {
 		return fault.Invalid.Errorf("%d points do not fit a buffer of shape %v", points.Count, dst.Shape)
 	}
@@ -143,4 +144,9 @@ func (v *View) readPoints(ctx context.Context, array *catalog.Array, wire []byte
 		}
 		return nil
 	})
+}
+
+// ChunkBytes is UnitBytes for a whole chunk or shard.
+func ChunkBytes(array *catalog.Array) int64 {
+	return zarr.Cells(append(zarr.GridShape(array.Chunks, array.Unit), UnitBytes(array)))
 }

@@ -70,6 +70,7 @@ func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed,
 		Epoch: last.epoch + 1, ID: rand.Text(), Host: host, PID: os.Getpid(), Store: store.Location(),
 		LogDir: log.recorded(), Lease: options.Lease, Transient: options.Transient, Endpoint: options.Endpoint,
 	}}
+	claim.inherits = last.epoch > 0 && !last.beat.Drained && options.AbandonLog == ""
 	claim.fence = log.fencePath(claim.record.name())
 	if err := claim.win(ctx); err != nil {
 		return nil, orHeld(ctx, store, last.epoch, claim.record.ID, err)

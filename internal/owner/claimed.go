@@ -15,6 +15,8 @@ import (
 
 // Claimed is this process's ownership of a store. It is safe for concurrent use.
 type Claimed struct {
+	inherits bool
+
 	store     storage.Store
 	record    Record
 	log       logFolder
@@ -119,6 +121,12 @@ func (c *Claimed) write(ctx context.Context, beat heartbeat) error {
 	}
 	return c.store.Replace(ctx, heartbeatKey(c.record.Epoch), append(data, '\n'), storage.Readers)
 }
+
+// Record returns the claim's record, which must not be changed.
+func (c *Claimed) Record() *Record { return &c.record }
+
+// Inherits reports whether the last owner may have left writes in the log, which must then be there.
+func (c *Claimed) Inherits() bool { return c.inherits }
 
 // Release ends the claim, so that the next claimant need not wait. Drained says that the log holds
 // nothing that is not committed, so that the next owner may use another. It does nothing if the claim

@@ -1,0 +1,167 @@
+package compactor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"iter"
+	"sync"
+	"sync/atomic"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/catalog"
+	"github.com/zarrjournal/zarrjournal/internal/merge"
+	"github.com/zarrjournal/zarrjournal/internal/parallel"
+	"github.com/zarrjournal/zarrjournal/journal"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// checksumBudget is how much of a folder is read, for its checksums, as it is adopted. The rest has
+// only a size and a stamp until it is verified, so that adopting costs a listing and not a read.
+const checksumBudget = 256 << 20
+
+// adopt makes the plain view, as it is, the first version.
+func (c *Compactor) adopt(ctx context.Context) (_ *manifest.Snapshot, err error) {
+	empty := c.history.Empty()
+	draft := empty.Next(c.claim.Epoch(), "adopt", "")
+	if draft.JournalStamp, err = c.history.JournalStamp(ctx); err != nil {
+		return nil, err
+	}
+	if err := c.record(ctx, draft, differences(ctx, empty, ""), nil); err != nil {
+		return nil, err
+	}
+	if draft.Checkpoint, err = journal.Begin(c.options.Journal); err != nil {
+		return nil, err
+	}
+	return draft.Commit(ctx, c.claim.Confirm)
+}
+
+// recorder turns edits into entries, without copying data.
+type recorder struct {
+	store    storage.Store
+	history  *manifest.History
+	draft    *manifest.Draft
+	replaced map[string]bool // paths whose arrays are not the same ones as before
+	budget   atomic.Int64
+	arrays   sync.Map // by path, as the plain view has them; nil for none
+}
+
+func (c *Compactor) record(ctx context.Context, draft *manifest.Draft, edits iter.Seq2[*edit, error], replaced map[string]bool) error {
+	r := &recorder{store: c.store, history: c.history, draft: draft, replaced: replaced}
+	if c.store.Traits().Folder != "" {
+		r.budget.Store(checksumBudget)
+	}
+	return parallel.Each(ctx, c.store.Traits().Parallel, edits, func(ctx context.Context, e *edit) error {
+		entry, err := r.entryOf(ctx, e)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fault.Conflict) {
+			return nil // it is changing under our hands, and is found again when it is next used
+		}
+		if err != nil {
+			return err
+		}
+		return draft.SetEntry(ctx, e.key, e.entry, entry)
+	})
+}
+
+func (r *recorder) entryOf(ctx context.Context, e *edit) (*stored.Entry, error) {
+	switch {
+	case e.now == nil:
+		return nil, nil
+	case manifest.IsDocument(e.key):
+		return r.documentEntry(ctx, e)
+	case e.same != nil:
+		entry := &stored.Entry{Object: e.same, Coverage: e.entry.Coverage}
+		if manifest.IsChecked(e.entry.Object) {
+			return entry, nil
+		}
+		return entry, r.draft.SetChecksums(ctx, e.same)
+	}
+	object := &stored.Object{Id: r.history.NewObjectID(), Size: e.now.Size, Stamp: e.now.Stamp}
+	if _, err := r.store.Link(ctx, *e.now, manifest.ObjectKey(object)); err != nil {
+		return nil, err
+	}
+	if r.budget.Add(-object.Size) >= 0 {
+		read, err := checksumsOf(ctx, r.store.Plain(), e.key)
+		if err != nil {
+			return nil, err
+		}
+		if stamped(&stored.Entry{Object: read}, e.now) {
+			object.Checksums = read.Checksums
+		}
+	}
+	coverage, err := r.coverageOf(ctx, e.key)
+	return &stored.Entry{Object: object, Coverage: coverage}, err
+}
+
+func (r *recorder) documentEntry(ctx context.Context, e *edit) (*stored.Entry, error) {
+	data, info, err := readDocument(ctx, r.store.Plain(), e.key)
+	if err != nil {
+		return nil, err
+	}
+	object, err := manifest.Checksums(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	if object.Id, object.Stamp = e.entry.GetObject().GetId(), info.Stamp; e.entry == nil || !bytes.Equal(data, e.entry.Document) {
+		object.Id = r.history.NewObjectID()
+	}
+	entry := &stored.Entry{Object: object, Document: data}
+	if array, _ := catalog.NewDocument(e.key, data, 0).Array(); array != nil {
+		_, replaced := pathAbove(r.replaced, e.key)
+		if entry.Generation = e.entry.GetGeneration(); replaced || entry.Generation == 0 {
+			entry.Generation = catalog.NewGeneration()
+		}
+	}
+	return entry, nil
+}
+
+func readDocument(ctx context.Context, plain storage.Area, key string) ([]byte, storage.Info, error) {
+	file, err := plain.Open(ctx, key)
+	if err != nil {
+		return nil, storage.Info{}, err
+	}
+	defer file.Close()
+	info := file.Info()
+	if info.Size > zarr.MaxDocumentSize {
+		return nil, info, fault.Invalid.Errorf("%s has %d bytes, and the limit for metadata is %d", plain.Name(key), info.Size, zarr.MaxDocumentSize)
+	}
+	data := make([]byte, info.Size)
+	n, err := io.ReadFull(io.NewSectionReader(file, 0, info.Size), data)
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
+		err = nil // cut while it was read; its stamp shows that
+	}
+	return data[:n], info, err
+}
+
+func (r *recorder) coverageOf(ctx context.Context, key string) (*stored.Coverage, error) {
+	for folder := range catalog.Folders(key) {
+		lookUp, _ := r.arrays.LoadOrStore(folder, sync.OnceValues(func() (*catalog.Array, error) { return r.plainArray(ctx, folder) }))
+		array, err := lookUp.(func() (*catalog.Array, error))()
+		if err != nil {
+			return nil, err
+		}
+		if array != nil {
+			if coords, ok := array.ParseChunkKey(key[len(catalog.Prefix(folder)):]); ok {
+				return merge.WholeCoverage(array, coords), nil
+			}
+			break
+		}
+	}
+	return nil, nil
+}
+
+func (r *recorder) plainArray(ctx context.Context, path string) (*catalog.Array, error) {
+	for _, name := range catalog.ArrayDocuments {
+		key := catalog.Prefix(path) + name
+		if data, _, err := readDocument(ctx, r.store.Plain(), key); !errors.Is(err, fs.ErrNotExist) {
+			array, _ := catalog.NewDocument(key, data, 0).Array()
+			return array, err
+		}
+	}
+	return nil, nil
+}

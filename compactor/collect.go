@@ -1,0 +1,145 @@
+package compactor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/parallel"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
+)
+
+// Collect deletes the versions that are neither tagged, recent, nor needed for publishing or an open
+// read, and every file that no other version refers to. Writers go on meanwhile.
+//
+// It lists before it confirms its claim, and marks versions before it deletes their files. So a
+// replaced owner never deletes what its successor made, and a crash leaves only garbage.
+func (c *Compactor) Collect(ctx context.Context, request *api.CollectRequest) (*api.CollectResponse, error) {
+	if request.KeepSeconds < 0 || math.IsNaN(request.KeepSeconds) {
+		return nil, fault.Invalid.Errorf("the time to keep versions for cannot be %v seconds", request.KeepSeconds)
+	}
+	report := &api.CollectResponse{}
+	return report, c.inTurn(ctx, func() error {
+		doomed, needed, err := c.mark(ctx, request.KeepSeconds)
+		if err != nil {
+			return fmt.Errorf("nothing was collected: %w", err)
+		}
+		garbage, err := c.garbage(ctx, needed)
+		if err != nil {
+			return err
+		}
+		for _, record := range slices.Backward(doomed) {
+			report.Versions = append(report.Versions, record.Version)
+		}
+		for _, file := range garbage {
+			report.Files, report.FreedBytes = report.Files+1, report.FreedBytes+uint64(file.Size)
+		}
+		if request.DryRun {
+			return nil
+		}
+		if err := confirmed(ctx, c, doomed, c.history.MarkCollected); err != nil {
+			return err
+		}
+		err = confirmed(ctx, c, garbage, func(ctx context.Context, file storage.Info) error { return c.store.Delete(ctx, file.Key) })
+		if err != nil {
+			return err
+		}
+		return c.store.Sync(ctx)
+	})
+}
+
+// confirmed does something to each item, confirming the claim before each batch.
+func confirmed[T any](ctx context.Context, c *Compactor, items []T, do func(context.Context, T) error) error {
+	for batch := range slices.Chunk(items, 1024) {
+		if err := c.claim.Confirm(ctx); err != nil {
+			return err
+		}
+		if err := parallel.Each(ctx, c.store.Traits().Parallel, parallel.Over(slices.Values(batch)), do); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mark returns the versions to collect, newest first, and the keys of the files that the others need.
+func (c *Compactor) mark(ctx context.Context, keepSeconds float64) (doomed []*stored.Manifest, needed map[string]bool, _ error) {
+	tags, err := c.history.Tags(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	tagged := slices.Sorted(maps.Values(tags))
+	inUse, reach := min(c.published.Load().Version, c.journal.OldestBase()), manifest.NewReach()
+	replaced := time.Now() // when the version in hand stopped being the newest
+	for record, err := range c.history.Log(ctx) {
+		if err != nil {
+			return nil, nil, err
+		}
+		_, isTagged := slices.BinarySearch(tagged, record.Version)
+		recent := time.Since(replaced).Seconds() < keepSeconds
+		replaced = record.Time.AsTime()
+		if !isTagged && (record.Collected || record.Version < inUse && !recent) {
+			if !record.Collected {
+				doomed = append(doomed, record)
+			}
+			continue
+		}
+		version, err := c.history.Load(ctx, record.Version)
+		if err == nil {
+			err = reach.Walk(ctx, version, func(_ string, entry *stored.Entry) error {
+				if entry.Object != nil {
+					reach.Files[manifest.ObjectKey(entry.Object)] = true
+				}
+				return nil
+			})
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	return doomed, reach.Files, c.lendPublished(ctx, reach.Files)
+}
+
+// lendPublished drops from the needed files those that an object store also has at their plain keys.
+func (c *Compactor) lendPublished(ctx context.Context, needed map[string]bool) error {
+	head := c.head.Load()
+	if c.store.Traits().Folder != "" || head != c.published.Load() {
+		return nil
+	}
+	edited := map[string]bool{}
+	for e, err := range differences(ctx, head, "") {
+		if err != nil {
+			return err
+		}
+		edited[e.key] = true
+	}
+	for row, err := range entries(ctx, head, "") {
+		if err != nil {
+			return err
+		}
+		if row.Value.Object != nil && !edited[row.Key] {
+			delete(needed, manifest.ObjectKey(row.Value.Object))
+		}
+	}
+	return nil
+}
+
+func (c *Compactor) garbage(ctx context.Context, needed map[string]bool) (garbage []storage.Info, _ error) {
+	for _, folder := range []string{manifest.ObjectsFolder, manifest.TablesFolder} {
+		for file, err := range c.store.Journal().List(ctx, folder) {
+			if err != nil {
+				return nil, err
+			}
+			if !needed[file.Key] {
+				garbage = append(garbage, file)
+			}
+		}
+	}
+	return garbage, nil
+}

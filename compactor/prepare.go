@@ -1,0 +1,96 @@
+package compactor
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// removedKey records that the plain view's folder was found missing, since that leaves no other
+// trace once it is made again, if nothing had been published to it.
+const removedKey = "removed"
+
+// Prepare readies a store to be claimed. It refuses a newer format and a folder that is not Zarr
+// before it changes anything. fsys is the file system of a store in a folder.
+func Prepare(ctx context.Context, store storage.Store, fsys vfs.FS) error {
+	err := manifest.CheckFormat(ctx, store)
+	if err == nil {
+		if _, err := noteRemoval(ctx, store, fsys); err != nil {
+			return err
+		}
+		return store.Init(ctx)
+	}
+	if !errors.Is(err, fault.NotFound) {
+		return err
+	}
+	if err := checkIsZarr(ctx, store, fsys); err != nil {
+		return err
+	}
+	if err := store.Init(ctx); err != nil {
+		return err
+	}
+	// Another process may be doing the same. Writing the file again would look like a copy of the store.
+	if err := manifest.CheckFormat(ctx, store); !errors.Is(err, fault.NotFound) {
+		return err
+	}
+	return manifest.WriteFormat(ctx, store)
+}
+
+func noteRemoval(ctx context.Context, store storage.Store, fsys vfs.FS) (removed bool, _ error) {
+	if store.Traits().Folder == "" {
+		return false, nil
+	}
+	if _, err := fsys.Stat(store.Location()); !errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err := store.Replace(ctx, removedKey, nil, storage.Readers); err != nil {
+		return true, err
+	}
+	return true, store.Init(ctx)
+}
+
+func checkIsZarr(ctx context.Context, store storage.Store, fsys vfs.FS) error {
+	location := store.Location()
+	if store.Traits().Folder != "" {
+		if info, err := fsys.Stat(location); err == nil && !info.IsDir() {
+			return fault.Invalid.Errorf("%s is a file, not the folder of a Zarr store", location)
+		}
+		for _, name := range []string{zarr.V3Document, zarr.V2Group, zarr.V2Array} {
+			if _, err := fsys.Stat(filepath.Join(filepath.Dir(location), name)); err == nil {
+				return fault.Invalid.Errorf("%s lies inside the Zarr store %s: open that one, and name %q as the path in it",
+					location, filepath.Dir(location), filepath.Base(location))
+			}
+		}
+	}
+	names, err := store.Plain().Children(ctx, "")
+	if err != nil || slices.ContainsFunc(names, zarr.IsDocument) {
+		return err
+	}
+	// Some writers leave out the root's metadata, but then each folder is a node.
+	for _, name := range names {
+		if strings.HasPrefix(name, ".") {
+			continue
+		}
+		var below []string
+		if folder, ok := strings.CutSuffix(name, "/"); ok && !strings.HasSuffix(folder, ".zarr") {
+			if below, err = store.Plain().Children(ctx, folder); err != nil {
+				return err
+			}
+		}
+		// The first owner may have begun to publish since the format was looked for.
+		if !slices.ContainsFunc(below, zarr.IsDocument) && manifest.CheckFormat(ctx, store) != nil {
+			return fault.Invalid.Errorf("%s is not a Zarr store: it holds %q, and no zarr.json, .zarray or .zgroup; name a store, or a new or empty folder",
+				location, name)
+		}
+	}
+	return nil
+}

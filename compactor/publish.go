@@ -1,0 +1,168 @@
+package compactor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/parallel"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
+)
+
+type change = manifest.Change[*stored.Entry]
+
+// publication brings the plain view from one version to another.
+type publication struct {
+	*Compactor
+	from, to *manifest.Snapshot
+	keep     api.CompactRequest_Resolution
+
+	mu        sync.Mutex
+	contested []string
+}
+
+// publish makes the plain view hold the newest version. The caller has the turn.
+func (c *Compactor) publish(ctx context.Context, keep api.CompactRequest_Resolution) error {
+	p := &publication{Compactor: c, from: c.published.Load(), to: c.head.Load(), keep: keep}
+	if p.from == p.to {
+		return nil
+	}
+	replaced := func(ch change) bool { return ch.Old.GetObject() != nil && !manifest.IsDocument(ch.Key) }
+	if err := p.each(ctx, replaced, p.keepBorrowed); err != nil {
+		return err
+	}
+	if err := c.store.Sync(ctx); err != nil {
+		return err
+	}
+	// Removals go first, since a file may take a folder's place. Metadata goes before the chunks
+	// that it describes, and comes after them.
+	for _, phase := range []struct{ removal, document bool }{{true, true}, {true, false}, {false, false}, {false, true}} {
+		inPhase := func(ch change) bool {
+			return (ch.New.GetObject() == nil) == phase.removal && manifest.IsDocument(ch.Key) == phase.document
+		}
+		if err := p.each(ctx, inPhase, p.publishKey); err != nil {
+			return err
+		}
+	}
+	if err := c.store.Sync(ctx); err != nil {
+		return err
+	}
+	slices.Sort(p.contested)
+	if c.conflicts.setUnpublished(p.contested); len(p.contested) > 0 {
+		return conflictError(p.contested)
+	}
+	return c.setPublished(ctx, p.to)
+}
+
+func (c *Compactor) setPublished(ctx context.Context, version *manifest.Snapshot) error {
+	if err := c.claim.Check(); err != nil {
+		return err
+	}
+	if err := c.history.SetPublished(ctx, version.Version); err != nil {
+		return err
+	}
+	c.published.Store(version)
+	return nil
+}
+
+// each runs do on the wanted keys whose objects differ.
+func (p *publication) each(ctx context.Context, wanted func(change) bool, do func(context.Context, change) error) error {
+	return parallel.Each(ctx, p.store.Traits().Parallel, func(yield func(change, error) bool) {
+		for ch, err := range manifest.Changes(ctx, p.from, p.to) {
+			if (err != nil || !sameObject(ch.Old, ch.New) && wanted(ch)) && !yield(ch, err) {
+				return
+			}
+		}
+	}, do)
+}
+
+// keepBorrowed copies an object whose only copy is the plain key that is about to change.
+func (p *publication) keepBorrowed(ctx context.Context, ch change) error {
+	key := manifest.ObjectKey(ch.Old.Object)
+	if kept, err := stat(ctx, p.store.Journal(), key); err != nil || kept != nil && kept.Size == ch.Old.Object.Size {
+		return err
+	} else if kept != nil {
+		// Either a crash cut the copy short, or another tool wrote through the link. It serves nobody.
+		if err := p.store.Delete(ctx, key); err != nil {
+			return err
+		}
+	}
+	now, err := stat(ctx, p.store.Plain(), ch.Key)
+	if err != nil {
+		return err
+	}
+	if intact, err := holds(ctx, p.history, ch.Old, now); err != nil || !intact {
+		return err
+	}
+	return p.store.Keep(ctx, *now, key)
+}
+
+func (p *publication) publishKey(ctx context.Context, ch change) error {
+	now, err := stat(ctx, p.store.Plain(), ch.Key)
+	if err != nil {
+		return err
+	}
+	if stamped(ch.Old, now) && !stamped(ch.New, now) {
+		return p.place(ctx, ch.Key, ch.New, now)
+	}
+	if done, err := holds(ctx, p.history, ch.New, now); err != nil || done {
+		return errors.Join(err, p.settle(ctx, ch, now))
+	}
+	ours, err := p.wasOurs(ctx, ch, now)
+	switch {
+	case err != nil:
+		return err
+	case ours || p.keep == api.CompactRequest_RESOLUTION_KEEP_WRITES:
+		return p.place(ctx, ch.Key, ch.New, now)
+	case p.keep != api.CompactRequest_RESOLUTION_KEEP_EDITS:
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.contested = append(p.contested, ch.Key)
+	}
+	return nil
+}
+
+// settle publishes a key again that looks done, since a predecessor may have died before it synced.
+func (p *publication) settle(ctx context.Context, ch change, now *storage.Info) error {
+	if p.store.Traits().Folder == "" {
+		return nil
+	}
+	if object := ch.New.GetObject(); object != nil {
+		// Without a copy in the journal, the entry was made from the plain file.
+		if kept, err := stat(ctx, p.store.Journal(), manifest.ObjectKey(object)); err != nil || kept == nil || kept.Size != object.Size {
+			return err
+		}
+	}
+	return p.place(ctx, ch.Key, ch.New, now)
+}
+
+// wasOurs reports whether a plain key is as the published version has it, or any unpublished one.
+func (p *publication) wasOurs(ctx context.Context, ch change, now *storage.Info) (bool, error) {
+	ours, err := holds(ctx, p.history, ch.Old, now)
+	for number := p.from.Version + 1; number < p.to.Version && !ours && err == nil; number++ {
+		version, loadErr := p.history.Load(ctx, number)
+		if errors.Is(loadErr, fault.NotFound) {
+			continue
+		} else if loadErr != nil {
+			return false, loadErr
+		}
+		var entry *stored.Entry
+		if entry, err = version.Entry(ctx, ch.Key); err == nil {
+			ours, err = holds(ctx, p.history, entry, now)
+		}
+	}
+	return ours, err
+}
+
+// place makes a plain key hold an entry.
+func (c *Compactor) place(ctx context.Context, key string, entry *stored.Entry, now *storage.Info) error {
+	if entry.GetObject() == nil {
+		return c.claim.Publisher().Unpublish(ctx, key, now)
+	}
+	return c.claim.Publisher().Publish(ctx, manifest.ObjectKey(entry.Object), key, now)
+}

@@ -1,0 +1,93 @@
+package compactor
+
+import (
+	"context"
+	"slices"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/parallel"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+)
+
+// resolve compacts, and settles every conflict one way. Writes are paused.
+func (m *commit) resolve(ctx context.Context, keep api.CompactRequest_Resolution) error {
+	if keep != api.CompactRequest_RESOLUTION_KEEP_WRITES && keep != api.CompactRequest_RESOLUTION_KEEP_EDITS {
+		return fault.Invalid.Errorf("resolution %d is none that this journald knows", keep)
+	}
+	if _, err := noteRemoval(ctx, m.store, m.options.Journal.FS); err != nil {
+		return err
+	}
+	if err := m.publish(ctx, keep); err != nil {
+		return err
+	}
+	v, err := m.takeIn(ctx, "")
+	if err != nil || !m.journal.HasWork() {
+		return err
+	}
+	if keep == api.CompactRequest_RESOLUTION_KEEP_EDITS {
+		m.keepEdits(ctx, v)
+	} else if err := m.keepWrites(ctx, v); err != nil {
+		return err
+	}
+	cut, err := m.journal.Cut()
+	if err != nil {
+		return err
+	}
+	if err := m.commitCut(ctx, cut); err != nil {
+		return err
+	}
+	m.conflicts.replace([]string{""}, &verdict{})
+	if err := m.forgetRemoval(ctx); err != nil {
+		return err
+	}
+	return m.publish(ctx, keep)
+}
+
+// keepEdits has the commit take the contested keys as they are in the plain view.
+func (m *commit) keepEdits(ctx context.Context, v *verdict) {
+	contested := map[string]bool{}
+	for _, e := range v.contested {
+		contested[e.key] = true
+	}
+	m.dropped = func(key string) bool {
+		_, inNode := pathAbove(v.nodes, key)
+		// A change to an array's shape cannot be dropped without the writes that count on it.
+		array := m.view.Catalog.ArrayAbove(key)
+		return inNode || contested[key] || array != nil && contested[array.Key]
+	}
+	m.amend = func(draft *manifest.Draft) error {
+		return m.record(ctx, draft, parallel.Over(slices.Values(v.contested)), v.replaced)
+	}
+}
+
+// keepWrites makes an edited chunk the base of the writes that wait for it. A replaced node and edited
+// metadata cannot be that, and go back to how the journal has them.
+func (m *commit) keepWrites(ctx context.Context, v *verdict) error {
+	var bases, undone []*edit
+	for _, e := range v.contested {
+		switch _, inNode := pathAbove(v.nodes, e.key); {
+		case manifest.IsDocument(e.key) && e.entry != nil:
+			m.documents = append(m.documents, e.key)
+		case inNode || manifest.IsDocument(e.key):
+			undone = append(undone, e)
+		default:
+			bases = append(bases, e)
+		}
+	}
+	head := m.head.Load()
+	err := parallel.Each(ctx, m.store.Traits().Parallel, parallel.Over(slices.Values(undone)), func(ctx context.Context, e *edit) error {
+		return m.checkKept(ctx, head, e.key, e.entry.GetObject())
+	})
+	for _, deletions := range []bool{true, false} {
+		for _, e := range undone {
+			if err == nil && deletions == (e.entry.GetObject() == nil) {
+				err = m.place(ctx, e.key, e.entry, e.now)
+			}
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return m.commitEdits(ctx, bases, nil, head.JournalStamp)
+}

@@ -1,0 +1,161 @@
+package compactor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"iter"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/zarrjournal/zarrjournal/internal/catalog"
+	"github.com/zarrjournal/zarrjournal/internal/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/sorted"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
+)
+
+// edit is a plain key whose stamp is not its entry's.
+type edit struct {
+	key   string
+	entry *stored.Entry // nil for a new key
+	now   *storage.Info // nil for a deleted one
+	// same is set if only the stamp differs: it is the entry's object with the new stamp.
+	same *stored.Object
+}
+
+// stat returns nil for an absent key.
+func stat(ctx context.Context, area storage.Area, key string) (*storage.Info, error) {
+	info, err := area.Stat(ctx, key)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return &info, err
+}
+
+// stamped reports whether a plain key, by its size and stamp, is as an entry left it.
+func stamped(entry *stored.Entry, now *storage.Info) bool {
+	object := entry.GetObject()
+	if object == nil || now == nil {
+		return object == nil && now == nil
+	}
+	return object.Size == now.Size && object.Stamp == now.Stamp
+}
+
+func rowKey(row manifest.Row[*stored.Entry]) string { return row.Key }
+
+// entries yields a version's entries below a path, in order.
+func entries(ctx context.Context, version *manifest.Snapshot, path string) iter.Seq2[manifest.Row[*stored.Entry], error] {
+	prefix := catalog.Prefix(path)
+	return func(yield func(manifest.Row[*stored.Entry], error) bool) {
+		for pair, err := range sorted.Join(version.ObjectTable().Scan(ctx, prefix, ""), rowKey, version.DocumentTable().Scan(ctx, prefix, ""), rowKey) {
+			if pair.InB {
+				pair.A = pair.B
+			}
+			if !yield(pair.A, err) {
+				return
+			}
+		}
+	}
+}
+
+// differences lists the plain view below a path, and yields the keys that are not as a version has them.
+func differences(ctx context.Context, version *manifest.Snapshot, path string) iter.Seq2[*edit, error] {
+	plain := version.History().Store().Plain()
+	return func(yield func(*edit, error) bool) {
+		for pair, err := range sorted.Join(entries(ctx, version, path), rowKey, plain.List(ctx, path), func(info storage.Info) string { return info.Key }) {
+			e := edit{key: pair.Key, entry: pair.A.Value}
+			if pair.InB {
+				e.now = &pair.B
+			}
+			if err == nil && (stamped(e.entry, e.now) || storage.CheckKey(e.key) != nil) {
+				continue
+			}
+			if !yield(&e, err) {
+				return
+			}
+		}
+	}
+}
+
+// scan returns the edits below some paths, in order.
+func (c *Compactor) scan(ctx context.Context, copied bool, paths []string) ([]*edit, error) {
+	head, published := c.head.Load(), c.published.Load()
+	var mu sync.Mutex
+	var edits []*edit
+	for _, path := range outermost(paths) {
+		err := parallel.Each(ctx, c.store.Traits().Parallel, differences(ctx, head, path), func(ctx context.Context, e *edit) error {
+			if head != published {
+				// A key that is still to be published is for the publisher to judge.
+				if old, err := published.Entry(ctx, e.key); err != nil || !sameObject(old, e.entry) {
+					return err
+				}
+			}
+			var err error
+			e.same, err = restamped(ctx, c.history, e.entry, e.now, copied)
+			mu.Lock()
+			defer mu.Unlock()
+			edits = append(edits, e)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(edits, func(a, b *edit) int { return strings.Compare(a.key, b.key) })
+	return edits, nil
+}
+
+func sameObject(a, b *stored.Entry) bool {
+	return bytes.Equal(a.GetObject().GetId(), b.GetObject().GetId())
+}
+
+// restamped returns an entry's object with a plain file's stamp if the file has its contents, or else nil.
+// copied says that the store was copied, which changes every stamp.
+func restamped(ctx context.Context, history *manifest.History, entry *stored.Entry, now *storage.Info, copied bool) (*stored.Object, error) {
+	if entry.GetObject() == nil || now == nil || entry.Object.Size != now.Size {
+		return nil, nil
+	}
+	known, err := history.WithChecksums(ctx, entry.Object)
+	if err == nil && !manifest.IsChecked(known) && copied {
+		known, err = checksumsOf(ctx, history.Store().Journal(), manifest.ObjectKey(known))
+	}
+	if err != nil || known == nil || !manifest.IsChecked(known) {
+		return nil, err
+	}
+	found, err := checksumsOf(ctx, history.Store().Plain(), now.Key)
+	if err != nil || found == nil || found.Size != known.Size || !slices.Equal(found.Checksums, known.Checksums) {
+		return nil, err
+	}
+	found.Id = entry.Object.Id
+	return found, nil
+}
+
+// checksumsOf reads a file, and returns it as an object without an id, or nil if it is absent.
+func checksumsOf(ctx context.Context, area storage.Area, key string) (*stored.Object, error) {
+	file, err := area.Open(ctx, key)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	object, err := manifest.Checksums(manifest.Contents{File: file, Size: file.Info().Size})
+	if err == nil {
+		object.Stamp = file.Info().Stamp
+	}
+	return object, err
+}
+
+// holds reports whether a plain key has an entry's contents.
+func holds(ctx context.Context, history *manifest.History, entry *stored.Entry, now *storage.Info) (bool, error) {
+	if stamped(entry, now) {
+		return true, nil
+	}
+	same, err := restamped(ctx, history, entry, now, false)
+	return same != nil, err
+}
