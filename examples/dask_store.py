@@ -21,7 +21,7 @@ def main(folder: Path) -> None:
     with zarrjournal.open(folder / "data.zarr") as store:
         for name, lock in (("unlocked", False), ("locked", True)):  # a lock does no harm, and no good
             target = zarr.create_array(store, name=name, shape=(300, 300), chunks=(128, 128), dtype="int64")
-            da.store(blocks, target, lock=lock)
+            blocks.store(target, lock=lock)
 
     for name in ("unlocked", "locked"):
         np.testing.assert_array_equal(zarr.open_array(folder / "data.zarr", path=name)[...], expected)

@@ -54,7 +54,8 @@ def main(folder: Path) -> None:
         assert computed == np.flatnonzero(holes[::ROWS, 0]).tolist()
         assert store.array().missing() == []
 
-    assert (zarr.open_array(folder / "data.zarr")[...] == np.arange(BLOCKS).repeat(ROWS)[:, None]).all()
+    expected = np.arange(BLOCKS).repeat(ROWS * COLUMNS).reshape(-1, COLUMNS)
+    np.testing.assert_array_equal(zarr.open_array(folder / "data.zarr")[...], expected)
     print("all cells are right")
 
 

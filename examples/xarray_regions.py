@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import dask
 import numpy as np
 import xarray as xr
+from dask.delayed import delayed
 from distributed import Client
 
 import zarrjournal
@@ -35,7 +35,7 @@ def write_step(store: Any, step: int) -> None:
 def write_all(store: Any) -> None:
     template = observations().chunk(time=STEPS)
     template.to_zarr(store, compute=False, consolidated=True)
-    dask.delayed(list)([dask.delayed(write_step)(store, step) for step in range(STEPS)]).compute()
+    delayed(list)([delayed(write_step)(store, step) for step in range(STEPS)]).compute()
 
 
 def share_lost(path: Path) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from zarr.buffer import default_buffer_prototype
 
 from zarrjournal._client import Client
@@ -33,10 +34,12 @@ class Handle:
         layout = self.described
         if layout is None:
             layout = Layout.of(self.path, self.client.describe(self.path))
-            same_kind = layout.dtype == metadata.dtype.to_native_dtype() and len(layout.shape) == len(metadata.shape)
+            dtype = metadata.dtype.to_native_dtype()  # its byte order may differ: v3 leaves that to a codec
+            same_kind = np.can_cast(dtype, layout.dtype, "equiv") and len(layout.shape) == len(metadata.shape)
             if not same_kind or self.generation not in (0, layout.generation):
                 raise replaced(self.path)
-            self.described, self.generation = layout, layout.generation
+            layout = self.described = layout._replace(dtype=dtype)
+            self.generation = layout.generation
         return layout if layout.shape == metadata.shape else layout._replace(shape=metadata.shape)
 
     def tie(self, metadata: Any) -> None:
