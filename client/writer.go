@@ -119,7 +119,8 @@ func (w *Writer) ship(ctx context.Context, key string) {
 	if w.err != nil || len(w.framer.open.ops) == 0 {
 		return
 	}
-	frames, size := append(w.frames, w.framer.take()), w.size
+	w.frames = append(w.frames, w.framer.take())
+	frames, size := w.frames, w.size
 	w.frames, w.size = nil, 0
 	// The frames are kept for a resend, so the stream only borrows them.
 	kept := func(f frame) frame { return frame{ops: f.ops, data: f.data, borrowed: true} }

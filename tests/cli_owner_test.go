@@ -70,6 +70,16 @@ func TestConnectStartsOneDetachedJournald(t *testing.T) {
 	assert.ErrorIs(t, err, io.EOF, "journald holds a descriptor of its starter")
 }
 
+func TestConnectReplacesAPausedOwner(t *testing.T) {
+	store := newRowStore(t)
+	killOwnerAtEnd(t, store)
+	paused := startJournald(t, store, "--lease", "1s")
+	before := mustRun(t, "zj", "connect", store)
+	paused.signal(syscall.SIGSTOP)
+	assert.NotEqual(t, before, mustRun(t, "zj", "connect", store, "--start"))
+	assert.Equal(t, make([]int32, 6), readRow(t, store))
+}
+
 func TestConnectSaysWhyJournaldFailed(t *testing.T) {
 	store := newRowStore(t)
 	require.NoError(t, os.WriteFile(store+".journal/format", []byte("zarrjournal format 99\n"), 0o600))

@@ -2,6 +2,7 @@ package tests_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -71,10 +72,24 @@ func TestCommandsWorkWithAndWithoutJournald(t *testing.T) {
 		assert.Regexp(t, `^version \d: [^\n]+\n$`, mustRun(t, "compact", store))
 		assert.Contains(t, mustRun(t, "compact", store), "nothing was waiting")
 		assert.Contains(t, mustRun(t, "zj", "status", store), "plain view  complete")
-		assert.Equal(t, standing, runJSON[client.Status](t, "zj", "status", store).URL != "")
 		assert.Equal(t, []int32{0, 7, 0}, readRow(t, store, "--version", "latest", "--region", "1::2"))
 		assert.Empty(t, runJSON[client.Verification](t, "zj", "verify", store).Problems)
 	}
+}
+
+func TestStatusShowsAllThatJournaldReports(t *testing.T) {
+	store := newRowStore(t)
+	journald := startJournald(t, store)
+	mustRun(t, "zj", "write", store, "u", saveRow[int32](t, 1), "--job", "open")
+	mustRun(t, "compact", store)
+	connected, err := client.Connect(t.Context(), store, client.WithoutCompaction())
+	require.NoError(t, err)
+	want, err := connected.Status(t.Context())
+	require.NoError(t, errors.Join(err, connected.Close(t.Context())))
+	assert.Equal(t, want, runJSON[client.Status](t, "zj", "status", store))
+
+	require.Zero(t, journald.stop().code)
+	assert.Empty(t, runJSON[client.Status](t, "zj", "status", store).URL, "it would end with the command")
 }
 
 func TestFilesFromNumPyComeBackTheSame(t *testing.T) {
@@ -131,7 +146,7 @@ func TestCommandsRefuseBadInputAndChangeNothing(t *testing.T) {
 		{fault.Invalid, `".."`, []string{"create", absent, "../u", "--shape", "4", "--chunks", "2", "--dtype", "int32"}},
 		{fault.Invalid, "format 3", []string{"create", store, "v", "--shape", "4", "--chunks", "2", "--dtype", "int32", "--zarr-format", "2"}},
 		{fault.Exists, "/u", []string{"create", store, "u", "--shape", "4", "--chunks", "2", "--dtype", "int32"}},
-		{fault.Exists, "/u", []string{"create", store, "u/v", "--shape", "4", "--chunks", "2", "--dtype", "int32"}},
+		{fault.Exists, "in the way", []string{"create", store, "u/v", "--shape", "4", "--chunks", "2", "--dtype", "int32"}},
 		{fault.OutOfBounds, "[5:7]", []string{"write", store, "u", row, "--at", "5", "--job", "j"}},
 		{fault.Invalid, "each axis", []string{"write", store, "u", row, "--at", "0,0"}},
 		{fault.Invalid, "no axis 1", []string{"write", store, "u", row, "--append", "1"}},

@@ -32,6 +32,9 @@ func newCreate() *cobra.Command {
 			if command.Flags().Changed("fill") {
 				spec.Fill = fill
 			}
+			if spec.Chunks == nil && len(spec.Shape) > 0 {
+				return fault.Invalid.Errorf("give the shape of a chunk with --chunks")
+			}
 			if err := parseAttributes(attributes, &spec.Attributes); err != nil {
 				return err
 			}
