@@ -49,7 +49,7 @@ func (s *service) Describe(ctx context.Context, request *api.DescribeRequest) (r
 
 // send passes pooled data to gRPC without a copy.
 func send(stream grpc.ServerStream, message proto.Message, data []byte) error {
-	return stream.SendMsg(&wire.Loan{Message: message, Returned: func() { pool.Put(data) }})
+	return stream.SendMsg(wire.Loan{Message: message, Returned: func() { pool.Put(data) }})
 }
 
 func (s *service) Read(request *api.ReadRequest, stream api.JournalService_ReadServer) error {
