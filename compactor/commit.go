@@ -53,6 +53,9 @@ func (c *Compactor) Compact(ctx context.Context, request *api.CompactRequest, pr
 		return err
 	})
 	job.result.Seconds = time.Since(began).Seconds()
+	if c.options.Compacted != nil && (err != nil || job.draft != nil) {
+		c.options.Compacted(job.result, err)
+	}
 	return job.result, err
 }
 

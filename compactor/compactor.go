@@ -41,6 +41,8 @@ type Options struct {
 	Idle time.Duration
 	// MaxLogBytes bounds the log. Zero leaves that to the disk.
 	MaxLogBytes int64
+	// Compacted is told of each compaction that had something to do.
+	Compacted func(*api.Compaction, error)
 	// Journal has the log's own options. Those that connect it to the owner are filled in.
 	Journal journal.Options
 }

@@ -20,6 +20,7 @@ import (
 	"io/fs"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/catalog"
@@ -52,6 +53,10 @@ type Options struct {
 	// Notice is called before a write changes keys that had nothing waiting, or all below some paths,
 	// so that what other tools did to them comes first in the order.
 	Notice func(ctx context.Context, keys, paths []string) error
+
+	// Synced is told of each fsync, and Acknowledged of each write's size, latency and outcome.
+	Synced       func(took time.Duration)
+	Acknowledged func(bytes int, took time.Duration, code uint32)
 }
 
 // state is the journal after some record. It is immutable.

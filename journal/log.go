@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
@@ -141,9 +142,12 @@ func (j *Journal) await(ticket uint64) error {
 }
 
 func (j *Journal) sync(tip *state) error {
-	segment := tip.segment
+	segment, began := tip.segment, time.Now()
 	if err := segment.file.SyncData(); err != nil {
 		return j.fail(fmt.Errorf("syncing the log: %w", err))
+	}
+	if j.options.Synced != nil {
+		j.options.Synced(time.Since(began))
 	}
 	if err := j.checkFence(); err != nil {
 		return err

@@ -37,7 +37,7 @@ func (j *Journal) finish(ctx context.Context, in *incoming, tiles *tiler) (*Pend
 	}
 	tip := j.tip.Load()
 	response := &api.WriteResponse{Counter: in.first.Counter, Outcome: outcome, Mark: tip.mark()}
-	return &Pending{journal: j, ticket: tip.ticket, logged: tip.ticket != before.ticket, response: response}, nil
+	return &Pending{journal: j, ticket: tip.ticket, logged: tip.ticket != before.ticket, response: response, bytes: in.bytes, began: in.began}, nil
 }
 
 func (j *Journal) checkAndLog(ctx context.Context, in *incoming, tiles *tiler) (*api.Outcome, error) {

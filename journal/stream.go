@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"strings"
+	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/catalog"
@@ -28,6 +29,8 @@ type incoming struct {
 	editor *catalog.Editor
 	draft  uint64
 	scope  uint64 // the generation of its first array
+	began  time.Time
+	bytes  int
 	// err waits for the last frame, since a resend is answered as it was the first time, fit or not.
 	err error
 }
@@ -38,6 +41,8 @@ type Pending struct {
 	ticket   uint64
 	logged   bool
 	response *api.WriteResponse
+	bytes    int
+	began    time.Time
 }
 
 // Stream returns a new stream, which must be closed.
@@ -72,7 +77,7 @@ func (s *Stream) Add(ctx context.Context, request *api.WriteRequest) (*Pending, 
 		if len(request.Session) != sessionIDSize || request.Counter == 0 {
 			return nil, fault.Invalid.Errorf("a write needs a session of %d random bytes, and a counter from 1", sessionIDSize)
 		}
-		s.open = &incoming{first: &api.WriteRequest{
+		s.open = &incoming{began: time.Now(), first: &api.WriteRequest{
 			Session: request.Session, Counter: request.Counter, Answered: request.Answered, ResentSince: request.ResentSince,
 			Job: request.Job, Key: request.Key, Control: request.Control,
 		}}
@@ -81,6 +86,7 @@ func (s *Stream) Add(ctx context.Context, request *api.WriteRequest) (*Pending, 
 	if !bytes.Equal(request.Session, in.first.Session) || request.Counter != in.first.Counter {
 		return nil, fault.Invalid.Errorf("write %d began before the last frame of write %d", request.Counter, in.first.Counter)
 	}
+	in.bytes += len(request.Data)
 	var tiles tiler
 	defer tiles.release()
 	if in.err == nil {
@@ -165,6 +171,9 @@ func (p *Pending) Wait() (*api.WriteResponse, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if observe := p.journal.options.Acknowledged; observe != nil && p.response != nil {
+		observe(p.bytes, time.Since(p.began), p.response.Outcome.Code)
 	}
 	return p.response, nil
 }
