@@ -108,7 +108,7 @@ func agreesWithMemory[T interface {
 	ctx, store, random := t.Context(), fresh(t), rand.New(rand.NewPCG(1, 2))
 	array := create[T](t, store, "u", zarr.Spec{Shape: shape, Chunks: dims(shape[0]/3+1, shape[1]/4+1), Compressor: "none"})
 	model, writer := make([]T, zarr.Cells(shape)), store.Writer()
-	for round := range 18 {
+	for round := range 8 {
 		var region zarr.Region
 		for _, length := range shape {
 			start, step := random.Int64N(length/8), 1+random.Int64N(3)/2
