@@ -37,7 +37,7 @@ func (e *Editor) putDocument(step *stored.Step, op *api.PutDocument) error {
 	var generation uint64
 	if array, _ := e.current.ArrayAt(path); array != nil {
 		generation = array.Generation
-		if step.NewGeneration != 0 && step.NewGeneration != generation {
+		if step.NewGeneration != 0 && step.NewGeneration != generation && zarr.SameLayout(name, op.Document, e.current.Get(array.Key).Data) {
 			put(&e.aliases, step.NewGeneration, generation)
 		}
 	}

@@ -77,6 +77,9 @@ type Hook func(Op) error
 // LostReply is an error for a Hook to return: the operation runs, and reports err in place of success.
 func LostReply(err error) error { return lostReply{err} }
 
+// ErrKilled is an error for a Hook to return: the operation never began, so a sync drops nothing.
+var ErrKilled = errors.New("the process was killed")
+
 type lostReply struct{ error }
 
 // FS is one view of a disk: what one process or host sees.
@@ -142,7 +145,7 @@ func (f *FS) run(op Op, perform func() error, refused func()) error {
 		}
 	} else if err == nil {
 		err = perform()
-	} else if refused != nil {
+	} else if refused != nil && !errors.Is(err, ErrKilled) {
 		refused()
 	}
 	if err != nil {

@@ -1,0 +1,308 @@
+package simulation
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/storage/vfs/simfs"
+)
+
+// eachSeed runs a test for some seeds, or for many more in a soak.
+func eachSeed(t *testing.T, quick, soak int, test func(t *testing.T, seed uint64)) {
+	first, _ := strconv.ParseUint(os.Getenv("ZJ_SEED"), 10, 64)
+	if os.Getenv("ZJ_SOAK") != "" {
+		quick = soak
+	}
+	for seed := first; seed < first+uint64(quick); seed++ {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) { test(t, seed) })
+	}
+}
+
+func newDisk(seed uint64) *simfs.FS { return simfs.New(simfs.Options{NoHardLinks: seed%3 == 2}) }
+
+// expectation is all that a client knows. A copy of it is what a crash is checked against.
+type expectation struct {
+	model    *model
+	versions map[uint64]*model
+	job      uint64
+	staged   []write
+
+	counter uint64
+	mark    []byte
+	// unfinished is the action in hand, which may or may not have happened, and can be run again.
+	unfinished *action
+}
+
+type action struct {
+	// after is the model if it happens. It is nil for a write that must be refused.
+	after *model
+	run   func(r *run, again bool) error
+}
+
+// run drives an owner and a model side by side.
+type run struct {
+	expectation
+	t     *testing.T
+	g     generator
+	disk  *simfs.FS
+	owner *running
+	// mayFail says that faults are being injected.
+	mayFail bool
+	// replaced says that another run has taken over, so that this one must not.
+	replaced atomic.Bool
+	// changed is called whenever the expectation has.
+	changed func(expectation)
+}
+
+func newRun(t *testing.T, seed uint64, disk *simfs.FS) *run {
+	r := &run{t: t, g: generator{rand.New(rand.NewPCG(seed, 1))}, disk: disk, changed: func(expectation) {}}
+	r.model, r.versions = newModel(), map[uint64]*model{}
+	return r
+}
+
+func (r *run) stop() {
+	if r.owner != nil {
+		r.owner.kill()
+		r.owner = nil
+	}
+}
+
+func (r *run) restart() (err error) {
+	r.stop()
+	r.owner, err = start(r.disk)
+	return err
+}
+
+// do runs an action until it has an outcome, restarting the owner after each injected fault.
+func (r *run) do(a *action) {
+	r.unfinished = a
+	r.changed(r.expectation)
+	for attempt := 0; ; attempt++ {
+		var err error
+		if r.owner == nil {
+			err = r.restart()
+		}
+		if err == nil {
+			if err = a.run(r, attempt > 0); err == nil {
+				break
+			}
+		}
+		if r.replaced.Load() {
+			return
+		}
+		require.True(r.t, r.mayFail && attempt < 2, "attempt %d: %v", attempt, err)
+		r.stop()
+	}
+	r.unfinished = nil
+	r.changed(r.expectation)
+}
+
+// request makes an action of a write's frames. done gets the outcome if it is a success.
+func (r *run) request(frames []*api.WriteRequest, after *model, mayConflict bool, done func(*run, *api.Outcome)) *action {
+	r.counter++
+	for _, frame := range frames {
+		frame.Session, frame.Counter, frame.Answered = []byte("the only session"), r.counter, r.counter-1
+	}
+	mark := r.mark
+	return &action{after: after, run: func(r *run, again bool) error {
+		var resentSince []byte
+		if again {
+			resentSince = mark
+		}
+		response, err := r.owner.send(frames, resentSince)
+		if err != nil {
+			return err
+		}
+		r.mark = response.Mark
+		switch outcome := response.Outcome; fault.Kind(outcome.Code) {
+		case 0:
+			require.NotNil(r.t, after, "a write that does not fit was accepted: %v", frames)
+			r.model = after
+			done(r, outcome)
+		case fault.Stale, fault.OutOfBounds:
+			require.True(r.t, after == nil || mayConflict, outcome.Message)
+		case fault.Conflict:
+			require.True(r.t, mayConflict, outcome.Message)
+		default:
+			require.True(r.t, r.mayFail, outcome.Message)
+		}
+		return nil
+	}}
+}
+
+// inJob returns the model as the open job sees it, or nil if the job no longer fits.
+func (e *expectation) inJob() *model {
+	m := e.model
+	for i := 0; i < len(e.staged) && m != nil; i++ {
+		m = e.staged[i].applyTo(m)
+	}
+	return m
+}
+
+func (r *run) writeAction(job uint64, seen *model) *action {
+	w := r.g.write(seen)
+	frames := []*api.WriteRequest{{Job: job, Key: w.key.key}}
+	for i, s := range w.steps {
+		if last := frames[len(frames)-1]; i > 0 && r.g.IntN(2) == 0 {
+			last.More, frames = true, append(frames, &api.WriteRequest{})
+		}
+		last := frames[len(frames)-1]
+		s.op.DataSize = uint64(len(s.data))
+		last.Ops, last.Data = append(last.Ops, s.op), append(last.Data, s.data...)
+	}
+	after := w.applyTo(seen)
+	if job != 0 && after != nil {
+		after = r.model
+	}
+	return r.request(frames, after, job != 0, func(r *run, outcome *api.Outcome) {
+		if w.created != nil && len(outcome.Generations) > 0 {
+			w.created(outcome.Generations[0])
+		}
+		if job != 0 && !outcome.Repeated {
+			r.staged = append(slices.Clip(r.staged), w)
+		}
+	})
+}
+
+func (r *run) jobAction() *action {
+	control := func(request *api.WriteRequest, after *model) *action {
+		return r.request([]*api.WriteRequest{request}, after, request.GetCommitJob() != 0, func(r *run, outcome *api.Outcome) {
+			r.job, r.staged = outcome.Job, nil
+		})
+	}
+	switch seen, choice := r.inJob(), r.g.IntN(8); {
+	case r.job == 0:
+		return control(&api.WriteRequest{Control: &api.WriteRequest_BeginJob{BeginJob: "job"}}, r.model)
+	case choice < 2:
+		return control(&api.WriteRequest{Control: &api.WriteRequest_CommitJob{CommitJob: r.job}}, seen)
+	case seen == nil || choice == 2 && r.g.IntN(2) == 0:
+		return control(&api.WriteRequest{Control: &api.WriteRequest_AbortJob{AbortJob: r.job}}, r.model)
+	default:
+		return r.writeAction(r.job, seen)
+	}
+}
+
+func (r *run) remember(version uint64) {
+	r.versions = maps.Clone(r.versions)
+	r.versions[version] = r.model
+}
+
+func (r *run) compactAction() *action {
+	return &action{after: r.model, run: func(r *run, _ bool) error {
+		result, err := r.owner.Compact(ctx, nil, nil)
+		if err == nil {
+			r.remember(result.Version)
+		}
+		return err
+	}}
+}
+
+func (r *run) restoreAction() *action {
+	numbers := slices.Sorted(maps.Keys(r.versions))
+	number := numbers[r.g.IntN(len(numbers))]
+	after := r.versions[number]
+	return &action{after: after, run: func(r *run, _ bool) error {
+		version, err := r.owner.Restore(ctx, &api.RestoreRequest{Version: fmt.Sprint(number)})
+		if err == nil {
+			r.model = after
+			r.remember(version)
+		}
+		return err
+	}}
+}
+
+// collectAction tags the oldest version that is known, and collects the others.
+func (r *run) collectAction() *action {
+	kept := slices.Min(slices.Collect(maps.Keys(r.versions)))
+	r.versions = map[uint64]*model{kept: r.versions[kept]}
+	return &action{after: r.model, run: func(r *run, _ bool) error {
+		_, err := r.owner.Tag(ctx, &api.TagRequest{Name: fmt.Sprint("v", kept), Version: fmt.Sprint(kept)})
+		if err == nil {
+			_, err = r.owner.Collect(ctx, &api.CollectRequest{})
+		}
+		return err
+	}}
+}
+
+func (r *run) step() {
+	switch choice := r.g.IntN(40); {
+	case choice < 5:
+		r.do(r.compactAction())
+	case choice < 7:
+		r.stop()
+		r.do(&action{after: r.model, run: func(*run, bool) error { return nil }})
+	case choice == 7 && len(r.versions) > 0:
+		r.do(r.restoreAction())
+	case choice == 8 && len(r.versions) > 0:
+		r.do(r.collectAction())
+	case choice < 20:
+		r.do(r.jobAction())
+	default:
+		r.do(r.writeAction(0, r.model))
+	}
+}
+
+// checkLive compares live reads with the model.
+func (r *run) checkLive() {
+	live, err := r.owner.live(0)
+	require.NoError(r.t, err)
+	require.Equal(r.t, r.model.picture(), live)
+	if seen := r.inJob(); r.job != 0 && seen != nil {
+		// The model does not know the rule for a job whose append has moved.
+		if live, err = r.owner.live(r.job); !errors.Is(err, fault.Conflict) {
+			require.NoError(r.t, err)
+			require.Equal(r.t, seen.picture(), live, "in the job")
+		}
+	}
+}
+
+// checkAll compacts, and compares all that can be read with the model.
+func (r *run) checkAll() {
+	r.checkLive()
+	r.do(r.compactAction())
+	plain, err := r.owner.plain()
+	require.NoError(r.t, err)
+	require.Equal(r.t, r.model.picture().withoutCoverage(), plain, "the plain view")
+	for number, expected := range r.versions {
+		pinned, err := r.owner.pinned(number)
+		require.NoError(r.t, err)
+		require.Equal(r.t, expected.picture(), pinned, "version %d", number)
+	}
+	report, err := r.owner.Verify(ctx)
+	require.NoError(r.t, err)
+	assert.Empty(r.t, report.Problems)
+	assert.True(r.t, r.owner.Status().Complete)
+	for record, err := range r.owner.History().Log(ctx) {
+		require.NoError(r.t, err)
+		require.NotEqual(r.t, "edits", record.Kind, "the journal took its own work for another tool's")
+	}
+}
+
+// resume takes over a disk on which an owner stopped at some point of an expectation's action.
+func resume(t *testing.T, disk *simfs.FS, known expectation) *run {
+	r := newRun(t, 0, disk)
+	r.expectation = known
+	require.NoError(t, r.restart())
+	if a := known.unfinished; a != nil {
+		live, err := r.owner.live(0)
+		require.NoError(t, err)
+		if a.after == nil || !assert.ObjectsAreEqual(a.after.picture(), live) {
+			require.Equal(t, known.model.picture(), live, "neither before nor after the action in hand")
+		}
+		require.NoError(t, a.run(r, true))
+		r.unfinished = nil
+	}
+	return r
+}
