@@ -91,6 +91,59 @@ func (CompactRequest_Resolution) EnumDescriptor() ([]byte, []int) {
 	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{18, 0}
 }
 
+// The steps of a compaction whose merging is done by "compact run" on other machines.
+type CompactRequest_Phase int32
+
+const (
+	// Do it all here.
+	CompactRequest_PHASE_UNSPECIFIED CompactRequest_Phase = 0
+	// Only store a plan.
+	CompactRequest_PHASE_PLAN CompactRequest_Phase = 1
+	// Fail unless all of the plan was run, and commit its results.
+	CompactRequest_PHASE_COMMIT CompactRequest_Phase = 2
+)
+
+// Enum value maps for CompactRequest_Phase.
+var (
+	CompactRequest_Phase_name = map[int32]string{
+		0: "PHASE_UNSPECIFIED",
+		1: "PHASE_PLAN",
+		2: "PHASE_COMMIT",
+	}
+	CompactRequest_Phase_value = map[string]int32{
+		"PHASE_UNSPECIFIED": 0,
+		"PHASE_PLAN":        1,
+		"PHASE_COMMIT":      2,
+	}
+)
+
+func (x CompactRequest_Phase) Enum() *CompactRequest_Phase {
+	p := new(CompactRequest_Phase)
+	*p = x
+	return p
+}
+
+func (x CompactRequest_Phase) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CompactRequest_Phase) Descriptor() protoreflect.EnumDescriptor {
+	return file_zarrjournal_v1_service_proto_enumTypes[1].Descriptor()
+}
+
+func (CompactRequest_Phase) Type() protoreflect.EnumType {
+	return &file_zarrjournal_v1_service_proto_enumTypes[1]
+}
+
+func (x CompactRequest_Phase) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CompactRequest_Phase.Descriptor instead.
+func (CompactRequest_Phase) EnumDescriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{18, 1}
+}
+
 type HelloRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A version number, tag or "latest" to resolve. Empty for none.
@@ -1230,9 +1283,11 @@ type StatusResponse struct {
 	// Why the last compaction failed, if it did.
 	CompactionError string `protobuf:"bytes,10,opt,name=compaction_error,json=compactionError,proto3" json:"compaction_error,omitempty"`
 	// Where versions are served over HTTP, with the secret.
-	Url           string `protobuf:"bytes,11,opt,name=url,proto3" json:"url,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Url string `protobuf:"bytes,11,opt,name=url,proto3" json:"url,omitempty"`
+	// Some of the waiting writes change metadata.
+	WaitingMetadata bool `protobuf:"varint,20,opt,name=waiting_metadata,json=waitingMetadata,proto3" json:"waiting_metadata,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -1342,6 +1397,13 @@ func (x *StatusResponse) GetUrl() string {
 	return ""
 }
 
+func (x *StatusResponse) GetWaitingMetadata() bool {
+	if x != nil {
+		return x.WaitingMetadata
+	}
+	return false
+}
+
 type Job struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1422,6 +1484,7 @@ type CompactRequest struct {
 	state         protoimpl.MessageState    `protogen:"open.v1"`
 	Message       string                    `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
 	Resolution    CompactRequest_Resolution `protobuf:"varint,2,opt,name=resolution,proto3,enum=zarrjournal.v1.CompactRequest_Resolution" json:"resolution,omitempty"`
+	Phase         CompactRequest_Phase      `protobuf:"varint,3,opt,name=phase,proto3,enum=zarrjournal.v1.CompactRequest_Phase" json:"phase,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1468,6 +1531,13 @@ func (x *CompactRequest) GetResolution() CompactRequest_Resolution {
 		return x.Resolution
 	}
 	return CompactRequest_RESOLUTION_UNSPECIFIED
+}
+
+func (x *CompactRequest) GetPhase() CompactRequest_Phase {
+	if x != nil {
+		return x.Phase
+	}
+	return CompactRequest_PHASE_UNSPECIFIED
 }
 
 type CompactResponse struct {
@@ -1534,11 +1604,16 @@ func (x *CompactResponse) GetResult() *Compaction {
 type Compaction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The newest version. If nothing was waiting, it is not a new one.
-	Version       uint64  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Writes        uint64  `protobuf:"varint,2,opt,name=writes,proto3" json:"writes,omitempty"`
-	ChangedKeys   uint64  `protobuf:"varint,3,opt,name=changed_keys,json=changedKeys,proto3" json:"changed_keys,omitempty"`
-	StoredBytes   uint64  `protobuf:"varint,4,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
-	Seconds       float64 `protobuf:"fixed64,5,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	Version     uint64  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Writes      uint64  `protobuf:"varint,2,opt,name=writes,proto3" json:"writes,omitempty"`
+	ChangedKeys uint64  `protobuf:"varint,3,opt,name=changed_keys,json=changedKeys,proto3" json:"changed_keys,omitempty"`
+	StoredBytes uint64  `protobuf:"varint,4,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
+	Seconds     float64 `protobuf:"fixed64,5,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// In a plan: the most parts that it can be split into, and its keys.
+	Parts       uint64 `protobuf:"varint,6,opt,name=parts,proto3" json:"parts,omitempty"`
+	PlannedKeys uint64 `protobuf:"varint,7,opt,name=planned_keys,json=plannedKeys,proto3" json:"planned_keys,omitempty"`
+	// The changed keys that were merged ahead of the commit.
+	ReusedKeys    uint64 `protobuf:"varint,8,opt,name=reused_keys,json=reusedKeys,proto3" json:"reused_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1604,6 +1679,27 @@ func (x *Compaction) GetStoredBytes() uint64 {
 func (x *Compaction) GetSeconds() float64 {
 	if x != nil {
 		return x.Seconds
+	}
+	return 0
+}
+
+func (x *Compaction) GetParts() uint64 {
+	if x != nil {
+		return x.Parts
+	}
+	return 0
+}
+
+func (x *Compaction) GetPlannedKeys() uint64 {
+	if x != nil {
+		return x.PlannedKeys
+	}
+	return 0
+}
+
+func (x *Compaction) GetReusedKeys() uint64 {
+	if x != nil {
+		return x.ReusedKeys
 	}
 	return 0
 }
@@ -2200,7 +2296,7 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x05array\x18\x02 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\"B\n" +
 	"\x0fMissingResponse\x12/\n" +
 	"\x05boxes\x18\x01 \x03(\v2\x19.zarrjournal.v1.SelectionR\x05boxes\"\x0f\n" +
-	"\rStatusRequest\"\xe7\x02\n" +
+	"\rStatusRequest\"\x92\x03\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x1c\n" +
 	"\tpublished\x18\x02 \x01(\x04R\tpublished\x12%\n" +
@@ -2213,35 +2309,46 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\tconflicts\x18\t \x03(\tR\tconflicts\x12)\n" +
 	"\x10compaction_error\x18\n" +
 	" \x01(\tR\x0fcompactionError\x12\x10\n" +
-	"\x03url\x18\v \x01(\tR\x03url\"\x89\x01\n" +
+	"\x03url\x18\v \x01(\tR\x03url\x12)\n" +
+	"\x10waiting_metadata\x18\x14 \x01(\bR\x0fwaitingMetadata\"\x89\x01\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x120\n" +
 	"\x05began\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05began\x12\x16\n" +
 	"\x06writes\x18\x04 \x01(\x04R\x06writes\x12\x14\n" +
-	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"\xd6\x01\n" +
+	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"\xd4\x02\n" +
 	"\x0eCompactRequest\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12I\n" +
 	"\n" +
 	"resolution\x18\x02 \x01(\x0e2).zarrjournal.v1.CompactRequest.ResolutionR\n" +
-	"resolution\"_\n" +
+	"resolution\x12:\n" +
+	"\x05phase\x18\x03 \x01(\x0e2$.zarrjournal.v1.CompactRequest.PhaseR\x05phase\"_\n" +
 	"\n" +
 	"Resolution\x12\x1a\n" +
 	"\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16RESOLUTION_KEEP_WRITES\x10\x01\x12\x19\n" +
-	"\x15RESOLUTION_KEEP_EDITS\x10\x02\"\x81\x01\n" +
+	"\x15RESOLUTION_KEEP_EDITS\x10\x02\"@\n" +
+	"\x05Phase\x12\x15\n" +
+	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"PHASE_PLAN\x10\x01\x12\x10\n" +
+	"\fPHASE_COMMIT\x10\x02\"\x81\x01\n" +
 	"\x0fCompactResponse\x12\x1b\n" +
 	"\tdone_keys\x18\x01 \x01(\x04R\bdoneKeys\x12\x1d\n" +
 	"\n" +
 	"total_keys\x18\x02 \x01(\x04R\ttotalKeys\x122\n" +
-	"\x06result\x18\x03 \x01(\v2\x1a.zarrjournal.v1.CompactionR\x06result\"\x9e\x01\n" +
+	"\x06result\x18\x03 \x01(\v2\x1a.zarrjournal.v1.CompactionR\x06result\"\xf8\x01\n" +
 	"\n" +
 	"Compaction\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x16\n" +
 	"\x06writes\x18\x02 \x01(\x04R\x06writes\x12!\n" +
 	"\fchanged_keys\x18\x03 \x01(\x04R\vchangedKeys\x12!\n" +
 	"\fstored_bytes\x18\x04 \x01(\x04R\vstoredBytes\x12\x18\n" +
-	"\aseconds\x18\x05 \x01(\x01R\aseconds\"R\n" +
+	"\aseconds\x18\x05 \x01(\x01R\aseconds\x12\x14\n" +
+	"\x05parts\x18\x06 \x01(\x04R\x05parts\x12!\n" +
+	"\fplanned_keys\x18\a \x01(\x04R\vplannedKeys\x12\x1f\n" +
+	"\vreused_keys\x18\b \x01(\x04R\n" +
+	"reusedKeys\"R\n" +
 	"\n" +
 	"TagRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -2300,98 +2407,100 @@ func file_zarrjournal_v1_service_proto_rawDescGZIP() []byte {
 	return file_zarrjournal_v1_service_proto_rawDescData
 }
 
-var file_zarrjournal_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_zarrjournal_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_zarrjournal_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_zarrjournal_v1_service_proto_goTypes = []any{
 	(CompactRequest_Resolution)(0), // 0: zarrjournal.v1.CompactRequest.Resolution
-	(*HelloRequest)(nil),           // 1: zarrjournal.v1.HelloRequest
-	(*HelloResponse)(nil),          // 2: zarrjournal.v1.HelloResponse
-	(*WriteRequest)(nil),           // 3: zarrjournal.v1.WriteRequest
-	(*WriteResponse)(nil),          // 4: zarrjournal.v1.WriteResponse
-	(*View)(nil),                   // 5: zarrjournal.v1.View
-	(*DescribeRequest)(nil),        // 6: zarrjournal.v1.DescribeRequest
-	(*DescribeResponse)(nil),       // 7: zarrjournal.v1.DescribeResponse
-	(*ReadRequest)(nil),            // 8: zarrjournal.v1.ReadRequest
-	(*ReadResponse)(nil),           // 9: zarrjournal.v1.ReadResponse
-	(*GetRequest)(nil),             // 10: zarrjournal.v1.GetRequest
-	(*GetResponse)(nil),            // 11: zarrjournal.v1.GetResponse
-	(*ListRequest)(nil),            // 12: zarrjournal.v1.ListRequest
-	(*ListResponse)(nil),           // 13: zarrjournal.v1.ListResponse
-	(*MissingRequest)(nil),         // 14: zarrjournal.v1.MissingRequest
-	(*MissingResponse)(nil),        // 15: zarrjournal.v1.MissingResponse
-	(*StatusRequest)(nil),          // 16: zarrjournal.v1.StatusRequest
-	(*StatusResponse)(nil),         // 17: zarrjournal.v1.StatusResponse
-	(*Job)(nil),                    // 18: zarrjournal.v1.Job
-	(*CompactRequest)(nil),         // 19: zarrjournal.v1.CompactRequest
-	(*CompactResponse)(nil),        // 20: zarrjournal.v1.CompactResponse
-	(*Compaction)(nil),             // 21: zarrjournal.v1.Compaction
-	(*TagRequest)(nil),             // 22: zarrjournal.v1.TagRequest
-	(*TagResponse)(nil),            // 23: zarrjournal.v1.TagResponse
-	(*RestoreRequest)(nil),         // 24: zarrjournal.v1.RestoreRequest
-	(*RestoreResponse)(nil),        // 25: zarrjournal.v1.RestoreResponse
-	(*CollectRequest)(nil),         // 26: zarrjournal.v1.CollectRequest
-	(*CollectResponse)(nil),        // 27: zarrjournal.v1.CollectResponse
-	(*VerifyRequest)(nil),          // 28: zarrjournal.v1.VerifyRequest
-	(*VerifyResponse)(nil),         // 29: zarrjournal.v1.VerifyResponse
-	(*DetachRequest)(nil),          // 30: zarrjournal.v1.DetachRequest
-	(*DetachResponse)(nil),         // 31: zarrjournal.v1.DetachResponse
-	(*Op)(nil),                     // 32: zarrjournal.v1.Op
-	(*Outcome)(nil),                // 33: zarrjournal.v1.Outcome
-	(*ArrayRef)(nil),               // 34: zarrjournal.v1.ArrayRef
-	(*Selection)(nil),              // 35: zarrjournal.v1.Selection
-	(*timestamppb.Timestamp)(nil),  // 36: google.protobuf.Timestamp
+	(CompactRequest_Phase)(0),      // 1: zarrjournal.v1.CompactRequest.Phase
+	(*HelloRequest)(nil),           // 2: zarrjournal.v1.HelloRequest
+	(*HelloResponse)(nil),          // 3: zarrjournal.v1.HelloResponse
+	(*WriteRequest)(nil),           // 4: zarrjournal.v1.WriteRequest
+	(*WriteResponse)(nil),          // 5: zarrjournal.v1.WriteResponse
+	(*View)(nil),                   // 6: zarrjournal.v1.View
+	(*DescribeRequest)(nil),        // 7: zarrjournal.v1.DescribeRequest
+	(*DescribeResponse)(nil),       // 8: zarrjournal.v1.DescribeResponse
+	(*ReadRequest)(nil),            // 9: zarrjournal.v1.ReadRequest
+	(*ReadResponse)(nil),           // 10: zarrjournal.v1.ReadResponse
+	(*GetRequest)(nil),             // 11: zarrjournal.v1.GetRequest
+	(*GetResponse)(nil),            // 12: zarrjournal.v1.GetResponse
+	(*ListRequest)(nil),            // 13: zarrjournal.v1.ListRequest
+	(*ListResponse)(nil),           // 14: zarrjournal.v1.ListResponse
+	(*MissingRequest)(nil),         // 15: zarrjournal.v1.MissingRequest
+	(*MissingResponse)(nil),        // 16: zarrjournal.v1.MissingResponse
+	(*StatusRequest)(nil),          // 17: zarrjournal.v1.StatusRequest
+	(*StatusResponse)(nil),         // 18: zarrjournal.v1.StatusResponse
+	(*Job)(nil),                    // 19: zarrjournal.v1.Job
+	(*CompactRequest)(nil),         // 20: zarrjournal.v1.CompactRequest
+	(*CompactResponse)(nil),        // 21: zarrjournal.v1.CompactResponse
+	(*Compaction)(nil),             // 22: zarrjournal.v1.Compaction
+	(*TagRequest)(nil),             // 23: zarrjournal.v1.TagRequest
+	(*TagResponse)(nil),            // 24: zarrjournal.v1.TagResponse
+	(*RestoreRequest)(nil),         // 25: zarrjournal.v1.RestoreRequest
+	(*RestoreResponse)(nil),        // 26: zarrjournal.v1.RestoreResponse
+	(*CollectRequest)(nil),         // 27: zarrjournal.v1.CollectRequest
+	(*CollectResponse)(nil),        // 28: zarrjournal.v1.CollectResponse
+	(*VerifyRequest)(nil),          // 29: zarrjournal.v1.VerifyRequest
+	(*VerifyResponse)(nil),         // 30: zarrjournal.v1.VerifyResponse
+	(*DetachRequest)(nil),          // 31: zarrjournal.v1.DetachRequest
+	(*DetachResponse)(nil),         // 32: zarrjournal.v1.DetachResponse
+	(*Op)(nil),                     // 33: zarrjournal.v1.Op
+	(*Outcome)(nil),                // 34: zarrjournal.v1.Outcome
+	(*ArrayRef)(nil),               // 35: zarrjournal.v1.ArrayRef
+	(*Selection)(nil),              // 36: zarrjournal.v1.Selection
+	(*timestamppb.Timestamp)(nil),  // 37: google.protobuf.Timestamp
 }
 var file_zarrjournal_v1_service_proto_depIdxs = []int32{
-	32, // 0: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
-	33, // 1: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
-	5,  // 2: zarrjournal.v1.DescribeRequest.view:type_name -> zarrjournal.v1.View
-	5,  // 3: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
-	34, // 4: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	35, // 5: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
-	5,  // 6: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
-	5,  // 7: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
-	5,  // 8: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
-	34, // 9: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	35, // 10: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
-	18, // 11: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
-	36, // 12: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
+	33, // 0: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
+	34, // 1: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
+	6,  // 2: zarrjournal.v1.DescribeRequest.view:type_name -> zarrjournal.v1.View
+	6,  // 3: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
+	35, // 4: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	36, // 5: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
+	6,  // 6: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
+	6,  // 7: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
+	6,  // 8: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
+	35, // 9: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	36, // 10: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
+	19, // 11: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
+	37, // 12: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
 	0,  // 13: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
-	21, // 14: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
-	1,  // 15: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
-	3,  // 16: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
-	3,  // 17: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
-	6,  // 18: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
-	8,  // 19: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
-	10, // 20: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
-	12, // 21: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
-	14, // 22: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
-	16, // 23: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
-	19, // 24: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
-	22, // 25: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
-	24, // 26: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
-	26, // 27: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
-	28, // 28: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
-	30, // 29: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
-	2,  // 30: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
-	4,  // 31: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
-	4,  // 32: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
-	7,  // 33: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
-	9,  // 34: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
-	11, // 35: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
-	13, // 36: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
-	15, // 37: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
-	17, // 38: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
-	20, // 39: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
-	23, // 40: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
-	25, // 41: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
-	27, // 42: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
-	29, // 43: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
-	31, // 44: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
-	30, // [30:45] is the sub-list for method output_type
-	15, // [15:30] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	1,  // 14: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
+	22, // 15: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
+	2,  // 16: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
+	4,  // 17: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
+	4,  // 18: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
+	7,  // 19: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
+	9,  // 20: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
+	11, // 21: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
+	13, // 22: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
+	15, // 23: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
+	17, // 24: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
+	20, // 25: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
+	23, // 26: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
+	25, // 27: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
+	27, // 28: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
+	29, // 29: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
+	31, // 30: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
+	3,  // 31: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
+	5,  // 32: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
+	5,  // 33: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
+	8,  // 34: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
+	10, // 35: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
+	12, // 36: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
+	14, // 37: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
+	16, // 38: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
+	18, // 39: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
+	21, // 40: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
+	24, // 41: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
+	26, // 42: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
+	28, // 43: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
+	30, // 44: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
+	32, // 45: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
+	31, // [31:46] is the sub-list for method output_type
+	16, // [16:31] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_v1_service_proto_init() }
@@ -2415,7 +2524,7 @@ func file_zarrjournal_v1_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_v1_service_proto_rawDesc), len(file_zarrjournal_v1_service_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,

@@ -85,7 +85,7 @@ func (x Piece_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Piece_Kind.Descriptor instead.
 func (Piece_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13, 0}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{14, 0}
 }
 
 // Record is the header of a frame. The frame's payload is the tiles of its steps, end to end.
@@ -106,7 +106,11 @@ type Record struct {
 	//	*Record_Stage
 	//	*Record_BeginJob
 	//	*Record_AbortJob
-	Action        isRecord_Action `protobuf_oneof:"action"`
+	//	*Record_Reject
+	Action isRecord_Action `protobuf_oneof:"action"`
+	// The spool that takes effect or is rejected, and its number in the inbox.
+	Spool         *Spool `protobuf:"bytes,10,opt,name=spool,proto3" json:"spool,omitempty"`
+	SpoolNumber   uint64 `protobuf:"varint,12,opt,name=spool_number,json=spoolNumber,proto3" json:"spool_number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -219,6 +223,29 @@ func (x *Record) GetAbortJob() bool {
 	return false
 }
 
+func (x *Record) GetReject() bool {
+	if x != nil {
+		if x, ok := x.Action.(*Record_Reject); ok {
+			return x.Reject
+		}
+	}
+	return false
+}
+
+func (x *Record) GetSpool() *Spool {
+	if x != nil {
+		return x.Spool
+	}
+	return nil
+}
+
+func (x *Record) GetSpoolNumber() uint64 {
+	if x != nil {
+		return x.SpoolNumber
+	}
+	return 0
+}
+
 type isRecord_Action interface {
 	isRecord_Action()
 }
@@ -241,6 +268,11 @@ type Record_AbortJob struct {
 	AbortJob bool `protobuf:"varint,9,opt,name=abort_job,json=abortJob,proto3,oneof"`
 }
 
+type Record_Reject struct {
+	// The spool does not fit, and is passed over.
+	Reject bool `protobuf:"varint,11,opt,name=reject,proto3,oneof"`
+}
+
 func (*Record_Apply) isRecord_Action() {}
 
 func (*Record_Stage) isRecord_Action() {}
@@ -248,6 +280,63 @@ func (*Record_Stage) isRecord_Action() {}
 func (*Record_BeginJob) isRecord_Action() {}
 
 func (*Record_AbortJob) isRecord_Action() {}
+
+func (*Record_Reject) isRecord_Action() {}
+
+// Spool is the ticket of writes that are to take effect together.
+type Spool struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Files of inbox/frames, each of one frame, in order.
+	Files []string `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	// How many of them each write has.
+	WriteFrames   []uint32 `protobuf:"varint,2,rep,packed,name=write_frames,json=writeFrames,proto3" json:"write_frames,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spool) Reset() {
+	*x = Spool{}
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spool) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spool) ProtoMessage() {}
+
+func (x *Spool) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spool.ProtoReflect.Descriptor instead.
+func (*Spool) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Spool) GetFiles() []string {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *Spool) GetWriteFrames() []uint32 {
+	if x != nil {
+		return x.WriteFrames
+	}
+	return nil
+}
 
 // Step is an op whose data was cut along the array's units.
 type Step struct {
@@ -270,7 +359,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[1]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -282,7 +371,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[1]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -295,7 +384,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{1}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Step) GetOp() *api.Op {
@@ -358,7 +447,7 @@ type Effects struct {
 
 func (x *Effects) Reset() {
 	*x = Effects{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[2]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +459,7 @@ func (x *Effects) String() string {
 func (*Effects) ProtoMessage() {}
 
 func (x *Effects) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[2]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +472,7 @@ func (x *Effects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effects.ProtoReflect.Descriptor instead.
 func (*Effects) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{2}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Effects) GetFirstSeq() uint64 {
@@ -448,7 +537,7 @@ type DocumentChange struct {
 
 func (x *DocumentChange) Reset() {
 	*x = DocumentChange{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[3]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -460,7 +549,7 @@ func (x *DocumentChange) String() string {
 func (*DocumentChange) ProtoMessage() {}
 
 func (x *DocumentChange) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[3]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -473,7 +562,7 @@ func (x *DocumentChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DocumentChange.ProtoReflect.Descriptor instead.
 func (*DocumentChange) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{3}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DocumentChange) GetKey() string {
@@ -522,7 +611,7 @@ type Deletion struct {
 
 func (x *Deletion) Reset() {
 	*x = Deletion{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -534,7 +623,7 @@ func (x *Deletion) String() string {
 func (*Deletion) ProtoMessage() {}
 
 func (x *Deletion) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -547,7 +636,7 @@ func (x *Deletion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deletion.ProtoReflect.Descriptor instead.
 func (*Deletion) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{4}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Deletion) GetPath() string {
@@ -576,7 +665,7 @@ type Clip struct {
 
 func (x *Clip) Reset() {
 	*x = Clip{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -588,7 +677,7 @@ func (x *Clip) String() string {
 func (*Clip) ProtoMessage() {}
 
 func (x *Clip) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -601,7 +690,7 @@ func (x *Clip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clip.ProtoReflect.Descriptor instead.
 func (*Clip) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{5}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Clip) GetPath() string {
@@ -637,7 +726,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +738,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +751,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{6}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Placement) GetSeq() uint64 {
@@ -696,7 +785,7 @@ type WriteKey struct {
 
 func (x *WriteKey) Reset() {
 	*x = WriteKey{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +797,7 @@ func (x *WriteKey) String() string {
 func (*WriteKey) ProtoMessage() {}
 
 func (x *WriteKey) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +810,7 @@ func (x *WriteKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteKey.ProtoReflect.Descriptor instead.
 func (*WriteKey) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{7}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WriteKey) GetKey() []byte {
@@ -748,7 +837,7 @@ type JobStart struct {
 
 func (x *JobStart) Reset() {
 	*x = JobStart{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +849,7 @@ func (x *JobStart) String() string {
 func (*JobStart) ProtoMessage() {}
 
 func (x *JobStart) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +862,7 @@ func (x *JobStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStart.ProtoReflect.Descriptor instead.
 func (*JobStart) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{8}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JobStart) GetName() string {
@@ -808,7 +897,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +909,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +922,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{9}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Session) GetId() []byte {
@@ -881,7 +970,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -893,7 +982,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -906,7 +995,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{10}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Answer) GetCounter() uint64 {
@@ -935,13 +1024,15 @@ type Checkpoint struct {
 	Open []uint64 `protobuf:"fixed64,4,rep,packed,name=open,proto3" json:"open,omitempty"`
 	// Sessions that last wrote before this sequence number may be forgotten.
 	ForgottenBefore uint64 `protobuf:"varint,5,opt,name=forgotten_before,json=forgottenBefore,proto3" json:"forgotten_before,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// How many spools it holds or has rejected.
+	Spools        uint64 `protobuf:"varint,6,opt,name=spools,proto3" json:"spools,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1044,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1057,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{11}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Checkpoint) GetSeq() uint64 {
@@ -1004,6 +1095,13 @@ func (x *Checkpoint) GetForgottenBefore() uint64 {
 	return 0
 }
 
+func (x *Checkpoint) GetSpools() uint64 {
+	if x != nil {
+		return x.Spools
+	}
+	return 0
+}
+
 type SegmentRef struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1014,7 +1112,7 @@ type SegmentRef struct {
 
 func (x *SegmentRef) Reset() {
 	*x = SegmentRef{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1124,7 @@ func (x *SegmentRef) String() string {
 func (*SegmentRef) ProtoMessage() {}
 
 func (x *SegmentRef) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1137,7 @@ func (x *SegmentRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SegmentRef.ProtoReflect.Descriptor instead.
 func (*SegmentRef) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{12}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SegmentRef) GetId() uint64 {
@@ -1077,7 +1175,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1187,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1200,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Piece) GetSeq() uint64 {
@@ -1172,7 +1270,7 @@ var File_zarrjournal_stored_v1_log_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\n" +
-	"\x1fzarrjournal/stored/v1/log.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18zarrjournal/v1/ops.proto\"\xf3\x02\n" +
+	"\x1fzarrjournal/stored/v1/log.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18zarrjournal/v1/ops.proto\"\xe4\x03\n" +
 	"\x06Record\x121\n" +
 	"\x05steps\x18\x01 \x03(\v2\x1b.zarrjournal.stored.v1.StepR\x05steps\x12\x14\n" +
 	"\x05draft\x18\x02 \x01(\x06R\x05draft\x128\n" +
@@ -1182,8 +1280,15 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x05apply\x18\x06 \x01(\v2\x1e.zarrjournal.stored.v1.EffectsH\x00R\x05apply\x12\x16\n" +
 	"\x05stage\x18\a \x01(\bH\x00R\x05stage\x12>\n" +
 	"\tbegin_job\x18\b \x01(\v2\x1f.zarrjournal.stored.v1.JobStartH\x00R\bbeginJob\x12\x1d\n" +
-	"\tabort_job\x18\t \x01(\bH\x00R\babortJobB\b\n" +
-	"\x06action\"\xee\x01\n" +
+	"\tabort_job\x18\t \x01(\bH\x00R\babortJob\x12\x18\n" +
+	"\x06reject\x18\v \x01(\bH\x00R\x06reject\x122\n" +
+	"\x05spool\x18\n" +
+	" \x01(\v2\x1c.zarrjournal.stored.v1.SpoolR\x05spool\x12!\n" +
+	"\fspool_number\x18\f \x01(\x04R\vspoolNumberB\b\n" +
+	"\x06action\"@\n" +
+	"\x05Spool\x12\x14\n" +
+	"\x05files\x18\x01 \x03(\tR\x05files\x12!\n" +
+	"\fwrite_frames\x18\x02 \x03(\rR\vwriteFrames\"\xee\x01\n" +
 	"\x04Step\x12\"\n" +
 	"\x02op\x18\x01 \x01(\v2\x12.zarrjournal.v1.OpR\x02op\x12\x1d\n" +
 	"\n" +
@@ -1239,14 +1344,15 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\blast_seq\x18\x05 \x01(\x04R\alastSeq\"U\n" +
 	"\x06Answer\x12\x18\n" +
 	"\acounter\x18\x01 \x01(\x04R\acounter\x121\n" +
-	"\aoutcome\x18\x02 \x01(\v2\x17.zarrjournal.v1.OutcomeR\aoutcome\"\xcf\x01\n" +
+	"\aoutcome\x18\x02 \x01(\v2\x17.zarrjournal.v1.OutcomeR\aoutcome\"\xe7\x01\n" +
 	"\n" +
 	"Checkpoint\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x125\n" +
 	"\x04next\x18\x02 \x01(\v2!.zarrjournal.stored.v1.SegmentRefR\x04next\x129\n" +
 	"\x06pinned\x18\x03 \x03(\v2!.zarrjournal.stored.v1.SegmentRefR\x06pinned\x12\x12\n" +
 	"\x04open\x18\x04 \x03(\x06R\x04open\x12)\n" +
-	"\x10forgotten_before\x18\x05 \x01(\x04R\x0fforgottenBefore\"0\n" +
+	"\x10forgotten_before\x18\x05 \x01(\x04R\x0fforgottenBefore\x12\x16\n" +
+	"\x06spools\x18\x06 \x01(\x04R\x06spools\"0\n" +
 	"\n" +
 	"SegmentRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
@@ -1284,50 +1390,52 @@ func file_zarrjournal_stored_v1_log_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_stored_v1_log_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_zarrjournal_stored_v1_log_proto_goTypes = []any{
 	(Piece_Kind)(0),               // 0: zarrjournal.stored.v1.Piece.Kind
 	(*Record)(nil),                // 1: zarrjournal.stored.v1.Record
-	(*Step)(nil),                  // 2: zarrjournal.stored.v1.Step
-	(*Effects)(nil),               // 3: zarrjournal.stored.v1.Effects
-	(*DocumentChange)(nil),        // 4: zarrjournal.stored.v1.DocumentChange
-	(*Deletion)(nil),              // 5: zarrjournal.stored.v1.Deletion
-	(*Clip)(nil),                  // 6: zarrjournal.stored.v1.Clip
-	(*Placement)(nil),             // 7: zarrjournal.stored.v1.Placement
-	(*WriteKey)(nil),              // 8: zarrjournal.stored.v1.WriteKey
-	(*JobStart)(nil),              // 9: zarrjournal.stored.v1.JobStart
-	(*Session)(nil),               // 10: zarrjournal.stored.v1.Session
-	(*Answer)(nil),                // 11: zarrjournal.stored.v1.Answer
-	(*Checkpoint)(nil),            // 12: zarrjournal.stored.v1.Checkpoint
-	(*SegmentRef)(nil),            // 13: zarrjournal.stored.v1.SegmentRef
-	(*Piece)(nil),                 // 14: zarrjournal.stored.v1.Piece
-	(*api.Op)(nil),                // 15: zarrjournal.v1.Op
-	(*api.Outcome)(nil),           // 16: zarrjournal.v1.Outcome
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Spool)(nil),                 // 2: zarrjournal.stored.v1.Spool
+	(*Step)(nil),                  // 3: zarrjournal.stored.v1.Step
+	(*Effects)(nil),               // 4: zarrjournal.stored.v1.Effects
+	(*DocumentChange)(nil),        // 5: zarrjournal.stored.v1.DocumentChange
+	(*Deletion)(nil),              // 6: zarrjournal.stored.v1.Deletion
+	(*Clip)(nil),                  // 7: zarrjournal.stored.v1.Clip
+	(*Placement)(nil),             // 8: zarrjournal.stored.v1.Placement
+	(*WriteKey)(nil),              // 9: zarrjournal.stored.v1.WriteKey
+	(*JobStart)(nil),              // 10: zarrjournal.stored.v1.JobStart
+	(*Session)(nil),               // 11: zarrjournal.stored.v1.Session
+	(*Answer)(nil),                // 12: zarrjournal.stored.v1.Answer
+	(*Checkpoint)(nil),            // 13: zarrjournal.stored.v1.Checkpoint
+	(*SegmentRef)(nil),            // 14: zarrjournal.stored.v1.SegmentRef
+	(*Piece)(nil),                 // 15: zarrjournal.stored.v1.Piece
+	(*api.Op)(nil),                // 16: zarrjournal.v1.Op
+	(*api.Outcome)(nil),           // 17: zarrjournal.v1.Outcome
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
 }
 var file_zarrjournal_stored_v1_log_proto_depIdxs = []int32{
-	2,  // 0: zarrjournal.stored.v1.Record.steps:type_name -> zarrjournal.stored.v1.Step
-	10, // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
-	3,  // 2: zarrjournal.stored.v1.Record.apply:type_name -> zarrjournal.stored.v1.Effects
-	9,  // 3: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
-	15, // 4: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
-	4,  // 5: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
-	5,  // 6: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
-	6,  // 7: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
-	7,  // 8: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
-	8,  // 9: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
-	16, // 10: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
-	17, // 11: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
-	11, // 12: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
-	16, // 13: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
-	13, // 14: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
-	13, // 15: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
-	0,  // 16: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	3,  // 0: zarrjournal.stored.v1.Record.steps:type_name -> zarrjournal.stored.v1.Step
+	11, // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
+	4,  // 2: zarrjournal.stored.v1.Record.apply:type_name -> zarrjournal.stored.v1.Effects
+	10, // 3: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
+	2,  // 4: zarrjournal.stored.v1.Record.spool:type_name -> zarrjournal.stored.v1.Spool
+	16, // 5: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
+	5,  // 6: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
+	6,  // 7: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
+	7,  // 8: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
+	8,  // 9: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
+	9,  // 10: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
+	17, // 11: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
+	18, // 12: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
+	12, // 13: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
+	17, // 14: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
+	14, // 15: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
+	14, // 16: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
+	0,  // 17: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_log_proto_init() }
@@ -1340,15 +1448,16 @@ func file_zarrjournal_stored_v1_log_proto_init() {
 		(*Record_Stage)(nil),
 		(*Record_BeginJob)(nil),
 		(*Record_AbortJob)(nil),
+		(*Record_Reject)(nil),
 	}
-	file_zarrjournal_stored_v1_log_proto_msgTypes[1].OneofWrappers = []any{}
+	file_zarrjournal_stored_v1_log_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_log_proto_rawDesc), len(file_zarrjournal_stored_v1_log_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
