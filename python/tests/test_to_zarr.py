@@ -31,7 +31,7 @@ def dataset(store, path, **options):
     return xr.open_zarr(path, chunks=None, **options)
 
 
-@pytest.mark.parametrize("blocks", [((7, 30, 0, 23), (11, 29)), (1, 5)], ids=["uneven", "tiny"])
+@pytest.mark.parametrize("blocks", [((7, 30, 0, 23), (11, 29)), (2, 8)], ids=["uneven", "tiny"])
 @pytest.mark.parametrize("source", ["memory", "mapped", "persisted", "annotated"])
 def test_dask_blocks_of_any_shape(store, plain, cluster, blocks, source):
     x = da.from_array(CELLS, chunks=blocks)

@@ -4,13 +4,16 @@ import contextlib
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from zarr.buffer import default_buffer_prototype
 
+from zarrjournal import _cells
 from zarrjournal._client import Client
 from zarrjournal._frames import Part
+from zarrjournal._indexing import Indexed
 from zarrjournal._keys import delete_node, put_document
 from zarrjournal._layout import Layout, replaced
 from zarrjournal.errors import JournalError
@@ -46,6 +49,22 @@ class Handle:
         """Tie the handle to the array that is there now. If there is none yet, its first use reports why."""
         with contextlib.suppress(JournalError):
             self.layout(metadata)
+
+    def read(self, metadata: Any, indexed: Indexed, order: Literal["C", "F"]) -> NDArray[Any]:
+        return _cells.read(self.client, self.layout(metadata), indexed, order)
+
+    def assign(self, metadata: Any, indexed: Indexed, value: Any) -> None:
+        layout = self.layout(metadata)
+        if parts := _cells.assignment(self.client, layout, indexed, np.asarray(value, layout.dtype)):
+            self.client.write(parts)
+
+    def append(self, metadata: Any, value: Any, axis: int) -> tuple[int, ...]:
+        """Return the shape that ends with `value`."""
+        layout = self.layout(metadata)
+        cells = np.asarray(value, layout.dtype)
+        axis = _cells.append_axis(layout.shape, cells.shape, axis)
+        landed, _ = _cells.append(self.client, [(layout, axis, cells)], cells.shape[axis], None)
+        return (*layout.shape[:axis], landed.stop, *layout.shape[axis + 1 :])
 
     def create(self, metadata: Any, parents: Mapping[str, Any], *, overwrite: bool) -> None:
         """Write a new node and any missing parents, in place of what was there if `overwrite`."""

@@ -16,6 +16,7 @@ import zarr
 import zarr.api.asynchronous
 import zarr.core.array
 import zarr.core.group
+from zarr.buffer import default_buffer_prototype
 from zarr.core import indexing
 from zarr.core.chunk_grids import ChunkGrid
 from zarr.core.common import parse_shapelike
@@ -24,10 +25,9 @@ from zarr.errors import ContainsArrayError, ContainsGroupError
 from zarr.storage import StorePath
 from zarr.storage._common import ensure_no_existing_node
 
-from zarrjournal import _cells
 from zarrjournal._array import JournalArray
 from zarrjournal._handle import Handle
-from zarrjournal._indexing import Indexed
+from zarrjournal._indexing import Indexed, resolve_plain
 from zarrjournal._selection import Axis, Outer, Selection, box, points
 from zarrjournal._store import JournalStore
 from zarrjournal._threads import off_loop
@@ -131,7 +131,7 @@ async def _get_selection(
     out: Any = None,
     fields: Any = None,
 ) -> Any:
-    if not (config.read_missing_chunks and grid.is_regular):  # these need the chunks themselves
+    if _needs_chunks(config, grid):
         return await original(
             where, metadata, pipeline, config, grid, indexer, prototype=prototype, out=out, fields=fields
         )
@@ -140,7 +140,7 @@ async def _get_selection(
     if out is not None and out.shape != indexer.shape:
         raise InvalidArgumentError(f"out has shape {out.shape}, but the selection has shape {indexer.shape}")
     order = metadata.order if metadata.zarr_format == 2 else config.order
-    cells = await off_loop(lambda: _cells.read(handle.client, handle.layout(metadata), _indexed(indexer), order))
+    cells = await off_loop(lambda: handle.read(metadata, _indexed(indexer), order))
     if fields:
         cells = cells[fields if isinstance(fields, str) else [*fields]].astype(dtype)
     result = prototype.nd_buffer.from_numpy_array(cells)
@@ -168,14 +168,30 @@ async def _set_selection(
     where.store._check_writable()
     if fields:
         raise UnsupportedError("assigning one field would undo other writers' fields: assign whole records")
-    handle: Handle = getattr(metadata, _HANDLE)
+    await off_loop(lambda: getattr(metadata, _HANDLE).assign(metadata, _indexed(indexer), value))
 
-    def assign() -> None:
-        layout = handle.layout(metadata)
-        if parts := _cells.assignment(handle.client, layout, _indexed(indexer), np.asarray(value, layout.dtype)):
-            handle.client.write(parts)
 
-    await off_loop(assign)
+# A plain box skips zarr-python's indexers and event loop, which cost more than the call to journald.
+@_wraps(zarr.Array, "__getitem__")
+def _get_box(original: Any, array: Any, selection: Any) -> Any:
+    indexed = resolve_plain(selection, array.shape)
+    if indexed is None or not indexed.shape or _needs_chunks(array.config, array._chunk_grid):
+        return original(array, selection)
+    cells = _handle(array).read(array.metadata, indexed, array.order)
+    return default_buffer_prototype().nd_buffer.from_numpy_array(cells).as_ndarray_like()
+
+
+@_wraps(zarr.Array, "__setitem__")
+def _set_box(original: Any, array: Any, selection: Any, value: Any) -> None:
+    indexed = resolve_plain(selection, array.shape)
+    if indexed is None or array.read_only:
+        original(array, selection, value)
+    else:
+        _handle(array).assign(array.metadata, indexed, value)
+
+
+def _needs_chunks(config: Any, grid: Any) -> bool:
+    return not (config.read_missing_chunks and grid.is_regular)
 
 
 def _indexed(indexer: Any) -> Indexed:
@@ -219,16 +235,7 @@ async def _resize(original: Any, array: Any, new_shape: Any, delete_outside_chun
 @_wraps(zarr.core.array, "_append")
 async def _append(original: Any, array: Any, data: Any, axis: int = 0) -> tuple[int, ...]:
     array.store._check_writable()
-    handle = _handle(array)
-
-    def append() -> tuple[int, ...]:
-        layout = handle.layout(array.metadata)
-        cells = np.asarray(data, layout.dtype)
-        along = _cells.append_axis(layout.shape, cells.shape, axis)
-        landed, _ = _cells.append(handle.client, [(layout, along, cells)], cells.shape[along], None)
-        return (*layout.shape[:along], landed.stop, *layout.shape[along + 1 :])
-
-    shape = await off_loop(append)
+    shape = await off_loop(_handle(array).append, array.metadata, data, axis)
     _set_shape(array, shape)
     return shape
 

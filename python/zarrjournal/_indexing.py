@@ -38,12 +38,12 @@ class Indexed(NamedTuple):
 
 
 def resolve(key: Any, shape: tuple[int, ...]) -> Indexed:
-    items = key if type(key) is tuple else (key,)
-    return _plain(items, shape) or _general(items, shape)
+    return resolve_plain(key, shape) or _general(key if isinstance(key, tuple) else (key,), shape)
 
 
-def _plain(items: tuple[Any, ...], shape: tuple[int, ...]) -> Indexed | None:
+def resolve_plain(key: Any, shape: tuple[int, ...]) -> Indexed | None:
     """The common case, kept quick: integers and unstrided slices, inside the array."""
+    items = key if type(key) is tuple else (key,)
     if len(items) > len(shape):
         return None
     start, counts, result = [], [], []

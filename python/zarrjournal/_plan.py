@@ -38,13 +38,14 @@ class Plan:
         if source.shape != box.selection.counts:
             where = f"{'' if region is None else 'the region of '}{'/' + target.path!r}"
             raise InvalidArgumentError(f"the data has shape {source.shape}, but {where} has {box.selection.counts}")
-        holes = target.missing() if self.resume else None
+        place = tuple(slice(r.start, r.stop) for r in box.selection.ranges())
+        holes = [hole for hole in target.missing() if _overlap(hole, place)] if self.resume else None
         if holes == [] or 0 in source.shape:
             return
         if is_lazy(source):
             self._copies.append(Copy(source, target, box.selection.start, holes))
         else:
-            target[tuple(slice(r.start, r.stop) for r in box.selection.ranges())] = source
+            target[place] = source
 
     def append(self, blocks: Sequence[tuple[Any, JournalArray, int]], key: str | None) -> None:
         """Append a (source, target, axis) to each of several arrays, at one offset."""
@@ -60,7 +61,7 @@ class Plan:
         # A repeated append fills only the holes that its first run left.
         self._appended, self.resume = append_together(parts, key)
         for source, (_, target, axis) in zip(sources, blocks, strict=True):
-            if is_lazy(source):
+            if self.resume or is_lazy(source):
                 self.add(source, target, (slice(None),) * (axis % source.ndim) + (self._appended,))
 
     def finish(self) -> Any:
@@ -73,6 +74,10 @@ class Plan:
                 return rest
             rest.compute()
         return self._appended
+
+
+def _overlap(one: tuple[slice, ...], other: tuple[slice, ...]) -> bool:
+    return all(a.start < b.stop and b.start < a.stop for a, b in zip(one, other, strict=True))
 
 
 def is_lazy(source: Any) -> bool:

@@ -94,6 +94,16 @@ class _Writer:
 
 
 class _Backend(ZarrStore):
+    def store(self, variables: Any, *arguments: Any, **keywords: Any) -> None:
+        # xarray wants strings of the very width that is stored. Here it is enough that they fit.
+        stored = {} if self._mode == "w" else dict(self.arrays())
+        loose = {
+            name: v.astype(object)
+            for name, v in variables.items()
+            if name in stored and _other_strings(v, stored[name])
+        }
+        super().store(variables | loose, *arguments, **keywords)  # type: ignore[no-untyped-call]
+
     def set_variables(self, variables: Any, check_encoding_set: Any, writer: Any, unlimited_dims: Any = None) -> None:
         for name, variable in variables.items():
             if self._mode != "w" and name in self.members:
@@ -107,7 +117,7 @@ class _Backend(ZarrStore):
         return super()._create_new_array(encoding=encoding | {"attributes": attrs}, attrs=attrs, **arguments)
 
 
-class _Appender(ZarrStore):
+class _Appender(_Backend):
     """Grows every array that has the dimension in one write, and changes nothing else."""
 
     def get_dimensions(self) -> Any:
@@ -121,7 +131,7 @@ class _Appender(ZarrStore):
         growing = {name for name, array in self.arrays() if dim in _dimensions(array)}
         if lacking := sorted(growing - variables.keys()):
             raise InvalidArgumentError(f"cannot append along {dim!r}: the dataset lacks {lacking}, which must grow too")
-        super().store(variables, *arguments, **keywords)  # type: ignore[no-untyped-call]
+        super().store(variables, *arguments, **keywords)
 
     def set_variables(self, variables: Any, check_encoding_set: Any, writer: Any, unlimited_dims: Any = None) -> None:
         blocks = []
@@ -137,6 +147,10 @@ class _Appender(ZarrStore):
 
 def _cells(data: Any) -> Any:
     return data if is_lazy(data) else np.asarray(data)
+
+
+def _other_strings(variable: Any, stored: Any) -> bool:
+    return variable.dtype.kind in "UT" and stored.dtype.kind in "UT" and variable.dtype != stored.dtype
 
 
 def _dimensions(array: Any) -> Any:
