@@ -77,14 +77,14 @@ func fill(t testing.TB, w workload, source []byte, pipelined bool) (result outco
 	owner, err := zarrjournal.Open(ctx, location)
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, owner.Close(ctx)) }()
-	require.NoError(t, owner.Create(ctx, "/", w.spec()))
+	require.NoError(t, owner.Create(ctx, arrayPath, w.spec()))
 
 	var shares []func() error
 	for writer := range *writers {
 		store, err := client.Connect(ctx, location, client.WithoutCompaction())
 		require.NoError(t, err)
 		defer store.Close(ctx)
-		array, err := client.OpenArray[client.Raw](ctx, store, "/")
+		array, err := client.OpenArray[client.Raw](ctx, store, arrayPath)
 		require.NoError(t, err)
 		shares = append(shares, func() error { return share{source, w.block, writer, *writers, pipelined}.write(ctx, store, array) })
 	}

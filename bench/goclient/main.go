@@ -19,9 +19,11 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
+const arrayPath = "u"
+
 type task struct {
 	Store string
-	// Source is a file with all cells of the store's root array.
+	// Source is a file with all cells of the array.
 	Source string
 	// Reads makes this a reader's task.
 	Reads           []zarr.Region
@@ -61,7 +63,7 @@ func writeOnSignal(ctx context.Context, location string, s share) error {
 	if err != nil {
 		return err
 	}
-	array, err := client.OpenArray[client.Raw](ctx, store, "/")
+	array, err := client.OpenArray[client.Raw](ctx, store, arrayPath)
 	if err != nil {
 		return err
 	}

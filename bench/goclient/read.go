@@ -22,7 +22,7 @@ func timeReads(ctx context.Context, location string, source []byte, regions []za
 	if err != nil {
 		return 0, err
 	}
-	array, err := client.OpenArray[client.Raw](ctx, snapshot, "/")
+	array, err := client.OpenArray[client.Raw](ctx, snapshot, arrayPath)
 	if err != nil {
 		return 0, err
 	}

@@ -20,7 +20,7 @@ type workload struct {
 
 func dims(lengths ...int64) []int64 { return lengths }
 
-// workloads are the reference workloads of workloads.py.
+// workloads are the reference workloads of harness/workloads.py.
 var workloads = []workload{
 	{"timesteps", "float32", dims(256, 512, 512), dims(64, 128, 128), dims(1, 512, 512), nil},
 	{"pyramid", "uint8", dims(512, 512, 512), dims(64, 64, 64), dims(32, 32, 32), nil},

@@ -1,0 +1,141 @@
+"""Starting processes outside the clock, and ending them."""
+
+import functools
+import gc
+import multiprocessing
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import zarrjournal
+import zarrjournal_bin
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+PATIENCE = 300.0  # seconds, for what has no limit of its own
+
+# It sets up in a new process, and returns the work to time.
+type Task = Callable[[], Callable[[], Any]]
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(
+    ["dask.array", "distributed", "icechunk", "tensorstore", "tiledb", "xarray", "zarrjournal", "zarrs"]
+)
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._began = time.perf_counter()
+
+    def __call__(self) -> float:
+        return time.perf_counter() - self._began
+
+
+def seconds(work: Callable[[], object]) -> float:
+    clock = Stopwatch()
+    work()
+    return clock()
+
+
+@dataclass(frozen=True)
+class Finish:
+    clock: Stopwatch  # still running
+    seconds: float
+    answers: list[Any]
+
+
+def race(tasks: Iterable[Task], limit: float = PATIENCE) -> Finish:
+    """Give each task a process, and start the clock when all are set up. Past the limit, raise TimeoutError."""
+    processes, pipes = [], []
+    try:
+        for task in tasks:
+            ours, theirs = _CONTEXT.Pipe()
+            process = _CONTEXT.Process(target=_serve, args=(task, theirs))
+            process.start()
+            theirs.close()
+            processes.append(process)
+            pipes.append(ours)
+        _gather(pipes, PATIENCE)
+        clock = Stopwatch()
+        for pipe in pipes:
+            pipe.send(None)
+        answers = _gather(pipes, limit)
+        return Finish(clock, clock(), answers)
+    finally:
+        # Killed, so that an orderly exit takes no cores from what is still being timed.
+        for process in processes:
+            assert process.pid is not None
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+
+
+def _gather(pipes: list[Connection], limit: float) -> list[Any]:
+    clock, answers = Stopwatch(), []
+    for pipe in pipes:
+        if not pipe.poll(max(0, limit - clock())):
+            raise TimeoutError
+        answers.append(pipe.recv())
+        if isinstance(answers[-1], ChildProcessError):
+            raise answers[-1]
+    return answers
+
+
+def _serve(task: Task, pipe: Connection) -> None:
+    os.setpgid(0, 0)  # so that its own children end with it
+    gc.freeze()  # the other contenders' imports must not slow collections
+    try:
+        work = task()
+        pipe.send(None)
+        pipe.recv()
+        pipe.send(work())
+    except Exception:
+        pipe.send(ChildProcessError(traceback.format_exc()))
+    pipe.poll(None)
+
+
+@contextmanager
+def new_store() -> Iterator[str]:
+    """Yield a path in $TMPDIR, on a disk that has nothing left to write."""
+    with tempfile.TemporaryDirectory(prefix="zarrjournal-bench-") as folder:
+        os.sync()
+        yield f"{folder}/data.zarr"
+
+
+@dataclass(frozen=True)
+class Journald:
+    store: zarrjournal.JournalStore
+    pid: int
+
+    def peak_mib(self) -> float:
+        """Return the peak resident size. Linux only."""
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) / 1024
+
+
+@contextmanager
+def journald(path: str) -> Iterator[Journald]:
+    """Run a journald with its default settings."""
+    with subprocess.Popen([zarrjournal_bin.find("journald"), path]) as process:
+        try:
+            with zarrjournal.open(path, start=False, compact=False, timeout=PATIENCE) as store:
+                yield Journald(store, process.pid)
+        finally:
+            process.kill()
+
+
+@functools.cache
+def go_client() -> str:
+    """Build bench/goclient, and return its path."""
+    program = str(CHECKOUT / "bin" / "goclient")
+    build = ["go", "build", "-trimpath", "-o", program, "./bench/goclient"]
+    subprocess.run(build, cwd=CHECKOUT, env=os.environ | {"CGO_ENABLED": "0"}, check=True)
+    return program
