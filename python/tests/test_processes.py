@@ -55,22 +55,31 @@ def write_tiles(z, array, row):
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_handles_work_in_child_processes(store, plain, method):
-    z = zarr.create_array(store, shape=(4, 8), chunks=(4, 8), dtype="i4")
-    array = store.array()
-    done = threading.Event()
+    z = zarr.create_array(store, shape=(2, 8), chunks=(2, 8), dtype="i4")
+    run_all(method, write_tiles, [(z, store.array(), row) for row in range(2)])
+    np.testing.assert_array_equal(plain()[:], np.arange(1, 3).repeat(8).reshape(2, 8))
 
-    def keep_writing():
+
+def test_forking_while_threads_are_in_calls(store, path, plain):
+    z = zarr.create_array(store, shape=(40, 8), chunks=(40, 8), dtype="i4")
+    pinned = zarr.open_array(zarrjournal.open(path, version=store.compact()))
+    array, done = store.array(), threading.Event()
+
+    def repeat(action):
         while not done.is_set():
-            array[3] = 4
+            action()
 
     with ThreadPoolExecutor() as pool:
-        busy = pool.submit(keep_writing)
+        actions = (lambda: write_tiles(z, array, 0), lambda: write_tiles(z, array, 1), lambda: pinned[:])
+        busy = [pool.submit(repeat, action) for action in actions]
         try:
-            run_all(method, write_tiles, [(z, array, row) for row in range(3)])
+            run_all("fork", write_tiles, [(z, array, row) for row in range(2, 40)])
         finally:
             done.set()
-        busy.result()
-    np.testing.assert_array_equal(plain()[:], np.arange(1, 5).repeat(8).reshape(4, 8))
+    for thread in busy:
+        thread.result()
+    pinned.store.close()
+    np.testing.assert_array_equal(plain()[:], np.arange(1, 41).repeat(8).reshape(40, 8))
 
 
 def test_pickles_hold_no_token(store):
@@ -115,6 +124,19 @@ def test_writes_are_resent_once_through_restarts(journald, path, eventually):
     assert (zarr.open_array(path, path="rows")[:] == swept.result()).all()
 
 
+def test_closing_the_store_does_not_fail_other_threads(path):
+    with zarrjournal.open(path) as store:
+        zarr.create_array(store, shape=(0,), chunks=(64,), dtype="i4")
+        array = store.array()
+        with ThreadPoolExecutor() as pool:
+            writer = pool.submit(lambda: [array.append([number]) for number in range(300)])
+            store.close()
+            while not writer.done():
+                zarrjournal.open(path, compact=False).close()
+        writer.result()
+        assert array[:].tolist() == [*range(300)]
+
+
 def test_a_dead_journald_is_replaced(journald, path):
     with zarrjournal.open(path) as store:
         z = zarr.create_array(store, shape=(2,), dtype="i4")
@@ -146,9 +168,11 @@ def test_without_start_there_must_be_a_journald(path):
 def test_listening_for_other_hosts(path):
     with zarrjournal.open(path, listen="127.0.0.1:0") as store:
         zarr.create_array(store, data=np.arange(3))
-        (daemon,) = journalds_of(path)
-        assert "127.0.0.1:0" in " ".join(daemon.cmdline())
-    assert zarr.open_array(path)[:].tolist() == [0, 1, 2]
+        os.remove(store._client.service.current.endpoint.target.removeprefix("unix:"))  # as on another host
+        with zarrjournal.open(path, start=False) as remote:
+            assert "127.0.0.1:" in remote._client.service.current.endpoint.target
+            remote.array()[0] = 7
+    assert zarr.open_array(path)[:].tolist() == [7, 1, 2]
 
 
 def test_nothing_outlives_a_script_that_closes_nothing(path, eventually):

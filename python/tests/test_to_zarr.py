@@ -141,6 +141,15 @@ def test_appends_at_once_keep_labels_and_data_paired(store, path, cluster, zarr_
     xr.testing.assert_identical(dataset(store, path).sortby("time"), weather(range(18)))
 
 
+@pytest.mark.parametrize("packing", [{}, {"scale_factor": 0.5, "add_offset": 1.0}], ids=["masked", "packed"])
+def test_appends_use_the_stored_encoding(store, path, zarr_format, packing):
+    ds = xr.Dataset({"u": ("time", [1.0, np.nan, 3.0, np.nan]), "name": ("time", ["abc", "d", "e", "f"])})
+    encoding = {"u": {"dtype": "i2", "_FillValue": -9, **packing}}
+    zarrjournal.to_zarr(ds.head(time=2), store, encoding=encoding, zarr_format=zarr_format)
+    zarrjournal.to_zarr(ds.tail(time=2).assign(name=("time", ["e", "f"])).chunk(time=1), store, append_dim="time")
+    xr.testing.assert_equal(dataset(store, path), ds)
+
+
 def test_a_keyed_append_of_dask_arrays_is_finished_by_its_retry(store, path, cluster):
     zarrjournal.to_zarr(weather([0, 1]), store)
     more = weather(range(2, 9)).chunk(time=2)

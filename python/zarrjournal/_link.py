@@ -1,6 +1,8 @@
 """One gRPC channel to one journald."""
 
+import functools
 import subprocess
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,13 +34,21 @@ _OPTIONS = (
 )
 
 
+@functools.cache
+def _keep_grpc_running() -> grpc.Channel:
+    """gRPC shuts down in the background after its last channel closes, and a child forked meanwhile hangs."""
+    return grpc.insecure_channel("unix:/dev/null", _OPTIONS)  # never called, so it never connects
+
+
 class Link:
     """Calls take and return serialized messages, so that callers decide how often data is copied."""
 
     def __init__(self, endpoint: Endpoint, child: subprocess.Popen[bytes] | None = None) -> None:
+        _keep_grpc_running()
         self.endpoint = endpoint
         self.closed = False
-        self._child = child
+        self.child = child
+        self.callers: list[None] = []  # a count that needs no lock
         self._authorization = (("authorization", f"Bearer {endpoint.token}"),)
         if endpoint.certificate:
             trusted = grpc.ssl_channel_credentials(endpoint.certificate.encode())
@@ -56,13 +66,15 @@ class Link:
         """Return the response, or for a streaming method an iterator of them."""
         return self._methods[method](request, timeout, self._authorization)
 
-    def close(self) -> None:
+    def hang_up(self) -> None:
+        """Cancel all calls, and return once no thread is inside gRPC for this link."""
         self.closed = True
         self._channel.close()
-        if self._child is not None:
-            self._child.communicate()
+        deadline = time.monotonic() + 1  # a caller may be this very thread, in a signal handler
+        while self.callers and time.monotonic() < deadline:
+            time.sleep(0.0005)
 
-    def disown(self) -> None:
-        """After a fork, let go of the parent's private journald, so that it ends with the parent."""
-        if self._child is not None and self._child.stdin is not None:
-            self._child.stdin.close()
+    def close(self) -> None:
+        self.hang_up()
+        if self.child is not None:
+            self.child.communicate()

@@ -1,5 +1,6 @@
 """Finding a store's journald, and finding it again. One Service is shared by all of a process's threads."""
 
+import contextlib
 import os
 import threading
 import time
@@ -70,7 +71,11 @@ class Service:
         while True:
             link = self.current or self.connect()
             try:
-                return attempt(link)
+                link.callers.append(None)
+                try:
+                    return attempt(link)
+                finally:
+                    link.callers.pop()
             except LINK_ERRORS as error:
                 outage = self.recover(link, error, outage)
 
@@ -84,8 +89,9 @@ class Service:
             cause = str(error)
         else:
             raise error
+        if outage is None or link.closed:  # if this process hung up, the owner has not failed this call
+            outage = Outage(self.address)
         self._drop(link)
-        outage = outage or Outage(self.address)
         outage.wait(cause)
         return outage
 
@@ -125,6 +131,25 @@ class Service:
         if link is not None:
             self._drop(link)
 
+    def before_fork(self) -> None:
+        """Hang up, since a child crashes if another thread was inside gRPC. Cancelled calls are resent."""
+        self._lock.acquire()
+        if self.current is not None:
+            self.current.hang_up()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        old, self.current = self.current, None
+        if in_child:
+            self.idle_sessions.clear()
+            self._holders.clear()
+            if old is not None and old.child is not None and old.child.stdin is not None:
+                old.child.stdin.close()  # so that the parent's private journald ends with the parent
+        elif old is not None:
+            self.current = Link(old.endpoint, old.child)
+            with contextlib.suppress(*LINK_ERRORS):  # only a call connects, and a connection keeps journald alive
+                self.current.call("Hello", b"", timeout=1)
+        self._lock.release()
+
     def _drop(self, link: Link) -> None:
         with self._lock:
             if self.current is link:
@@ -133,11 +158,16 @@ class Service:
 
 
 _services: dict[Address, Service] = {}
-_inherited: list[Link] = []
+_registry_lock = threading.Lock()
 
 
 def service_at(address: Address) -> Service:
-    return _services.get(address) or _services.setdefault(address, Service(address))
+    return _services.get(address) or _register(address, Service(address))
+
+
+def _register(address: Address, service: Service) -> Service:
+    with _registry_lock:
+        return _services.setdefault(address, service)
 
 
 def locate(address: Address, wait: float) -> Address:
@@ -151,7 +181,7 @@ def locate(address: Address, wait: float) -> Address:
         address = address._replace(location=os.path.realpath(address.location))
     service = service_at(address)
     canonical = address._replace(location=service.connect().endpoint.location)
-    if _services.setdefault(canonical, service) is not service:
+    if _register(canonical, service) is not service:
         service.release(None)
     return canonical
 
@@ -165,12 +195,20 @@ def _find_owner(address: Address, wait: float) -> Endpoint:
     return Endpoint.from_report(zj("connect", address.location, flags=tuple(flags)))
 
 
-def _forget_after_fork() -> None:
-    for service in _services.values():
-        if service.current is not None:
-            service.current.disown()
-            _inherited.append(service.current)  # collecting a channel here could disturb the parent's socket
-    _services.clear()
+def _before_fork() -> None:
+    _registry_lock.acquire()
+    for service in set(_services.values()):
+        service.before_fork()
 
 
-os.register_at_fork(after_in_child=_forget_after_fork)
+def _after_fork(*, in_child: bool) -> None:
+    for service in set(_services.values()):
+        service.after_fork(in_child=in_child)
+    _registry_lock.release()
+
+
+os.register_at_fork(
+    before=_before_fork,
+    after_in_parent=lambda: _after_fork(in_child=False),
+    after_in_child=lambda: _after_fork(in_child=True),
+)

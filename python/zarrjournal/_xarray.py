@@ -104,6 +104,14 @@ class _Backend(ZarrStore):
         }
         super().store(variables | loose, *arguments, **keywords)  # type: ignore[no-untyped-call]
 
+    def encode(self, variables: Any, attributes: Any) -> Any:
+        # xarray would round and wrap numbers into a stored integer type. Unless it packs them, leave that to the array.
+        for name, variable in variables.items():
+            is_packed = variable.encoding.keys() & {"scale_factor", "add_offset", "_Unsigned"}
+            if self._mode != "w" and name in self.members and variable.dtype.kind in "iuf" and not is_packed:
+                variable.encoding = {key: value for key, value in variable.encoding.items() if key != "dtype"}
+        return super().encode(variables, attributes)  # type: ignore[no-untyped-call]
+
     def set_variables(self, variables: Any, check_encoding_set: Any, writer: Any, unlimited_dims: Any = None) -> None:
         for name, variable in variables.items():
             if self._mode != "w" and name in self.members:

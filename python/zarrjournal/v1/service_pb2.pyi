@@ -181,12 +181,62 @@ class MissingResponse(_message.Message):
     boxes: _containers.RepeatedCompositeFieldContainer[_ops_pb2.Selection]
     def __init__(self, boxes: _Optional[_Iterable[_Union[_ops_pb2.Selection, _Mapping]]] = ...) -> None: ...
 
+class MapRequest(_message.Message):
+    __slots__ = ("view", "array", "axes", "height", "width")
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    ARRAY_FIELD_NUMBER: _ClassVar[int]
+    AXES_FIELD_NUMBER: _ClassVar[int]
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    view: View
+    array: _ops_pb2.ArrayRef
+    axes: _containers.RepeatedScalarFieldContainer[int]
+    height: int
+    width: int
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., array: _Optional[_Union[_ops_pb2.ArrayRef, _Mapping]] = ..., axes: _Optional[_Iterable[int]] = ..., height: _Optional[int] = ..., width: _Optional[int] = ...) -> None: ...
+
+class MapResponse(_message.Message):
+    __slots__ = ("rows", "columns", "states", "png", "legend", "compacted_cells", "waiting_cells", "missing_cells")
+    class Side(_message.Message):
+        __slots__ = ("axis", "step", "pixels")
+        AXIS_FIELD_NUMBER: _ClassVar[int]
+        STEP_FIELD_NUMBER: _ClassVar[int]
+        PIXELS_FIELD_NUMBER: _ClassVar[int]
+        axis: int
+        step: int
+        pixels: int
+        def __init__(self, axis: _Optional[int] = ..., step: _Optional[int] = ..., pixels: _Optional[int] = ...) -> None: ...
+    class Key(_message.Message):
+        __slots__ = ("name", "colour")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        COLOUR_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        colour: str
+        def __init__(self, name: _Optional[str] = ..., colour: _Optional[str] = ...) -> None: ...
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    STATES_FIELD_NUMBER: _ClassVar[int]
+    PNG_FIELD_NUMBER: _ClassVar[int]
+    LEGEND_FIELD_NUMBER: _ClassVar[int]
+    COMPACTED_CELLS_FIELD_NUMBER: _ClassVar[int]
+    WAITING_CELLS_FIELD_NUMBER: _ClassVar[int]
+    MISSING_CELLS_FIELD_NUMBER: _ClassVar[int]
+    rows: MapResponse.Side
+    columns: MapResponse.Side
+    states: bytes
+    png: bytes
+    legend: _containers.RepeatedCompositeFieldContainer[MapResponse.Key]
+    compacted_cells: int
+    waiting_cells: int
+    missing_cells: int
+    def __init__(self, rows: _Optional[_Union[MapResponse.Side, _Mapping]] = ..., columns: _Optional[_Union[MapResponse.Side, _Mapping]] = ..., states: _Optional[bytes] = ..., png: _Optional[bytes] = ..., legend: _Optional[_Iterable[_Union[MapResponse.Key, _Mapping]]] = ..., compacted_cells: _Optional[int] = ..., waiting_cells: _Optional[int] = ..., missing_cells: _Optional[int] = ...) -> None: ...
+
 class StatusRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("version", "published", "waiting_writes", "waiting_bytes", "complete", "log_bytes", "epoch", "jobs", "conflicts", "compaction_error", "url")
+    __slots__ = ("version", "published", "waiting_writes", "waiting_bytes", "complete", "log_bytes", "epoch", "jobs", "conflicts", "compaction_error", "url", "waiting_metadata")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     PUBLISHED_FIELD_NUMBER: _ClassVar[int]
     WAITING_WRITES_FIELD_NUMBER: _ClassVar[int]
@@ -198,6 +248,7 @@ class StatusResponse(_message.Message):
     CONFLICTS_FIELD_NUMBER: _ClassVar[int]
     COMPACTION_ERROR_FIELD_NUMBER: _ClassVar[int]
     URL_FIELD_NUMBER: _ClassVar[int]
+    WAITING_METADATA_FIELD_NUMBER: _ClassVar[int]
     version: int
     published: int
     waiting_writes: int
@@ -209,7 +260,8 @@ class StatusResponse(_message.Message):
     conflicts: _containers.RepeatedScalarFieldContainer[str]
     compaction_error: str
     url: str
-    def __init__(self, version: _Optional[int] = ..., published: _Optional[int] = ..., waiting_writes: _Optional[int] = ..., waiting_bytes: _Optional[int] = ..., complete: _Optional[bool] = ..., log_bytes: _Optional[int] = ..., epoch: _Optional[int] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., conflicts: _Optional[_Iterable[str]] = ..., compaction_error: _Optional[str] = ..., url: _Optional[str] = ...) -> None: ...
+    waiting_metadata: bool
+    def __init__(self, version: _Optional[int] = ..., published: _Optional[int] = ..., waiting_writes: _Optional[int] = ..., waiting_bytes: _Optional[int] = ..., complete: _Optional[bool] = ..., log_bytes: _Optional[int] = ..., epoch: _Optional[int] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., conflicts: _Optional[_Iterable[str]] = ..., compaction_error: _Optional[str] = ..., url: _Optional[str] = ..., waiting_metadata: _Optional[bool] = ...) -> None: ...
 
 class Job(_message.Message):
     __slots__ = ("id", "name", "began", "writes", "bytes")
@@ -226,7 +278,7 @@ class Job(_message.Message):
     def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., began: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[int] = ..., bytes: _Optional[int] = ...) -> None: ...
 
 class CompactRequest(_message.Message):
-    __slots__ = ("message", "resolution")
+    __slots__ = ("message", "resolution", "phase")
     class Resolution(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         RESOLUTION_UNSPECIFIED: _ClassVar[CompactRequest.Resolution]
@@ -235,11 +287,21 @@ class CompactRequest(_message.Message):
     RESOLUTION_UNSPECIFIED: CompactRequest.Resolution
     RESOLUTION_KEEP_WRITES: CompactRequest.Resolution
     RESOLUTION_KEEP_EDITS: CompactRequest.Resolution
+    class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        PHASE_UNSPECIFIED: _ClassVar[CompactRequest.Phase]
+        PHASE_PLAN: _ClassVar[CompactRequest.Phase]
+        PHASE_COMMIT: _ClassVar[CompactRequest.Phase]
+    PHASE_UNSPECIFIED: CompactRequest.Phase
+    PHASE_PLAN: CompactRequest.Phase
+    PHASE_COMMIT: CompactRequest.Phase
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     RESOLUTION_FIELD_NUMBER: _ClassVar[int]
+    PHASE_FIELD_NUMBER: _ClassVar[int]
     message: str
     resolution: CompactRequest.Resolution
-    def __init__(self, message: _Optional[str] = ..., resolution: _Optional[_Union[CompactRequest.Resolution, str]] = ...) -> None: ...
+    phase: CompactRequest.Phase
+    def __init__(self, message: _Optional[str] = ..., resolution: _Optional[_Union[CompactRequest.Resolution, str]] = ..., phase: _Optional[_Union[CompactRequest.Phase, str]] = ...) -> None: ...
 
 class CompactResponse(_message.Message):
     __slots__ = ("done_keys", "total_keys", "result")
@@ -252,18 +314,24 @@ class CompactResponse(_message.Message):
     def __init__(self, done_keys: _Optional[int] = ..., total_keys: _Optional[int] = ..., result: _Optional[_Union[Compaction, _Mapping]] = ...) -> None: ...
 
 class Compaction(_message.Message):
-    __slots__ = ("version", "writes", "changed_keys", "stored_bytes", "seconds")
+    __slots__ = ("version", "writes", "changed_keys", "stored_bytes", "seconds", "parts", "planned_keys", "reused_keys")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     WRITES_FIELD_NUMBER: _ClassVar[int]
     CHANGED_KEYS_FIELD_NUMBER: _ClassVar[int]
     STORED_BYTES_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    PLANNED_KEYS_FIELD_NUMBER: _ClassVar[int]
+    REUSED_KEYS_FIELD_NUMBER: _ClassVar[int]
     version: int
     writes: int
     changed_keys: int
     stored_bytes: int
     seconds: float
-    def __init__(self, version: _Optional[int] = ..., writes: _Optional[int] = ..., changed_keys: _Optional[int] = ..., stored_bytes: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
+    parts: int
+    planned_keys: int
+    reused_keys: int
+    def __init__(self, version: _Optional[int] = ..., writes: _Optional[int] = ..., changed_keys: _Optional[int] = ..., stored_bytes: _Optional[int] = ..., seconds: _Optional[float] = ..., parts: _Optional[int] = ..., planned_keys: _Optional[int] = ..., reused_keys: _Optional[int] = ...) -> None: ...
 
 class TagRequest(_message.Message):
     __slots__ = ("name", "version", "delete")
