@@ -25,9 +25,21 @@ func run(ctx context.Context, location string, o options) error {
 		return err
 	}
 	defer store.Close()
+	// It listens first, so that probes get an answer during recovery and on standby.
+	front, err := listenHTTP(&o)
+	if err != nil {
+		return err
+	}
+	if front != nil {
+		defer front.Close()
+	}
 	s, err := start(ctx, store, o)
 	if err != nil {
 		return err
+	}
+	url, unused := "", s.Unused
+	if front != nil {
+		url, unused = front.URL(), func() time.Duration { return min(s.Unused(), front.Unused()) }
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -40,13 +52,26 @@ func run(ctx context.Context, location string, o options) error {
 			_, _ = io.Copy(io.Discard, os.Stdin) // either way, the parent is gone
 			stop()
 		}()
-	} else if cli.Watched() {
-		fmt.Fprintf(os.Stderr, "serving %s; Ctrl-C compacts and exits\n", cli.Line(store.Location()))
+	} else {
+		err = announce(store.Location(), url, o)
 	}
 	if err == nil {
-		err = wait(ctx, s, o.linger)
+		err = wait(ctx, s, o.linger, unused)
 	}
 	return errors.Join(err, s.Close(context.WithoutCancel(ctx), true))
+}
+
+// announce keeps the URL, which holds a secret, out of logs unless there is no other way to learn it.
+func announce(location, url string, o options) (err error) {
+	switch {
+	case o.json:
+		err = json.NewEncoder(os.Stdout).Encode(map[string]string{"location": location, "url": url})
+	case o.readOnly:
+		_, err = fmt.Println(url)
+	case cli.Watched():
+		fmt.Fprintf(os.Stderr, "serving %s; Ctrl-C compacts and exits\n%s\n", cli.Line(location), url)
+	}
+	return err
 }
 
 // start waits for an owner that is only passing through and, on standby, for any.
@@ -69,10 +94,10 @@ func start(ctx context.Context, store storage.Store, o options) (*server.Server,
 }
 
 // wait returns when it is time to exit, with an error unless that is a clean one.
-func wait(ctx context.Context, s *server.Server, linger time.Duration) error {
+func wait(ctx context.Context, s *server.Server, linger time.Duration, unused func() time.Duration) error {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	for linger == 0 || s.Unused() < linger {
+	for linger == 0 || unused() < linger {
 		select {
 		case <-ctx.Done():
 			return nil

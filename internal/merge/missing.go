@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -8,7 +9,9 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/catalog"
 	"github.com/zarrjournal/zarrjournal/internal/sorted"
+	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -28,16 +31,24 @@ func (v *View) Missing(ctx context.Context, ref *api.ArrayRef) ([]zarr.Region, e
 	}
 	missing, prefix := &boxes{}, catalog.Prefix(array.Path)
 	var touched []int64
-	for key, err := range sorted.Union(v.StoredKeys(ctx, prefix, ""), v.Waiting.Keys(prefix, "")) {
-		if err != nil {
+	rowKey, itself := func(row manifest.Row[*stored.Entry]) string { return row.Key }, func(key string) string { return key }
+	for pair, err := range sorted.Join(v.Base.ObjectTable().Scan(ctx, prefix, ""), rowKey, v.Waiting.Keys(prefix, ""), itself) {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
+		key := pair.Key
 		coords, ok := array.ParseChunkKey(key[len(prefix):])
 		if !ok || zarr.Cells(array.Inside(coords)) == 0 {
 			continue
 		}
 		touched = append(touched, zarr.Ravel(coords, grid))
-		b, err := v.baseOf(ctx, key)
+		// Where nothing waits, the scan has already given what a lookup would.
+		b := base{view: v, key: key, entry: pair.A.Value}
+		if pair.InB || v.Catalog.DeletedAt(key) > 0 {
+			b, err = v.baseOf(ctx, key)
+		} else if b.entry.Coverage == nil && !v.Catalog.IsCut(array.Path) {
+			continue
+		}
 		if err == nil {
 			err = newChunk(b, array, coords).addMissing(ctx, missing)
 		}

@@ -63,8 +63,13 @@ func (g *guard) checkToken(ctx context.Context, info *tap.Info) (context.Context
 }
 
 func (g *guard) run(ctx context.Context, call func(context.Context) error) error {
+	return wire.Status(g.within(ctx, call))
+}
+
+// within runs a call that shutdown ends, and waits for.
+func (g *guard) within(ctx context.Context, call func(context.Context) error) error {
 	if err := g.enter(); err != nil {
-		return wire.Status(err)
+		return err
 	}
 	defer g.leave()
 	ctx, cancel := context.WithCancel(ctx)
@@ -74,7 +79,7 @@ func (g *guard) run(ctx context.Context, call func(context.Context) error) error
 	if err != nil && g.closing.Err() != nil {
 		err = errClosing
 	}
-	return wire.Status(err)
+	return err
 }
 
 func (g *guard) enter() error {

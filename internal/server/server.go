@@ -13,6 +13,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 )
@@ -31,6 +32,15 @@ type Options struct {
 	Lease              time.Duration
 	// SalvageLog drops the log from its first damage on.
 	SalvageLog bool
+	// Observer, if set, is told what the owner does.
+	Observer Observer
+}
+
+// Observer has the hooks of the same names in [compactor.Options].
+type Observer interface {
+	Synced(took time.Duration)
+	Acknowledged(bytes int, took time.Duration, code uint32)
+	Compacted(*api.Compaction, error)
 }
 
 // Server is a running service.
@@ -50,7 +60,7 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 	if err := compactor.Prepare(ctx, store, vfs.OS); err != nil {
 		return nil, err
 	}
-	s, service := &Server{}, &service{store: store, ready: make(chan struct{})}
+	s, service := &Server{}, &fronted{service: &service{store: store, ready: make(chan struct{})}}
 	// It answers before it claims, so that a rival sees it alive while it recovers.
 	if s.transport, err = listen(options.Network, service); err != nil {
 		return nil, err
@@ -63,11 +73,14 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 	}
 	settings := compactor.Options{Idle: options.IdleCompaction, MaxLogBytes: options.MaxLogBytes}
 	settings.Journal.Salvage = options.SalvageLog
+	if o := options.Observer; o != nil {
+		settings.Journal.Synced, settings.Journal.Acknowledged, settings.Compacted = o.Synced, o.Acknowledged, o.Compacted
+	}
 	if s.compactor, err = compactor.Open(ctx, store, s.claim, settings); err != nil {
 		return nil, errors.Join(err, s.claim.Release(context.WithoutCancel(ctx), false), s.stop())
 	}
 	s.record = s.claim.Record()
-	service.open(s.compactor.History(), s.compactor)
+	service.open(options.Front, s.guard, s.compactor.Head(), s.compactor)
 	go func() {
 		// An owner that can do no more makes way at once, also inside a program that goes on.
 		<-s.Stopped()
@@ -82,12 +95,16 @@ func StartReadOnly(ctx context.Context, store storage.Store, network Network) (*
 	if err != nil {
 		return nil, err
 	}
-	s, service := &Server{}, &service{store: store, ready: make(chan struct{})}
+	head, err := history.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s, service := &Server{}, &fronted{service: &service{store: store, ready: make(chan struct{})}}
 	if s.transport, err = listen(network, service); err != nil {
 		return nil, err
 	}
 	s.record = &owner.Record{Store: store.Location(), Endpoint: s.endpoint}
-	service.open(history, nil)
+	service.open(network.Front, s.guard, head, nil)
 	return s, nil
 }
 

@@ -36,6 +36,8 @@ type Network struct {
 	Advertise string
 	// CertificateFile and KeyFile replace the certificate that is otherwise made at each start.
 	CertificateFile, KeyFile string
+	// Front, if set, is called once the store can be read, and before any call is answered.
+	Front Front
 }
 
 // transport is the listeners of one service.

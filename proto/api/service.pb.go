@@ -88,7 +88,7 @@ func (x CompactRequest_Resolution) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CompactRequest_Resolution.Descriptor instead.
 func (CompactRequest_Resolution) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{18, 0}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{20, 0}
 }
 
 // The steps of a compaction whose merging is done by "compact run" on other machines.
@@ -141,7 +141,7 @@ func (x CompactRequest_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CompactRequest_Phase.Descriptor instead.
 func (CompactRequest_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{18, 1}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{20, 1}
 }
 
 type HelloRequest struct {
@@ -1229,6 +1229,187 @@ func (x *MissingResponse) GetBoxes() []*Selection {
 	return nil
 }
 
+type MapRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	View  *View                  `protobuf:"bytes,1,opt,name=view,proto3" json:"view,omitempty"`
+	Array *ArrayRef              `protobuf:"bytes,2,opt,name=array,proto3" json:"array,omitempty"`
+	// The axes that run down and across. Empty means the two with most chunks.
+	Axes []uint32 `protobuf:"varint,3,rep,packed,name=axes,proto3" json:"axes,omitempty"`
+	// The most pixels on each side, from 1 to 1024.
+	Height        uint32 `protobuf:"varint,4,opt,name=height,proto3" json:"height,omitempty"`
+	Width         uint32 `protobuf:"varint,5,opt,name=width,proto3" json:"width,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MapRequest) Reset() {
+	*x = MapRequest{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MapRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MapRequest) ProtoMessage() {}
+
+func (x *MapRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MapRequest.ProtoReflect.Descriptor instead.
+func (*MapRequest) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *MapRequest) GetView() *View {
+	if x != nil {
+		return x.View
+	}
+	return nil
+}
+
+func (x *MapRequest) GetArray() *ArrayRef {
+	if x != nil {
+		return x.Array
+	}
+	return nil
+}
+
+func (x *MapRequest) GetAxes() []uint32 {
+	if x != nil {
+		return x.Axes
+	}
+	return nil
+}
+
+func (x *MapRequest) GetHeight() uint32 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
+func (x *MapRequest) GetWidth() uint32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
+type MapResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Rows    *MapResponse_Side      `protobuf:"bytes,1,opt,name=rows,proto3" json:"rows,omitempty"`
+	Columns *MapResponse_Side      `protobuf:"bytes,2,opt,name=columns,proto3" json:"columns,omitempty"`
+	// A byte for each pixel, row by row, for the cells behind it along all axes:
+	// 0 none written, 1 some written, 2 all written and some waiting, 3 all compacted.
+	States []byte `protobuf:"bytes,3,opt,name=states,proto3" json:"states,omitempty"`
+	// The same as an image, and what its colours mean.
+	Png            []byte             `protobuf:"bytes,4,opt,name=png,proto3" json:"png,omitempty"`
+	Legend         []*MapResponse_Key `protobuf:"bytes,5,rep,name=legend,proto3" json:"legend,omitempty"`
+	CompactedCells int64              `protobuf:"varint,6,opt,name=compacted_cells,json=compactedCells,proto3" json:"compacted_cells,omitempty"`
+	WaitingCells   int64              `protobuf:"varint,7,opt,name=waiting_cells,json=waitingCells,proto3" json:"waiting_cells,omitempty"`
+	MissingCells   int64              `protobuf:"varint,8,opt,name=missing_cells,json=missingCells,proto3" json:"missing_cells,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *MapResponse) Reset() {
+	*x = MapResponse{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MapResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MapResponse) ProtoMessage() {}
+
+func (x *MapResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MapResponse.ProtoReflect.Descriptor instead.
+func (*MapResponse) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *MapResponse) GetRows() *MapResponse_Side {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *MapResponse) GetColumns() *MapResponse_Side {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *MapResponse) GetStates() []byte {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *MapResponse) GetPng() []byte {
+	if x != nil {
+		return x.Png
+	}
+	return nil
+}
+
+func (x *MapResponse) GetLegend() []*MapResponse_Key {
+	if x != nil {
+		return x.Legend
+	}
+	return nil
+}
+
+func (x *MapResponse) GetCompactedCells() int64 {
+	if x != nil {
+		return x.CompactedCells
+	}
+	return 0
+}
+
+func (x *MapResponse) GetWaitingCells() int64 {
+	if x != nil {
+		return x.WaitingCells
+	}
+	return 0
+}
+
+func (x *MapResponse) GetMissingCells() int64 {
+	if x != nil {
+		return x.MissingCells
+	}
+	return 0
+}
+
 type StatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1237,7 +1418,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[15]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1430,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[15]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1443,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{15}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{17}
 }
 
 type StatusResponse struct {
@@ -1292,7 +1473,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[16]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1304,7 +1485,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[16]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1317,7 +1498,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{16}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StatusResponse) GetVersion() uint64 {
@@ -1417,7 +1598,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[17]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1610,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[17]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +1623,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{17}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Job) GetId() uint64 {
@@ -1491,7 +1672,7 @@ type CompactRequest struct {
 
 func (x *CompactRequest) Reset() {
 	*x = CompactRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1503,7 +1684,7 @@ func (x *CompactRequest) String() string {
 func (*CompactRequest) ProtoMessage() {}
 
 func (x *CompactRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1516,7 +1697,7 @@ func (x *CompactRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactRequest.ProtoReflect.Descriptor instead.
 func (*CompactRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{18}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CompactRequest) GetMessage() string {
@@ -1552,7 +1733,7 @@ type CompactResponse struct {
 
 func (x *CompactResponse) Reset() {
 	*x = CompactResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1564,7 +1745,7 @@ func (x *CompactResponse) String() string {
 func (*CompactResponse) ProtoMessage() {}
 
 func (x *CompactResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1577,7 +1758,7 @@ func (x *CompactResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactResponse.ProtoReflect.Descriptor instead.
 func (*CompactResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{19}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CompactResponse) GetDoneKeys() uint64 {
@@ -1620,7 +1801,7 @@ type Compaction struct {
 
 func (x *Compaction) Reset() {
 	*x = Compaction{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1813,7 @@ func (x *Compaction) String() string {
 func (*Compaction) ProtoMessage() {}
 
 func (x *Compaction) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1826,7 @@ func (x *Compaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compaction.ProtoReflect.Descriptor instead.
 func (*Compaction) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{20}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Compaction) GetVersion() uint64 {
@@ -1716,7 +1897,7 @@ type TagRequest struct {
 
 func (x *TagRequest) Reset() {
 	*x = TagRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1728,7 +1909,7 @@ func (x *TagRequest) String() string {
 func (*TagRequest) ProtoMessage() {}
 
 func (x *TagRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1741,7 +1922,7 @@ func (x *TagRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagRequest.ProtoReflect.Descriptor instead.
 func (*TagRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{21}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *TagRequest) GetName() string {
@@ -1774,7 +1955,7 @@ type TagResponse struct {
 
 func (x *TagResponse) Reset() {
 	*x = TagResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1786,7 +1967,7 @@ func (x *TagResponse) String() string {
 func (*TagResponse) ProtoMessage() {}
 
 func (x *TagResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1799,7 +1980,7 @@ func (x *TagResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagResponse.ProtoReflect.Descriptor instead.
 func (*TagResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{22}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *TagResponse) GetVersion() uint64 {
@@ -1819,7 +2000,7 @@ type RestoreRequest struct {
 
 func (x *RestoreRequest) Reset() {
 	*x = RestoreRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1831,7 +2012,7 @@ func (x *RestoreRequest) String() string {
 func (*RestoreRequest) ProtoMessage() {}
 
 func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1844,7 +2025,7 @@ func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{23}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RestoreRequest) GetVersion() string {
@@ -1870,7 +2051,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1882,7 +2063,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1895,7 +2076,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{24}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RestoreResponse) GetVersion() uint64 {
@@ -1916,7 +2097,7 @@ type CollectRequest struct {
 
 func (x *CollectRequest) Reset() {
 	*x = CollectRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1928,7 +2109,7 @@ func (x *CollectRequest) String() string {
 func (*CollectRequest) ProtoMessage() {}
 
 func (x *CollectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1941,7 +2122,7 @@ func (x *CollectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectRequest.ProtoReflect.Descriptor instead.
 func (*CollectRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{25}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CollectRequest) GetKeepSeconds() float64 {
@@ -1969,7 +2150,7 @@ type CollectResponse struct {
 
 func (x *CollectResponse) Reset() {
 	*x = CollectResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1981,7 +2162,7 @@ func (x *CollectResponse) String() string {
 func (*CollectResponse) ProtoMessage() {}
 
 func (x *CollectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1994,7 +2175,7 @@ func (x *CollectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectResponse.ProtoReflect.Descriptor instead.
 func (*CollectResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{26}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CollectResponse) GetVersions() []uint64 {
@@ -2026,7 +2207,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2038,7 +2219,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2051,7 +2232,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{27}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{29}
 }
 
 type VerifyResponse struct {
@@ -2067,7 +2248,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2079,7 +2260,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2092,7 +2273,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{28}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *VerifyResponse) GetVersions() uint64 {
@@ -2131,7 +2312,7 @@ type DetachRequest struct {
 
 func (x *DetachRequest) Reset() {
 	*x = DetachRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2143,7 +2324,7 @@ func (x *DetachRequest) String() string {
 func (*DetachRequest) ProtoMessage() {}
 
 func (x *DetachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2156,7 +2337,7 @@ func (x *DetachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetachRequest.ProtoReflect.Descriptor instead.
 func (*DetachRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{29}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{31}
 }
 
 type DetachResponse struct {
@@ -2168,7 +2349,7 @@ type DetachResponse struct {
 
 func (x *DetachResponse) Reset() {
 	*x = DetachResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2180,7 +2361,7 @@ func (x *DetachResponse) String() string {
 func (*DetachResponse) ProtoMessage() {}
 
 func (x *DetachResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2193,7 +2374,7 @@ func (x *DetachResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetachResponse.ProtoReflect.Descriptor instead.
 func (*DetachResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{30}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DetachResponse) GetVersion() uint64 {
@@ -2201,6 +2382,121 @@ func (x *DetachResponse) GetVersion() uint64 {
 		return x.Version
 	}
 	return 0
+}
+
+type MapResponse_Side struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// -1 where the array has too few axes.
+	Axis int32 `protobuf:"varint,1,opt,name=axis,proto3" json:"axis,omitempty"`
+	// Cells of that axis in a pixel.
+	Step          int64  `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
+	Pixels        uint32 `protobuf:"varint,3,opt,name=pixels,proto3" json:"pixels,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MapResponse_Side) Reset() {
+	*x = MapResponse_Side{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MapResponse_Side) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MapResponse_Side) ProtoMessage() {}
+
+func (x *MapResponse_Side) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MapResponse_Side.ProtoReflect.Descriptor instead.
+func (*MapResponse_Side) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{16, 0}
+}
+
+func (x *MapResponse_Side) GetAxis() int32 {
+	if x != nil {
+		return x.Axis
+	}
+	return 0
+}
+
+func (x *MapResponse_Side) GetStep() int64 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *MapResponse_Side) GetPixels() uint32 {
+	if x != nil {
+		return x.Pixels
+	}
+	return 0
+}
+
+type MapResponse_Key struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// As CSS spells it.
+	Colour        string `protobuf:"bytes,2,opt,name=colour,proto3" json:"colour,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MapResponse_Key) Reset() {
+	*x = MapResponse_Key{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MapResponse_Key) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MapResponse_Key) ProtoMessage() {}
+
+func (x *MapResponse_Key) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MapResponse_Key.ProtoReflect.Descriptor instead.
+func (*MapResponse_Key) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{16, 1}
+}
+
+func (x *MapResponse_Key) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *MapResponse_Key) GetColour() string {
+	if x != nil {
+		return x.Colour
+	}
+	return ""
 }
 
 var File_zarrjournal_v1_service_proto protoreflect.FileDescriptor
@@ -2295,7 +2591,30 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x04view\x18\x01 \x01(\v2\x14.zarrjournal.v1.ViewR\x04view\x12.\n" +
 	"\x05array\x18\x02 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\"B\n" +
 	"\x0fMissingResponse\x12/\n" +
-	"\x05boxes\x18\x01 \x03(\v2\x19.zarrjournal.v1.SelectionR\x05boxes\"\x0f\n" +
+	"\x05boxes\x18\x01 \x03(\v2\x19.zarrjournal.v1.SelectionR\x05boxes\"\xa8\x01\n" +
+	"\n" +
+	"MapRequest\x12(\n" +
+	"\x04view\x18\x01 \x01(\v2\x14.zarrjournal.v1.ViewR\x04view\x12.\n" +
+	"\x05array\x18\x02 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x12\x12\n" +
+	"\x04axes\x18\x03 \x03(\rR\x04axes\x12\x16\n" +
+	"\x06height\x18\x04 \x01(\rR\x06height\x12\x14\n" +
+	"\x05width\x18\x05 \x01(\rR\x05width\"\xd0\x03\n" +
+	"\vMapResponse\x124\n" +
+	"\x04rows\x18\x01 \x01(\v2 .zarrjournal.v1.MapResponse.SideR\x04rows\x12:\n" +
+	"\acolumns\x18\x02 \x01(\v2 .zarrjournal.v1.MapResponse.SideR\acolumns\x12\x16\n" +
+	"\x06states\x18\x03 \x01(\fR\x06states\x12\x10\n" +
+	"\x03png\x18\x04 \x01(\fR\x03png\x127\n" +
+	"\x06legend\x18\x05 \x03(\v2\x1f.zarrjournal.v1.MapResponse.KeyR\x06legend\x12'\n" +
+	"\x0fcompacted_cells\x18\x06 \x01(\x03R\x0ecompactedCells\x12#\n" +
+	"\rwaiting_cells\x18\a \x01(\x03R\fwaitingCells\x12#\n" +
+	"\rmissing_cells\x18\b \x01(\x03R\fmissingCells\x1aF\n" +
+	"\x04Side\x12\x12\n" +
+	"\x04axis\x18\x01 \x01(\x05R\x04axis\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\x03R\x04step\x12\x16\n" +
+	"\x06pixels\x18\x03 \x01(\rR\x06pixels\x1a1\n" +
+	"\x03Key\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06colour\x18\x02 \x01(\tR\x06colour\"\x0f\n" +
 	"\rStatusRequest\"\x92\x03\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x1c\n" +
@@ -2377,7 +2696,7 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\bproblems\x18\x04 \x03(\tR\bproblems\"\x0f\n" +
 	"\rDetachRequest\"*\n" +
 	"\x0eDetachResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion2\xd6\b\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion2\x96\t\n" +
 	"\x0eJournalService\x12D\n" +
 	"\x05Hello\x12\x1c.zarrjournal.v1.HelloRequest\x1a\x1d.zarrjournal.v1.HelloResponse\x12D\n" +
 	"\x05Write\x12\x1c.zarrjournal.v1.WriteRequest\x1a\x1d.zarrjournal.v1.WriteResponse\x12N\n" +
@@ -2386,7 +2705,8 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x04Read\x12\x1b.zarrjournal.v1.ReadRequest\x1a\x1c.zarrjournal.v1.ReadResponse0\x01\x12@\n" +
 	"\x03Get\x12\x1a.zarrjournal.v1.GetRequest\x1a\x1b.zarrjournal.v1.GetResponse0\x01\x12C\n" +
 	"\x04List\x12\x1b.zarrjournal.v1.ListRequest\x1a\x1c.zarrjournal.v1.ListResponse0\x01\x12L\n" +
-	"\aMissing\x12\x1e.zarrjournal.v1.MissingRequest\x1a\x1f.zarrjournal.v1.MissingResponse0\x01\x12G\n" +
+	"\aMissing\x12\x1e.zarrjournal.v1.MissingRequest\x1a\x1f.zarrjournal.v1.MissingResponse0\x01\x12>\n" +
+	"\x03Map\x12\x1a.zarrjournal.v1.MapRequest\x1a\x1b.zarrjournal.v1.MapResponse\x12G\n" +
 	"\x06Status\x12\x1d.zarrjournal.v1.StatusRequest\x1a\x1e.zarrjournal.v1.StatusResponse\x12L\n" +
 	"\aCompact\x12\x1e.zarrjournal.v1.CompactRequest\x1a\x1f.zarrjournal.v1.CompactResponse0\x01\x12>\n" +
 	"\x03Tag\x12\x1a.zarrjournal.v1.TagRequest\x1a\x1b.zarrjournal.v1.TagResponse\x12J\n" +
@@ -2408,7 +2728,7 @@ func file_zarrjournal_v1_service_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_zarrjournal_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_zarrjournal_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_zarrjournal_v1_service_proto_goTypes = []any{
 	(CompactRequest_Resolution)(0), // 0: zarrjournal.v1.CompactRequest.Resolution
 	(CompactRequest_Phase)(0),      // 1: zarrjournal.v1.CompactRequest.Phase
@@ -2427,80 +2747,91 @@ var file_zarrjournal_v1_service_proto_goTypes = []any{
 	(*ListResponse)(nil),           // 14: zarrjournal.v1.ListResponse
 	(*MissingRequest)(nil),         // 15: zarrjournal.v1.MissingRequest
 	(*MissingResponse)(nil),        // 16: zarrjournal.v1.MissingResponse
-	(*StatusRequest)(nil),          // 17: zarrjournal.v1.StatusRequest
-	(*StatusResponse)(nil),         // 18: zarrjournal.v1.StatusResponse
-	(*Job)(nil),                    // 19: zarrjournal.v1.Job
-	(*CompactRequest)(nil),         // 20: zarrjournal.v1.CompactRequest
-	(*CompactResponse)(nil),        // 21: zarrjournal.v1.CompactResponse
-	(*Compaction)(nil),             // 22: zarrjournal.v1.Compaction
-	(*TagRequest)(nil),             // 23: zarrjournal.v1.TagRequest
-	(*TagResponse)(nil),            // 24: zarrjournal.v1.TagResponse
-	(*RestoreRequest)(nil),         // 25: zarrjournal.v1.RestoreRequest
-	(*RestoreResponse)(nil),        // 26: zarrjournal.v1.RestoreResponse
-	(*CollectRequest)(nil),         // 27: zarrjournal.v1.CollectRequest
-	(*CollectResponse)(nil),        // 28: zarrjournal.v1.CollectResponse
-	(*VerifyRequest)(nil),          // 29: zarrjournal.v1.VerifyRequest
-	(*VerifyResponse)(nil),         // 30: zarrjournal.v1.VerifyResponse
-	(*DetachRequest)(nil),          // 31: zarrjournal.v1.DetachRequest
-	(*DetachResponse)(nil),         // 32: zarrjournal.v1.DetachResponse
-	(*Op)(nil),                     // 33: zarrjournal.v1.Op
-	(*Outcome)(nil),                // 34: zarrjournal.v1.Outcome
-	(*ArrayRef)(nil),               // 35: zarrjournal.v1.ArrayRef
-	(*Selection)(nil),              // 36: zarrjournal.v1.Selection
-	(*timestamppb.Timestamp)(nil),  // 37: google.protobuf.Timestamp
+	(*MapRequest)(nil),             // 17: zarrjournal.v1.MapRequest
+	(*MapResponse)(nil),            // 18: zarrjournal.v1.MapResponse
+	(*StatusRequest)(nil),          // 19: zarrjournal.v1.StatusRequest
+	(*StatusResponse)(nil),         // 20: zarrjournal.v1.StatusResponse
+	(*Job)(nil),                    // 21: zarrjournal.v1.Job
+	(*CompactRequest)(nil),         // 22: zarrjournal.v1.CompactRequest
+	(*CompactResponse)(nil),        // 23: zarrjournal.v1.CompactResponse
+	(*Compaction)(nil),             // 24: zarrjournal.v1.Compaction
+	(*TagRequest)(nil),             // 25: zarrjournal.v1.TagRequest
+	(*TagResponse)(nil),            // 26: zarrjournal.v1.TagResponse
+	(*RestoreRequest)(nil),         // 27: zarrjournal.v1.RestoreRequest
+	(*RestoreResponse)(nil),        // 28: zarrjournal.v1.RestoreResponse
+	(*CollectRequest)(nil),         // 29: zarrjournal.v1.CollectRequest
+	(*CollectResponse)(nil),        // 30: zarrjournal.v1.CollectResponse
+	(*VerifyRequest)(nil),          // 31: zarrjournal.v1.VerifyRequest
+	(*VerifyResponse)(nil),         // 32: zarrjournal.v1.VerifyResponse
+	(*DetachRequest)(nil),          // 33: zarrjournal.v1.DetachRequest
+	(*DetachResponse)(nil),         // 34: zarrjournal.v1.DetachResponse
+	(*MapResponse_Side)(nil),       // 35: zarrjournal.v1.MapResponse.Side
+	(*MapResponse_Key)(nil),        // 36: zarrjournal.v1.MapResponse.Key
+	(*Op)(nil),                     // 37: zarrjournal.v1.Op
+	(*Outcome)(nil),                // 38: zarrjournal.v1.Outcome
+	(*ArrayRef)(nil),               // 39: zarrjournal.v1.ArrayRef
+	(*Selection)(nil),              // 40: zarrjournal.v1.Selection
+	(*timestamppb.Timestamp)(nil),  // 41: google.protobuf.Timestamp
 }
 var file_zarrjournal_v1_service_proto_depIdxs = []int32{
-	33, // 0: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
-	34, // 1: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
+	37, // 0: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
+	38, // 1: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
 	6,  // 2: zarrjournal.v1.DescribeRequest.view:type_name -> zarrjournal.v1.View
 	6,  // 3: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
-	35, // 4: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	36, // 5: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
+	39, // 4: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	40, // 5: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
 	6,  // 6: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
 	6,  // 7: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
 	6,  // 8: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
-	35, // 9: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	36, // 10: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
-	19, // 11: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
-	37, // 12: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
-	0,  // 13: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
-	1,  // 14: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
-	22, // 15: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
-	2,  // 16: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
-	4,  // 17: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
-	4,  // 18: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
-	7,  // 19: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
-	9,  // 20: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
-	11, // 21: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
-	13, // 22: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
-	15, // 23: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
-	17, // 24: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
-	20, // 25: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
-	23, // 26: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
-	25, // 27: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
-	27, // 28: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
-	29, // 29: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
-	31, // 30: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
-	3,  // 31: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
-	5,  // 32: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
-	5,  // 33: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
-	8,  // 34: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
-	10, // 35: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
-	12, // 36: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
-	14, // 37: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
-	16, // 38: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
-	18, // 39: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
-	21, // 40: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
-	24, // 41: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
-	26, // 42: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
-	28, // 43: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
-	30, // 44: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
-	32, // 45: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
-	31, // [31:46] is the sub-list for method output_type
-	16, // [16:31] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	39, // 9: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	40, // 10: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
+	6,  // 11: zarrjournal.v1.MapRequest.view:type_name -> zarrjournal.v1.View
+	39, // 12: zarrjournal.v1.MapRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	35, // 13: zarrjournal.v1.MapResponse.rows:type_name -> zarrjournal.v1.MapResponse.Side
+	35, // 14: zarrjournal.v1.MapResponse.columns:type_name -> zarrjournal.v1.MapResponse.Side
+	36, // 15: zarrjournal.v1.MapResponse.legend:type_name -> zarrjournal.v1.MapResponse.Key
+	21, // 16: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
+	41, // 17: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
+	0,  // 18: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
+	1,  // 19: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
+	24, // 20: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
+	2,  // 21: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
+	4,  // 22: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
+	4,  // 23: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
+	7,  // 24: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
+	9,  // 25: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
+	11, // 26: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
+	13, // 27: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
+	15, // 28: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
+	17, // 29: zarrjournal.v1.JournalService.Map:input_type -> zarrjournal.v1.MapRequest
+	19, // 30: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
+	22, // 31: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
+	25, // 32: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
+	27, // 33: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
+	29, // 34: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
+	31, // 35: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
+	33, // 36: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
+	3,  // 37: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
+	5,  // 38: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
+	5,  // 39: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
+	8,  // 40: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
+	10, // 41: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
+	12, // 42: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
+	14, // 43: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
+	16, // 44: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
+	18, // 45: zarrjournal.v1.JournalService.Map:output_type -> zarrjournal.v1.MapResponse
+	20, // 46: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
+	23, // 47: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
+	26, // 48: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
+	28, // 49: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
+	30, // 50: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
+	32, // 51: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
+	34, // 52: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
+	37, // [37:53] is the sub-list for method output_type
+	21, // [21:37] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_v1_service_proto_init() }
@@ -2525,7 +2856,7 @@ func file_zarrjournal_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_v1_service_proto_rawDesc), len(file_zarrjournal_v1_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   31,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -43,6 +43,7 @@ const (
 	JournalService_Get_FullMethodName         = "/zarrjournal.v1.JournalService/Get"
 	JournalService_List_FullMethodName        = "/zarrjournal.v1.JournalService/List"
 	JournalService_Missing_FullMethodName     = "/zarrjournal.v1.JournalService/Missing"
+	JournalService_Map_FullMethodName         = "/zarrjournal.v1.JournalService/Map"
 	JournalService_Status_FullMethodName      = "/zarrjournal.v1.JournalService/Status"
 	JournalService_Compact_FullMethodName     = "/zarrjournal.v1.JournalService/Compact"
 	JournalService_Tag_FullMethodName         = "/zarrjournal.v1.JournalService/Tag"
@@ -72,6 +73,8 @@ type JournalServiceClient interface {
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListResponse], error)
 	// Missing returns the boxes of an array that nobody has written.
 	Missing(ctx context.Context, in *MissingRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[MissingResponse], error)
+	// Map pictures which cells of an array are compacted, waiting or never written.
+	Map(ctx context.Context, in *MapRequest, opts ...grpc.CallOption) (*MapResponse, error)
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Compact commits and publishes every acknowledged write. It streams its progress, then its result.
 	Compact(ctx context.Context, in *CompactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompactResponse], error)
@@ -213,6 +216,16 @@ func (c *journalServiceClient) Missing(ctx context.Context, in *MissingRequest, 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type JournalService_MissingClient = grpc.ServerStreamingClient[MissingResponse]
 
+func (c *journalServiceClient) Map(ctx context.Context, in *MapRequest, opts ...grpc.CallOption) (*MapResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MapResponse)
+	err := c.cc.Invoke(ctx, JournalService_Map_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *journalServiceClient) Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StatusResponse)
@@ -312,6 +325,8 @@ type JournalServiceServer interface {
 	List(*ListRequest, grpc.ServerStreamingServer[ListResponse]) error
 	// Missing returns the boxes of an array that nobody has written.
 	Missing(*MissingRequest, grpc.ServerStreamingServer[MissingResponse]) error
+	// Map pictures which cells of an array are compacted, waiting or never written.
+	Map(context.Context, *MapRequest) (*MapResponse, error)
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Compact commits and publishes every acknowledged write. It streams its progress, then its result.
 	Compact(*CompactRequest, grpc.ServerStreamingServer[CompactResponse]) error
@@ -357,6 +372,9 @@ func (UnimplementedJournalServiceServer) List(*ListRequest, grpc.ServerStreaming
 }
 func (UnimplementedJournalServiceServer) Missing(*MissingRequest, grpc.ServerStreamingServer[MissingResponse]) error {
 	return status.Error(codes.Unimplemented, "method Missing not implemented")
+}
+func (UnimplementedJournalServiceServer) Map(context.Context, *MapRequest) (*MapResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Map not implemented")
 }
 func (UnimplementedJournalServiceServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
@@ -505,6 +523,24 @@ func _JournalService_Missing_Handler(srv interface{}, stream grpc.ServerStream) 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type JournalService_MissingServer = grpc.ServerStreamingServer[MissingResponse]
 
+func _JournalService_Map_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MapRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).Map(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_Map_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).Map(ctx, req.(*MapRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _JournalService_Status_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StatusRequest)
 	if err := dec(in); err != nil {
@@ -642,6 +678,10 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Describe",
 			Handler:    _JournalService_Describe_Handler,
+		},
+		{
+			MethodName: "Map",
+			Handler:    _JournalService_Map_Handler,
 		},
 		{
 			MethodName: "Status",
