@@ -19,6 +19,8 @@ const (
 	// The disk is asked for its free space after this many bytes or this long, which on NFS is a request.
 	spaceBytes    = 16 << 20
 	spaceInterval = time.Second
+	// inboxInterval is how often the inbox is looked at, for writers that cannot reach the owner.
+	inboxInterval = time.Second
 	// backgroundTick is how often the watcher looks at the journal.
 	backgroundTick = 100 * time.Millisecond
 )
@@ -75,6 +77,7 @@ func (c *Compactor) admit(ctx context.Context, bytes int64) error {
 	}
 	return c.inTurn(ctx, func() error {
 		for {
+			c.journal.Files().AwaitFreed()
 			full := c.checkRoom(bytes, true)
 			if full == nil || !c.journal.HasWork() {
 				return full
@@ -93,7 +96,7 @@ func (c *Compactor) watch(ctx context.Context) {
 	ticker := time.NewTicker(backgroundTick)
 	defer ticker.Stop()
 	retry := backoff.NewExponentialBackOff()
-	records, due := c.journal.Records(), time.Now().Add(c.options.Idle)
+	records, due, polled := c.journal.Records(), time.Now().Add(c.options.Idle), time.Now()
 	for {
 		select {
 		case <-ctx.Done():
@@ -103,10 +106,16 @@ func (c *Compactor) watch(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
+		if time.Since(polled) >= inboxInterval {
+			if err := c.Ingest(ctx); err != nil && ctx.Err() == nil {
+				slog.Error("the inbox cannot be read", "cause", err)
+			}
+			polled = time.Now()
+		}
 		if now := c.journal.Records(); now != records {
 			records, due = now, time.Now().Add(c.options.Idle)
 		}
-		if c.options.Idle == 0 || time.Now().Before(due) || !c.journal.HasWork() && c.head.Load() == c.published.Load() {
+		if c.options.Idle == 0 || c.planned.Load() || time.Now().Before(due) || !c.journal.HasWork() && c.head.Load() == c.published.Load() {
 			continue
 		}
 		if result, err := c.Compact(ctx, nil, nil); err == nil {

@@ -27,6 +27,9 @@ func (c *Compactor) Collect(ctx context.Context, request *api.CollectRequest) (*
 	}
 	report := &api.CollectResponse{}
 	return report, c.inTurn(ctx, func() error {
+		if c.planned.Load() {
+			return fault.Conflict.Errorf("a planned compaction is under way: end it with `compact commit`, or `compact`, first")
+		}
 		doomed, needed, err := c.mark(ctx, request.KeepSeconds)
 		if err != nil {
 			return fmt.Errorf("nothing was collected: %w", err)
@@ -74,17 +77,17 @@ func (c *Compactor) mark(ctx context.Context, keepSeconds float64) (doomed []*st
 	if err != nil {
 		return nil, nil, err
 	}
-	tagged := slices.Sorted(maps.Values(tags))
-	inUse, reach := min(c.published.Load().Version, c.journal.OldestBase()), manifest.NewReach()
+	held := slices.Sorted(slices.Values(slices.AppendSeq(c.journal.Bases(), maps.Values(tags))))
+	inUse, reach := c.published.Load().Version, manifest.NewReach()
 	replaced := time.Now() // when the version in hand stopped being the newest
 	for record, err := range c.history.Log(ctx) {
 		if err != nil {
 			return nil, nil, err
 		}
-		_, isTagged := slices.BinarySearch(tagged, record.Version)
+		_, isHeld := slices.BinarySearch(held, record.Version)
 		recent := time.Since(replaced).Seconds() < keepSeconds
 		replaced = record.Time.AsTime()
-		if !isTagged && (record.Collected || record.Version < inUse && !recent) {
+		if !isHeld && (record.Collected || record.Version < inUse && !recent) {
 			if !record.Collected {
 				doomed = append(doomed, record)
 			}
@@ -141,5 +144,6 @@ func (c *Compactor) garbage(ctx context.Context, needed map[string]bool) (garbag
 			}
 		}
 	}
-	return garbage, nil
+	orphans, err := c.journal.OrphanedSpoolFiles(ctx)
+	return append(garbage, orphans...), err
 }

@@ -1,17 +1,14 @@
 package compactor
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"iter"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/catalog"
@@ -24,11 +21,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 )
 
-const (
-	maxMessageSize = 64 << 10
-	// memoryPerCore bounds the chunks in flight: many small ones hide the storage's latency, but only one large one a core.
-	memoryPerCore = 32 << 20
-)
+const maxMessageSize = 64 << 10
 
 // Progress is told how many keys of how many are merged. Calls may overlap.
 type Progress func(done, total uint64)
@@ -40,23 +33,56 @@ func (c *Compactor) Compact(ctx context.Context, request *api.CompactRequest, pr
 		return nil, err
 	}
 	began, job := time.Now(), &commit{Compactor: c, message: request.GetMessage(), progress: progress, result: &api.Compaction{}}
-	err := c.inTurn(ctx, func() (err error) {
-		if keep := request.GetResolution(); keep != api.CompactRequest_RESOLUTION_UNSPECIFIED {
-			err = c.whilePaused(func() error { return job.resolve(ctx, keep) })
-		} else {
-			err = job.run(ctx)
-		}
-		if ctx.Err() == nil {
-			c.lastError.Store(&err)
-		}
-		job.result.Version = c.head.Load().Version
-		return err
-	})
-	job.result.Seconds = time.Since(began).Seconds()
+	err := job.serve(ctx, request)
+	if ctx.Err() == nil {
+		c.lastError.Store(&err)
+	}
+	job.result.Version, job.result.Seconds = c.head.Load().Version, time.Since(began).Seconds()
 	if c.options.Compacted != nil && (err != nil || job.draft != nil) {
 		c.options.Compacted(job.result, err)
 	}
 	return job.result, err
+}
+
+func (m *commit) serve(ctx context.Context, request *api.CompactRequest) error {
+	if err := m.Ingest(ctx); err != nil {
+		return err
+	}
+	if keep := request.GetResolution(); keep != api.CompactRequest_RESOLUTION_UNSPECIFIED {
+		err := m.inTurn(ctx, func() error { return m.whilePaused(func() error { return m.resolve(ctx, keep) }) })
+		if err == nil && keep == api.CompactRequest_RESOLUTION_KEEP_EDITS {
+			err = m.journal.DiscardRejected(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		// Spools may have been waiting behind the conflict.
+		return (&commit{Compactor: m.Compactor, result: &api.Compaction{}}).serve(ctx, nil)
+	}
+	return m.inTurn(ctx, func() (err error) {
+		switch request.GetPhase() {
+		case api.CompactRequest_PHASE_PLAN:
+			return m.storePlan(ctx)
+		case api.CompactRequest_PHASE_COMMIT:
+			m.ahead, err = m.partResults(ctx)
+		}
+		if err == nil {
+			err = m.run(ctx)
+		}
+		if err == nil {
+			err = m.dropPlan(ctx)
+		}
+		return cmp.Or(err, m.rejectedSpools())
+	})
+}
+
+func (c *Compactor) rejectedSpools() error {
+	rejected := c.journal.Rejected()
+	if len(rejected) == 0 {
+		return nil
+	}
+	return fault.Conflict.Errorf("all else is compacted, but spools that no longer fit were left out (%d in all), and are kept until "+
+		"`zj resolve --keep edits` discards them: %s", len(rejected), rejected[0])
 }
 
 func checkMessage(message string) error {
@@ -79,10 +105,13 @@ type commit struct {
 	documents []string
 	amend     func(*manifest.Draft) error
 
-	view  *merge.View
-	draft *manifest.Draft
-	total uint64
-	done  atomic.Uint64
+	// ahead yields, in order, keys that were merged before the commit. It may be nil.
+	ahead iter.Seq2[*stored.Merged_Key, error]
+
+	view         *merge.View
+	draft        *manifest.Draft
+	total        uint64
+	done, reused atomic.Uint64
 
 	mu      sync.Mutex
 	written []*stored.Object
@@ -168,6 +197,7 @@ func (m *commit) commitCut(ctx context.Context, cut *journal.Cut) error {
 		return err
 	}
 	m.result.Writes, m.result.ChangedKeys, m.result.StoredBytes = m.draft.Writes, m.draft.ChangedKeys, m.draft.AddedBytes
+	m.result.ReusedKeys = m.reused.Load()
 	return nil
 }
 
@@ -176,59 +206,4 @@ func (c *Compactor) discard(ctx context.Context, objects []*stored.Object) {
 	_ = parallel.Each(ctx, c.store.Traits().Parallel, parallel.Over(slices.Values(objects)), func(ctx context.Context, object *stored.Object) error {
 		return c.store.Delete(ctx, manifest.ObjectKey(object))
 	})
-}
-
-func (m *commit) merge(ctx context.Context) error {
-	workers, coreCount := m.store.Traits().Parallel, int64(runtime.GOMAXPROCS(0))
-	cores, memory := semaphore.NewWeighted(coreCount), semaphore.NewWeighted(coreCount*memoryPerCore)
-	documents := slices.Compact(slices.Sorted(slices.Values(append(m.view.Catalog.Rewritten(), m.documents...))))
-	keys := sorted.Union(changedKeys(ctx, m.view), parallel.Over(slices.Values(documents)))
-	return parallel.Each(ctx, max(workers, 2*int(coreCount)), keys, func(ctx context.Context, key string) error {
-		if m.dropped != nil && m.dropped(key) {
-			return nil
-		}
-		weight := int64(1)
-		if array, _ := m.view.Catalog.ChunkAt(key); array != nil && array.Chunks != nil {
-			weight = min(merge.ChunkBytes(array), memoryPerCore)
-		}
-		if err := memory.Acquire(ctx, weight); err != nil {
-			return err
-		}
-		defer memory.Release(weight)
-		err := m.mergeKey(ctx, key, cores)
-		if done := m.done.Add(1); m.progress != nil {
-			m.progress(done, max(done, m.total))
-		}
-		return err
-	})
-}
-
-func (m *commit) mergeKey(ctx context.Context, key string, cores *semaphore.Weighted) error {
-	old, err := m.view.Base.Entry(ctx, key)
-	if err != nil {
-		return err
-	}
-	built := &merge.Built{}
-	if !manifest.IsDocument(key) {
-		if built, err = m.view.Build(ctx, key, cores); err != nil {
-			return err
-		}
-		defer built.Release()
-	} else if document := m.view.Catalog.Get(key); document != nil {
-		data := m.view.Catalog.Contents(document)
-		built.Contents, built.Entry = bytes.NewReader(data), &stored.Entry{Document: data, Generation: document.Generation}
-		built.Unchanged = old != nil && old.Generation == document.Generation && bytes.Equal(old.Document, data) && !slices.Contains(m.documents, key)
-	}
-	if built.Unchanged || old == nil && built.Entry == nil {
-		return nil
-	}
-	if built.Contents != nil {
-		if built.Entry.Object, err = m.history.PutObject(ctx, built.Contents); err != nil {
-			return err
-		}
-		m.mu.Lock()
-		m.written = append(m.written, &stored.Object{Id: built.Entry.Object.Id})
-		m.mu.Unlock()
-	}
-	return m.draft.SetEntry(ctx, key, old, built.Entry)
 }

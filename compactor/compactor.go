@@ -63,6 +63,8 @@ type Compactor struct {
 	conflicts conflicts
 	room      room
 	lastError atomic.Pointer[error]
+	// planned says that other machines may be merging, so that nothing is to start by itself.
+	planned atomic.Bool
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -78,8 +80,12 @@ func Open(ctx context.Context, store storage.Store, claim *owner.Claimed, option
 	c := &Compactor{store: store, claim: claim, history: history, options: options, turn: semaphore.NewWeighted(1)}
 	log := &c.options.Journal
 	log.FS, log.Dir, log.Epoch, log.Fence = cmp.Or(log.FS, vfs.OS), claim.LogDir(), claim.Epoch(), claim.Check
-	log.MayBeEmpty, log.Admit, log.Notice = !claim.Inherits(), c.admit, c.Notice
+	log.MayBeEmpty, log.Admit, log.Notice = !claim.Inherits(), c.admit, c.beforeWrite
 	_, log.Mode = storage.Modes(store)
+	if limit := options.MaxLogBytes; limit > 0 {
+		// An open job or a stalled write keeps whole segments, which must leave room for the others.
+		log.SegmentSize = min(limit/8+1, journal.DefaultSegmentSize)
+	}
 
 	adopted, err := c.loadOrAdopt(ctx)
 	if err != nil {
@@ -114,6 +120,10 @@ func (c *Compactor) loadOrAdopt(ctx context.Context) (adopted bool, _ error) {
 	}
 	c.head.Store(head)
 	number, err := c.history.Published(ctx)
+	if errors.Is(err, fault.Damaged) {
+		slog.Warn("every key will be published again", "cause", err)
+		err = c.history.SetPublished(ctx, 0)
+	}
 	if err != nil {
 		return false, err
 	}
@@ -137,14 +147,34 @@ func (c *Compactor) catchUp(ctx context.Context) error {
 		c.lastError.Store(&err)
 		slog.Warn("the plain view is not complete", "cause", err)
 	}
-	_, err := c.takeIn(ctx, "")
-	return err
+	if _, err := c.takeIn(ctx, ""); err != nil {
+		return err
+	}
+	if _, err := loadPlan(ctx, c.history); !errors.Is(err, fault.NotFound) {
+		c.planned.Store(true)
+	}
+	return c.Ingest(ctx)
+}
+
+// Ingest gives the spools in the inbox their places in the order. Those behind a conflict wait for its end.
+func (c *Compactor) Ingest(ctx context.Context) error {
+	if err := c.journal.Ingest(ctx); !errors.Is(err, fault.Conflict) {
+		return err
+	}
+	return nil
 }
 
 // Close stops compacting and closes the journal. It does not release the claim.
 func (c *Compactor) Close() error {
 	c.stop()
 	c.background.Wait()
+	if c.journal.Err() == nil && !c.journal.ChangesMetadata() {
+		c.claim.MarkSettled()
+	}
+	// Spools can be taken from the inbox again, so a log with nothing else need not be at hand.
+	if waiting := c.journal.Waiting(); c.journal.Err() == nil && waiting.Writes == waiting.Spooled && len(c.journal.Jobs()) == 0 {
+		c.claim.MarkDrained()
+	}
 	return c.journal.Close()
 }
 
@@ -165,6 +195,10 @@ func (c *Compactor) Status() *api.StatusResponse {
 		Version: head.Version, Published: published.Version, Epoch: c.claim.Epoch(),
 		WaitingWrites: waiting.Writes, WaitingBytes: waiting.Bytes, LogBytes: uint64(c.journal.LogBytes()),
 		Complete: waiting.Writes == 0 && head == published, Jobs: c.journal.Jobs(), Conflicts: c.conflicts.keys(),
+		WaitingMetadata: c.journal.ChangesMetadata(),
+	}
+	for _, spool := range c.journal.Rejected() {
+		status.Complete, status.Conflicts = false, append(status.Conflicts, spool)
 	}
 	if err := c.lastError.Load(); err != nil && *err != nil {
 		status.CompactionError = (*err).Error()

@@ -11,6 +11,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/internal/catalog"
 	"github.com/zarrjournal/zarrjournal/internal/parallel"
 	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -27,15 +28,24 @@ func (c *Compactor) Notice(ctx context.Context, keys, paths []string) error {
 	return c.conflicts.refuse(keys)
 }
 
-func (c *Compactor) noticeBelow(ctx context.Context, suspects, paths []string) error {
-	view, err := c.journal.View()
-	if err != nil {
-		return err
+// beforeWrite is Notice for keys that data is about to be logged for.
+func (c *Compactor) beforeWrite(ctx context.Context, keys, paths []string) error {
+	guarded := map[string]bool{}
+	for _, key := range keys {
+		if folder := scopeOf(c.journal.Catalog(), key); !guarded[folder] {
+			if err := storage.Guard(c.store, folder); err != nil {
+				return err
+			}
+			guarded[folder] = true
+		}
 	}
-	view.Close()
+	return c.Notice(ctx, keys, paths)
+}
+
+func (c *Compactor) noticeBelow(ctx context.Context, suspects, paths []string) error {
 	var scopes []string
 	for _, key := range suspects {
-		scopes = append(scopes, scopeOf(view.Catalog, key))
+		scopes = append(scopes, scopeOf(c.journal.Catalog(), key))
 	}
 	// Look before waiting for the turn, which a long compaction may have.
 	for _, path := range outermost(paths) {

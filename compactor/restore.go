@@ -15,6 +15,9 @@ import (
 
 // whenSettled runs do once the newest version holds every write and every edit, and while it stays so.
 func (c *Compactor) whenSettled(ctx context.Context, do func() error) error {
+	if err := c.journal.Ingest(ctx); err != nil {
+		return err
+	}
 	return c.inTurn(ctx, func() error {
 		// The first compaction does most of the work, while writers go on.
 		if err := c.compactAll(ctx); err != nil {
@@ -140,6 +143,9 @@ func (c *Compactor) Detach(ctx context.Context) (version uint64, _ error) {
 	err := c.whenSettled(ctx, func() error {
 		if jobs := c.journal.Jobs(); len(jobs) > 0 {
 			return fault.Conflict.Errorf("job %q is open, and would be lost: end it with `zj job commit` or `zj job abort`", jobs[0].Name)
+		}
+		if err := c.rejectedSpools(); err != nil {
+			return err
 		}
 		head := c.head.Load()
 		check := newVerifier(c.history)

@@ -2,6 +2,7 @@ package compactor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -16,6 +17,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
 // edit is a plain key whose stamp is not its entry's.
@@ -158,4 +160,36 @@ func holds(ctx context.Context, history *manifest.History, entry *stored.Entry, 
 	}
 	same, err := restamped(ctx, history, entry, now, false)
 	return same != nil, err
+}
+
+// HasPlainMetadata reports whether a version's documents are as in the plain view, and no group there
+// has gained a node. It costs a look for each document.
+func HasPlainMetadata(ctx context.Context, version *manifest.Snapshot) (bool, error) {
+	store, differs := version.History().Store(), errors.New("differs")
+	err := parallel.Each(ctx, store.Traits().Parallel, version.DocumentTable().Scan(ctx, "", ""), func(ctx context.Context, row keyedEntry) error {
+		now, err := stat(ctx, store.Plain(), row.Key)
+		if err != nil || !stamped(row.Value, now) {
+			return cmp.Or(err, differs)
+		}
+		path, name := catalog.Split(row.Key)
+		if row.Value.Generation != 0 || name != zarr.V3Document && name != zarr.V2Group {
+			return nil
+		}
+		children, err := store.Plain().Children(ctx, path)
+		for _, child := range children {
+			known := !strings.HasSuffix(child, "/")
+			for range entries(ctx, version, catalog.Prefix(path)+strings.TrimSuffix(child, "/")) {
+				known = true
+				break
+			}
+			if !known {
+				return differs
+			}
+		}
+		return err
+	})
+	if errors.Is(err, differs) {
+		return false, nil
+	}
+	return err == nil && version.Documents != nil, err
 }

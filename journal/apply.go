@@ -11,11 +11,11 @@ import (
 // write is the frames of one write that are in the log. Only their places are kept in memory.
 type write struct {
 	places []place
-	// last is a frame that is at hand, after those.
-	last  *frame
-	steps uint64
-	bytes uint64
-	key   string
+	// atHand are frames in memory, after those.
+	atHand []frame
+	steps  uint64
+	bytes  uint64
+	key    string
 	// edits says that it does more than put data in arrays as they are.
 	edits bool
 }
@@ -26,7 +26,7 @@ func (w *write) with(f frame) *write {
 	if w != nil {
 		next = *w
 	}
-	next.last, next.key = &f, string(f.record.WriteKey)
+	next.atHand, next.key = append(next.atHand, f), string(f.record.WriteKey)
 	next.steps, next.bytes = next.steps+uint64(len(f.record.Steps)), next.bytes+uint64(f.end-f.payload)
 	next.edits = next.edits || next.key != "" || slices.ContainsFunc(f.record.Steps, func(step *stored.Step) bool {
 		return step.Op.GetPutCells() == nil && step.Op.GetPutChunk() == nil
@@ -34,9 +34,12 @@ func (w *write) with(f frame) *write {
 	return &next
 }
 
-// shelved returns the write with its last frame left in the log.
+// shelved returns the write with all its frames left in the log.
 func (w *write) shelved() *write {
-	w.places, w.last = append(w.places, w.last.place), nil
+	for _, f := range w.atHand {
+		w.places = append(w.places, f.place)
+	}
+	w.atHand = nil
 	return w
 }
 
@@ -47,8 +50,10 @@ func (j *Journal) frames(w *write) iter.Seq2[frame, error] {
 				return
 			}
 		}
-		if w.last != nil {
-			yield(*w.last, nil)
+		for _, f := range w.atHand {
+			if !yield(f, nil) {
+				return
+			}
 		}
 	}
 }
@@ -80,8 +85,15 @@ func (j *Journal) apply(next *state, f frame) error {
 			writes = target.writes
 			delete(j.jobs, record.Job)
 		}
-		err = j.takeEffect(next, action.Apply, writes)
+		if record.Spool != nil {
+			writes, err = j.takeSpool(f)
+			next.totals.Spooled += uint64(len(writes))
+		}
+		if err == nil {
+			err = j.takeEffect(next, action.Apply, writes)
+		}
 	}
+	next.spools = max(next.spools, record.SpoolNumber)
 	if record.Session != nil {
 		j.sessions.logged(record.Session, next.seq)
 	}
@@ -96,7 +108,7 @@ func (j *Journal) takeEffect(next *state, effects *stored.Effects, writes []*wri
 			return err
 		}
 		next.seq += w.steps
-		next.totals = Totals{next.totals.Writes + 1, next.totals.Bytes + w.bytes}
+		next.totals.add(w)
 	}
 	for _, key := range effects.WriteKeys {
 		j.writeKeys[string(key.Key)] = key.Outcome

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -51,7 +52,7 @@ func (j *Journal) Cut() (*Cut, error) {
 	cut := &Cut{
 		View: view, Totals: tip.totals, abandoned: j.abandoned,
 		sessions: j.sessions.unsaved(), sessionChanges: j.sessions.changes, writeKeys: maps.Clone(j.writeKeys),
-		checkpoint: &stored.Checkpoint{Seq: tip.seq, Next: &stored.SegmentRef{Id: tip.segment.id}, ForgottenBefore: j.sessions.forgottenBefore},
+		checkpoint: &stored.Checkpoint{Seq: tip.seq, Spools: tip.spools, Next: &stored.SegmentRef{Id: tip.segment.id}, ForgottenBefore: j.sessions.forgottenBefore},
 	}
 	j.pinOpen(cut.checkpoint)
 	return cut, nil
@@ -113,6 +114,7 @@ func (j *Journal) Pause() (resume func(), err error) {
 func (j *Journal) Rebase(ctx context.Context, version *manifest.Snapshot, cut *Cut) error {
 	dead, err := j.rebase(context.WithoutCancel(ctx), version, cut)
 	if err == nil && cut != nil {
+		j.retire(func() {})
 		err = j.index.prune(dead)
 	}
 	if err != nil {
@@ -133,26 +135,28 @@ func (j *Journal) rebase(ctx context.Context, version *manifest.Snapshot, cut *C
 	}
 	tip.base = version
 	held := version.Checkpoint
-	var spent []uint64
+	var spent []spentFile
 	if cut != nil {
 		j.closed = slices.DeleteFunc(j.closed, func(segment *stored.SegmentRef) bool {
 			if segment.Id >= held.Next.Id || slices.Contains(held.Pinned, segment) {
 				return false
 			}
-			spent = append(spent, segment.Id)
+			spent = append(spent, spentFile{segment.Id, segment.Id, version.Version})
 			return true
 		})
+		for len(j.spooled) > 0 && j.spooled[0].logged < held.Next.Id {
+			spent, j.spooled = append(spent, spentFile{j.spooled[0].id, j.spooled[0].logged, version.Version}), j.spooled[1:]
+		}
 		tip.totals, tip.earlier = tip.totals.minus(cut.Totals), totalSize(j.closed)
 		j.abandoned -= cut.abandoned
 		j.sessions.saved(cut.sessionChanges)
 		maps.DeleteFunc(j.writeKeys, func(key string, _ *api.Outcome) bool { return cut.writeKeys[key] != nil })
 		j.index.forget()
 	}
-	j.retire(func() {
-		j.tip.Store(&tip)
-		j.durable, j.eras[len(j.eras)-1].spent = &tip, spent
-		j.eras = append(j.eras, &era{version: version.Version})
-	})
+	j.syncMu.Lock()
+	j.tip.Store(&tip)
+	j.durable, j.spent = &tip, append(j.spent, spent...)
+	j.syncMu.Unlock()
 	live, newest := map[uint64]bool{}, (firstOverlaySeq|j.overlays<<32)>>32
 	for _, open := range j.jobs {
 		if open.overlay != nil {
@@ -170,9 +174,16 @@ func (j *Journal) Verify(ctx context.Context) (damage []error, err error) {
 	j.mu.Lock()
 	tip := j.tip.Load()
 	segments := append(slices.Clone(j.closed), &stored.SegmentRef{Id: tip.segment.id, Size: tip.end})
+	for _, file := range j.spooled {
+		segments = append(segments, &stored.SegmentRef{Id: file.id})
+	}
 	j.mu.Unlock()
 	for _, segment := range segments {
-		_, err := j.files.readHeader(segment.Id)
+		if isSpooled(segment.Id) {
+			_, err = j.files.readFrame(place{segment: segment.Id}, math.MaxInt64, true)
+		} else {
+			_, err = j.files.readHeader(segment.Id)
+		}
 		for f := (frame{end: headerSize}); err == nil && f.end < segment.Size && ctx.Err() == nil; {
 			f, err = j.files.readFrame(place{segment.Id, f.end}, segment.Size, true)
 		}

@@ -1,74 +1,135 @@
 package journal
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/checksum"
+	"github.com/zarrjournal/zarrjournal/internal/parallel"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 )
 
-const openSegments = 128
+const openFiles = 128
 
-// segmentFiles reads segments by id, and keeps the last used open.
-type segmentFiles struct {
-	fs  vfs.FS
-	dir string
+// Files reads segments and the files of spools by id, and keeps the last used open.
+type Files struct {
+	store storage.Store
+	fs    vfs.FS
+	dir   string
 
-	mu   sync.Mutex
-	open *simplelru.LRU[uint64, *sharedFile]
+	mu      sync.Mutex
+	open    *simplelru.LRU[uint64, *sharedFile]
+	spooled map[uint64]string // keys in the store
+	closed  chan struct{}     // closed once all evicted files are
+}
+
+type readable interface {
+	io.ReaderAt
+	io.Closer
 }
 
 type sharedFile struct {
-	vfs.File
+	open  func() (readable, error)
 	users sync.WaitGroup
 }
 
-func newSegmentFiles(fsys vfs.FS, dir string) *segmentFiles {
-	open, _ := simplelru.NewLRU(openSegments, func(_ uint64, file *sharedFile) {
+// NewFiles returns a reader of the log in a folder, and of a store's spools.
+func NewFiles(store storage.Store, fsys vfs.FS, dir string) *Files {
+	s := &Files{store: store, fs: fsys, dir: dir, spooled: map[uint64]string{}}
+	s.open, _ = simplelru.NewLRU(openFiles, func(_ uint64, shared *sharedFile) {
 		// Closing a deleted file frees its pages, which nobody should wait for.
+		earlier, closed := s.closed, make(chan struct{})
+		s.closed = closed
 		go func() {
-			file.users.Wait()
-			_ = file.Close()
+			defer close(closed)
+			shared.users.Wait()
+			if file, err := shared.open(); err == nil {
+				_ = file.Close()
+			}
+			<-earlier
 		}()
 	})
-	return &segmentFiles{fs: fsys, dir: dir, open: open}
+	s.closed = make(chan struct{})
+	close(s.closed)
+	return s
 }
 
-func (s *segmentFiles) name(id uint64) string { return filepath.Join(s.dir, segmentName(id)) }
+// AwaitFreed returns once the files that were deleted have given their space back.
+func (s *Files) AwaitFreed() {
+	s.mu.Lock()
+	closed := s.closed
+	s.mu.Unlock()
+	<-closed
+}
 
-func (s *segmentFiles) acquire(id uint64) (*sharedFile, error) {
+// AddSpooled says which key of the journal area an id stands for.
+func (s *Files) AddSpooled(id uint64, key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.spooled[id] = key
+}
+
+// Spooled returns the key that an id stands for, or "" for a segment of the log.
+func (s *Files) Spooled(id uint64) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.spooled[id]
+}
+
+func (s *Files) name(id uint64) string {
+	if isSpooled(id) {
+		return s.store.Journal().Name(s.Spooled(id))
+	}
+	return filepath.Join(s.dir, segmentName(id))
+}
+
+func (s *Files) acquire(id uint64) *sharedFile {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	shared, ok := s.open.Get(id)
 	if !ok {
-		file, err := s.fs.OpenFile(s.name(id), os.O_RDONLY, 0)
-		if err != nil {
-			return nil, err
-		}
-		shared = &sharedFile{File: file}
+		shared = &sharedFile{open: sync.OnceValues(func() (readable, error) {
+			if isSpooled(id) {
+				// The file outlives the call that opens it. The store's own retries are bounded.
+				return s.store.Journal().Open(context.Background(), s.Spooled(id))
+			}
+			return s.fs.OpenFile(s.name(id), os.O_RDONLY, 0)
+		})}
 		s.open.Add(id, shared)
 	}
 	shared.users.Add(1)
-	return shared, nil
+	return shared
 }
 
-// use calls read with a segment, and names the segment and the offset if it is missing or bad.
-func (s *segmentFiles) use(at place, read func(io.ReaderAt) error) error {
-	file, err := s.acquire(at.segment)
+func (s *Files) forget(id uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open.Remove(id)
+}
+
+// use calls read with a file, and names the file and the offset if it is missing or bad.
+func (s *Files) use(at place, read func(io.ReaderAt) error) error {
+	shared := s.acquire(at.segment)
+	file, err := shared.open()
 	if err == nil {
 		err = read(file)
-		file.users.Done()
 	}
+	if shared.users.Done(); err == nil {
+		return nil
+	}
+	s.forget(at.segment) // it may be restored
 	const remedy = "restore it from a backup, or run `journald --salvage-log` to give up the writes from there on"
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -79,7 +140,7 @@ func (s *segmentFiles) use(at place, read func(io.ReaderAt) error) error {
 	return err
 }
 
-func (s *segmentFiles) readHeader(id uint64) (header segmentHeader, err error) {
+func (s *Files) readHeader(id uint64) (header segmentHeader, err error) {
 	err = s.use(place{segment: id}, func(file io.ReaderAt) error {
 		header, err = readSegmentHeader(file, id)
 		return err
@@ -88,7 +149,7 @@ func (s *segmentFiles) readHeader(id uint64) (header segmentHeader, err error) {
 }
 
 // readFrame reads a frame that ends by limit, and checks its payload if asked to.
-func (s *segmentFiles) readFrame(at place, limit int64, payload bool) (f frame, err error) {
+func (s *Files) readFrame(at place, limit int64, payload bool) (f frame, err error) {
 	err = s.use(at, func(file io.ReaderAt) error {
 		if f, err = readFrame(file, at, limit); err != nil || !payload {
 			return err
@@ -98,10 +159,11 @@ func (s *segmentFiles) readFrame(at place, limit int64, payload bool) (f frame, 
 	return f, err
 }
 
-// reread reads a frame that was read or written before.
-func (s *segmentFiles) reread(at place) (frame, error) { return s.readFrame(at, math.MaxInt64, false) }
+// reread reads a frame that is known to be whole.
+func (s *Files) reread(at place) (frame, error) { return s.readFrame(at, math.MaxInt64, false) }
 
-func (s *segmentFiles) readTile(piece *stored.Piece, tile []byte) error {
+// ReadTile reads a piece's tile into a buffer of its size, and checks it.
+func (s *Files) ReadTile(_ context.Context, piece *stored.Piece, tile []byte) error {
 	return s.use(place{piece.Segment, piece.Offset}, func(file io.ReaderAt) error {
 		err := readFull(file, tile, piece.Offset)
 		if err == nil && checksum.Of(tile) != piece.Checksum {
@@ -111,15 +173,25 @@ func (s *segmentFiles) readTile(piece *stored.Piece, tile []byte) error {
 	})
 }
 
-// remove deletes a segment. One that stays behind is deleted at the next start.
-func (s *segmentFiles) remove(id uint64) {
-	_ = s.fs.Remove(s.name(id))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.open.Remove(id)
+// remove deletes files. A segment that stays behind is deleted at the next start, a spool's file by collection.
+func (s *Files) remove(ids []uint64) {
+	workers := min(len(ids), s.store.Traits().Parallel)
+	_ = parallel.Each(context.Background(), workers, parallel.Over(slices.Values(ids)), func(ctx context.Context, id uint64) error {
+		if isSpooled(id) {
+			_ = s.store.Delete(ctx, s.Spooled(id))
+		} else {
+			_ = s.fs.Remove(s.name(id))
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.open.Remove(id)
+		delete(s.spooled, id)
+		return nil
+	})
 }
 
-func (s *segmentFiles) close() {
+// Close closes the open files.
+func (s *Files) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open.Purge()

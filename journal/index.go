@@ -101,7 +101,7 @@ func (s span) holds(seq uint64) bool { return s.after < seq && seq <= s.last }
 // pieces implements [merge.Waiting] for the journal's own span of the index, and a job's on top.
 type pieces struct {
 	from     pebble.Reader
-	files    *segmentFiles
+	files    *Files
 	own, job span
 }
 
@@ -112,7 +112,7 @@ func (p *pieces) scan(lower, upper []byte, visit func(*pebble.Iterator) error) e
 	if p.own.after == p.own.last && p.job.after == p.job.last || bytes.Compare(lower, upper) >= 0 {
 		return nil
 	}
-	entries, err := p.from.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
+	entries, err := p.from.NewIter(&pebble.IterOptions{LowerBound: append([]byte(nil), lower...), UpperBound: upper})
 	if err != nil {
 		return err
 	}
@@ -188,6 +188,6 @@ func (p *pieces) Pieces(key string, unit int64, after uint64, order merge.Order)
 	}
 }
 
-func (p *pieces) ReadTile(_ context.Context, piece *stored.Piece, tile []byte) error {
-	return p.files.readTile(piece, tile)
+func (p *pieces) ReadTile(ctx context.Context, piece *stored.Piece, tile []byte) error {
+	return p.files.ReadTile(ctx, piece, tile)
 }

@@ -21,6 +21,8 @@ const (
 	maxJobSteps    = 1 << 24
 )
 
+var errJobClosed = fault.NotFound.Errorf("the job is not open: it was committed or aborted")
+
 // job is writes that are durable but take no effect until they all do.
 type job struct {
 	id     uint64
@@ -35,14 +37,14 @@ type job struct {
 
 func (b *job) add(w *write) {
 	b.writes, b.steps = append(b.writes, w), b.steps+w.steps
-	b.totals = Totals{b.totals.Writes + 1, b.totals.Bytes + w.bytes}
+	b.totals.add(w)
 }
 
 func (j *Journal) job(id uint64) (*job, error) {
 	if open := j.jobs[id]; open != nil {
 		return open, nil
 	}
-	return nil, fault.NotFound.Errorf("the job is not open: it was committed or aborted")
+	return nil, errJobClosed
 }
 
 // Jobs returns the open jobs, oldest first.
@@ -59,9 +61,16 @@ func (j *Journal) Jobs() []*api.Job {
 	return jobs
 }
 
-func (j *Journal) beginJob(name string, record *stored.Record) (*api.Outcome, error) {
+func checkJobName(name string) error {
 	if name == "" || len(name) > maxJobNameSize || strings.ContainsFunc(name, unicode.IsControl) {
-		return nil, fault.Invalid.Errorf("a job needs a name of 1 to %d bytes, without control characters", maxJobNameSize)
+		return fault.Invalid.Errorf("a job needs a name of 1 to %d bytes, without control characters", maxJobNameSize)
+	}
+	return nil
+}
+
+func (j *Journal) beginJob(name string, record *stored.Record) (*api.Outcome, error) {
+	if err := checkJobName(name); err != nil {
+		return nil, err
 	}
 	for id, open := range j.jobs {
 		if open.start.Name == name {
@@ -109,15 +118,25 @@ func (j *Journal) commitJob(ctx context.Context, id uint64, record *stored.Recor
 	if err != nil {
 		return nil, err
 	}
+	record.Job = id
+	outcome, err := j.checkTogether(ctx, open.writes, record)
+	if err != nil {
+		return nil, open.misfit(err)
+	}
+	return outcome, nil
+}
+
+// checkTogether gives a record the effects of writes that are to apply as one.
+func (j *Journal) checkTogether(ctx context.Context, writes []*write, record *stored.Record) (*api.Outcome, error) {
 	editor, outcome := j.editor(ctx), &api.Outcome{}
-	for _, w := range open.writes {
+	for _, w := range writes {
 		applied, err := j.checkWrite(ctx, editor, w)
 		if err != nil {
-			return nil, open.misfit(err)
+			return nil, err
 		}
 		outcome.Appended = append(outcome.Appended, applied.Appended...)
 	}
-	record.Job, record.Action = id, &stored.Record_Apply{Apply: editor.Effects()}
+	record.Action = &stored.Record_Apply{Apply: editor.Effects()}
 	return outcome, nil
 }
 
@@ -133,6 +152,10 @@ func (j *Journal) noticeJob(ctx context.Context, id uint64) error {
 		writes = open.writes
 	}
 	j.mu.Unlock()
+	return j.noticeWrites(ctx, writes)
+}
+
+func (j *Journal) noticeWrites(ctx context.Context, writes []*write) error {
 	for batch := range slices.Chunk(writes, 256) {
 		var steps []*stored.Step
 		for _, w := range batch {

@@ -43,7 +43,7 @@ type Options struct {
 	MayBeEmpty bool
 	// Salvage drops the log from its first damage on, instead of refusing to open.
 	Salvage bool
-	// SegmentSize is the size past which a segment is closed. Zero means 64 MiB.
+	// SegmentSize replaces [DefaultSegmentSize].
 	SegmentSize int64
 	// MaxSessions is how many sessions are remembered. Zero means 65,536.
 	MaxSessions int
@@ -63,6 +63,7 @@ type Options struct {
 type state struct {
 	ticket uint64 // counts records
 	seq    uint64 // of the last step that took effect
+	spools uint64 // that were taken from the inbox
 	totals Totals
 
 	catalog *catalog.Catalog
@@ -74,21 +75,32 @@ type state struct {
 }
 
 // Totals counts writes and their data.
-type Totals struct{ Writes, Bytes uint64 }
+type Totals struct {
+	Writes, Bytes uint64
+	// Spooled is how many of the writes are in the inbox.
+	Spooled uint64
+}
 
-func (t Totals) minus(o Totals) Totals { return Totals{t.Writes - o.Writes, t.Bytes - o.Bytes} }
+func (t *Totals) add(w *write) { t.Writes, t.Bytes = t.Writes+1, t.Bytes+w.bytes }
+
+func (t Totals) minus(o Totals) Totals {
+	return Totals{t.Writes - o.Writes, t.Bytes - o.Bytes, t.Spooled - o.Spooled}
+}
 
 // Journal is the log of one store, in the hands of its owner.
 type Journal struct {
 	options Options
-	files   *segmentFiles
+	files   *Files
 	index   *index
+
+	inbox inbox
 
 	// gate is held by each write while it takes its place, and exclusively by Pause.
 	gate sync.RWMutex
 	// mu orders records. It guards the fields from here to tip.
 	mu        sync.Mutex
 	closed    []*stored.SegmentRef // in order
+	spooled   []spentFile          // the files of spools that took effect
 	sessions  *sessions
 	writeKeys map[string]*api.Outcome
 	drafts    map[uint64]*write
@@ -102,7 +114,8 @@ type Journal struct {
 	synced  *sync.Cond
 	syncing bool
 	durable *state
-	eras    []*era
+	views   map[*View]struct{}
+	spent   []spentFile
 	failure error
 	failed  chan struct{}
 }
@@ -114,12 +127,12 @@ func Open(ctx context.Context, base *manifest.Snapshot, options Options) (*Journ
 		return nil, err
 	}
 	j := &Journal{
-		options: options, files: newSegmentFiles(options.FS, options.Dir), failed: make(chan struct{}),
+		options: options, files: NewFiles(base.History().Store(), options.FS, options.Dir), failed: make(chan struct{}),
 		writeKeys: map[string]*api.Outcome{}, drafts: map[uint64]*write{}, jobs: map[uint64]*job{},
-		eras: []*era{{version: base.Version}},
+		views: map[*View]struct{}{},
 	}
 	j.synced = sync.NewCond(&j.syncMu)
-	j.tip.Store(&state{seq: base.Checkpoint.GetSeq(), catalog: documents, base: base})
+	j.tip.Store(&state{seq: base.Checkpoint.GetSeq(), spools: base.Checkpoint.GetSpools(), catalog: documents, base: base})
 	if j.sessions, err = loadSessions(ctx, base, options.MaxSessions); err != nil {
 		return nil, err
 	}
@@ -130,6 +143,9 @@ func Open(ctx context.Context, base *manifest.Snapshot, options Options) (*Journ
 		return nil, errors.Join(err, j.Close())
 	}
 	j.durable = j.tip.Load()
+	if err := j.inbox.loadRejected(ctx, j.files.store); err != nil {
+		return nil, errors.Join(err, j.Close())
+	}
 	return j, nil
 }
 
@@ -139,7 +155,7 @@ func (j *Journal) Close() error {
 	if segment := j.tip.Load().segment; segment != nil {
 		_ = segment.file.Close() // all that was acknowledged is synced
 	}
-	j.files.close()
+	j.files.Close()
 	return j.index.close()
 }
 
@@ -187,6 +203,9 @@ func (j *Journal) LogBytes() int64 {
 	tip := j.tip.Load()
 	return tip.earlier + tip.end
 }
+
+// Catalog returns the newest metadata, durable or not.
+func (j *Journal) Catalog() *catalog.Catalog { return j.tip.Load().catalog }
 
 // Records returns a number that grows with every record.
 func (j *Journal) Records() uint64 { return j.tip.Load().ticket }

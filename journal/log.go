@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	defaultSegmentSize = 64 << 20
+	// DefaultSegmentSize is the size past which a segment is closed.
+	DefaultSegmentSize = 64 << 20
 	// Up to this size, copying a payload behind its record is cheaper than a second system call.
 	smallPayload = 32 << 10
 	newSuffix    = ".new"
@@ -85,7 +86,7 @@ func (j *Journal) roll() error {
 // append writes a frame and applies it, and so makes a new tip. The caller holds mu. After an error
 // other than fault.Unavailable the frame is not in the log, and the next one takes its place.
 func (j *Journal) append(record *stored.Record, payload []byte) error {
-	if j.tip.Load().end >= cmp.Or(j.options.SegmentSize, defaultSegmentSize) {
+	if j.tip.Load().end >= cmp.Or(j.options.SegmentSize, DefaultSegmentSize) {
 		if err := j.roll(); err != nil {
 			return err
 		}

@@ -44,10 +44,7 @@ func (j *Journal) checkAndLog(ctx context.Context, in *incoming, tiles *tiler) (
 	if in.err != nil {
 		return nil, in.err
 	}
-	record := &stored.Record{Steps: tiles.steps, Draft: in.draft, Job: in.first.Job}
-	if in.first.Key != "" {
-		record.WriteKey = append(le.AppendUint64(nil, in.scope), in.first.Key...)
-	}
+	record := &stored.Record{Steps: tiles.steps, Draft: in.draft, Job: in.first.Job, WriteKey: scopedKey(in.scope, in.first.Key)}
 	outcome, err := j.check(ctx, in.first, record)
 	// Without an action, nothing is to change.
 	if err != nil || record.Action == nil {

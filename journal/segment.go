@@ -117,6 +117,9 @@ type frame struct {
 }
 
 func frameChecksum(at place, head []byte) uint32 {
+	if isSpooled(at.segment) {
+		at.segment = 0 // its writer does not know its number yet
+	}
 	return checksum.Update(checksum.Of(le.AppendUint64(le.AppendUint64(nil, at.segment), uint64(at.offset))), head[4:])
 }
 

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -58,16 +59,12 @@ func (s *Stream) Close() {
 	}
 }
 
-// Write logs a write of one frame, and waits for it.
-func (j *Journal) Write(ctx context.Context, request *api.WriteRequest) (*api.WriteResponse, error) {
+// Write is [Stream.Add] for a write of one frame.
+func (j *Journal) Write(ctx context.Context, request *api.WriteRequest) (*Pending, error) {
 	if request.More {
 		return nil, fault.Invalid.Errorf("a write of several frames needs a stream")
 	}
-	pending, err := j.Stream().Add(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	return pending.Wait()
+	return j.Stream().Add(ctx, request)
 }
 
 // Add logs a frame. It is done with the request's data when it returns. A refusal comes in the
@@ -128,9 +125,7 @@ func (j *Journal) prepare(ctx context.Context, in *incoming, request *api.WriteR
 	if err := tiles.prepare(in.editor, request.Ops, request.Data); err != nil {
 		return err
 	}
-	for i := 0; in.scope == 0 && i < len(tiles.steps); i++ {
-		in.scope = generationOf(tiles.steps[i].Op)
-	}
+	in.scope = cmp.Or(in.scope, firstGeneration(tiles.steps))
 	if size := len(tiles.payload()); j.options.Admit != nil && size > 0 {
 		if err := j.options.Admit(ctx, int64(size)); err != nil {
 			return err
@@ -140,6 +135,21 @@ func (j *Journal) prepare(ctx context.Context, in *incoming, request *api.WriteR
 		return nil // its place in the order is at the job's commit
 	}
 	return j.notice(ctx, tiles.steps)
+}
+
+func firstGeneration(steps []*stored.Step) (generation uint64) {
+	for i := 0; generation == 0 && i < len(steps); i++ {
+		generation = generationOf(steps[i].Op)
+	}
+	return generation
+}
+
+// scopedKey keeps the keys of different arrays apart, and lets a replaced array start afresh.
+func scopedKey(generation uint64, key string) []byte {
+	if key == "" {
+		return nil
+	}
+	return append(le.AppendUint64(nil, generation), key...)
 }
 
 func generationOf(op *api.Op) uint64 {

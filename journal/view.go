@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -9,12 +10,12 @@ import (
 	"github.com/zarrjournal/zarrjournal/internal/merge"
 )
 
-// era is the time during which one version is the base. Its views keep the segments that the next
-// version spends.
-type era struct {
+// spentFile is a segment, or a file of a spool, that only views from before some version still read.
+type spentFile struct {
+	id uint64
+	// logged is the first segment whose views can have pieces in it.
+	logged  uint64
 	version uint64
-	views   int
-	spent   []uint64
 }
 
 // View is the store at one instant, until it is closed.
@@ -80,35 +81,47 @@ func (j *Journal) open(choose func() *state, job span) (*View, error) {
 	if j.failure != nil {
 		return nil, j.failure
 	}
-	s, entries, current := choose(), j.index.db.NewSnapshot(), j.eras[len(j.eras)-1]
-	current.views++
-	return &View{
-		View:  merge.View{Catalog: s.catalog, Base: s.base, Waiting: j.pieces(entries, s, job)},
-		state: s,
-		close: sync.OnceFunc(func() {
-			_ = entries.Close() // it never fails
-			j.retire(func() { current.views-- })
-		}),
-	}, nil
+	s, entries := choose(), j.index.db.NewSnapshot()
+	view := &View{View: merge.View{Catalog: s.catalog, Base: s.base, Waiting: j.pieces(entries, s, job)}, state: s}
+	view.close = sync.OnceFunc(func() {
+		_ = entries.Close() // it never fails
+		j.retire(func() { delete(j.views, view) })
+	})
+	j.views[view] = struct{}{}
+	return view, nil
 }
 
-// retire makes a change to the eras, and then deletes the segments that no view needs any more.
+// retire makes a change to the views or the spent files, and then deletes those that no view needs.
+// A reader that stalls keeps only what was in the log when it began.
 func (j *Journal) retire(change func()) {
-	var spent []uint64
+	var unused []uint64
 	j.syncMu.Lock()
 	change()
-	for len(j.eras) > 1 && j.eras[0].views == 0 {
-		spent, j.eras = append(spent, j.eras[0].spent...), j.eras[1:]
-	}
+	j.spent = slices.DeleteFunc(j.spent, func(file spentFile) bool {
+		for view := range j.views {
+			if view.Base.Version < file.version && view.state.segment.id >= file.logged {
+				return false
+			}
+		}
+		unused = append(unused, file.id)
+		return true
+	})
 	j.syncMu.Unlock()
-	for _, id := range spent {
-		j.files.remove(id)
-	}
+	j.files.remove(unused)
 }
 
-// OldestBase returns the oldest version that a view may be reading.
-func (j *Journal) OldestBase() uint64 {
+// Bases returns the versions that open views are reading.
+func (j *Journal) Bases() (versions []uint64) {
 	j.syncMu.Lock()
 	defer j.syncMu.Unlock()
-	return j.eras[0].version
+	for view := range j.views {
+		versions = append(versions, view.Base.Version)
+	}
+	return versions
 }
+
+// ChangesMetadata reports whether any write that is waiting does.
+func (j *Journal) ChangesMetadata() bool { return len(j.tip.Load().catalog.Rewritten()) > 0 }
+
+// Files returns the reader of the journal's tiles.
+func (j *Journal) Files() *Files { return j.files }

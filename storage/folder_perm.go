@@ -41,7 +41,7 @@ func (p *permissions) file(access Access) fs.FileMode {
 }
 
 // Modes returns the permissions for folders and files that callers make in the journal's folder
-// themselves. For an object store, whose log is on a local disk, they are private.
+// themselves, which are for writers only. For an object store, whose log is on a local disk, they are private.
 func Modes(store Store) (folder, file fs.FileMode) {
 	root := store.Traits().Folder
 	if root == "" {
@@ -52,7 +52,7 @@ func Modes(store Store) (folder, file fs.FileMode) {
 		area = &folderArea{fs: vfs.OS, root: root}
 	}
 	perms, _ := readPermissions(area.fs, store.Location())
-	return perms.folder, perms.file(Readers)
+	return perms.folder, perms.file(Writers)
 }
 
 // readPermissions reports false, and private permissions, if it cannot see the journal.
@@ -199,7 +199,23 @@ func (s *folderStore) guardFile(name string, file fs.FileInfo) error {
 	if err := s.requireOfReaders(file, readBits); err != nil || path.Dir(name) == s.guard.cleared {
 		return err
 	}
-	folder, err := vfs.Resolve(s.fs, path.Dir(name))
+	return s.guardFolder(path.Dir(name))
+}
+
+// Guard closes the journal to whoever may not enter a folder of the plain view, before data that is
+// meant for that folder enters the journal.
+func Guard(store Store, folder string) error {
+	s, ok := store.(*folderStore)
+	if !ok || folder == "" {
+		return nil
+	}
+	s.guard.mu.Lock()
+	defer s.guard.mu.Unlock()
+	return s.guardFolder(s.plain.Name(folder))
+}
+
+func (s *folderStore) guardFolder(name string) error {
+	folder, err := vfs.Resolve(s.fs, name)
 	if err != nil {
 		return err
 	}
@@ -208,11 +224,11 @@ func (s *folderStore) guardFile(name string, file fs.FileInfo) error {
 		if err == nil {
 			err = s.requireOfReaders(info, enterBits)
 		}
-		if err != nil {
+		if err != nil && !absent(err) {
 			return err
 		}
 	}
-	s.guard.cleared = path.Dir(name)
+	s.guard.cleared = name
 	return nil
 }
 

@@ -159,7 +159,7 @@ func TestJournalHasTheStoresPermissionsWhateverTheUmask(t *testing.T) {
 		assert.Equal(t, want, modeOf(t, vfs.OS, root+name), name)
 	}
 	folder, file := storage.Modes(s.Store)
-	assert.Equal(t, []fs.FileMode{fs.ModeSetgid | 0o775, 0o664}, []fs.FileMode{folder, file})
+	assert.Equal(t, []fs.FileMode{fs.ModeSetgid | 0o775, 0o660}, []fs.FileMode{folder, file})
 
 	require.NoError(t, os.Chmod(root, 0o750))
 	require.NoError(t, s.Init(t.Context()))

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"os"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -125,7 +127,7 @@ func (c *connector) keepStarting(unanswered error) (err error) {
 		}
 		c.started.forget()
 	}
-	args := []string{c.files.Location(), "--linger", "1m"}
+	args := []string{c.files.Location(), "--linger", cmp.Or(os.Getenv("ZJ_LINGER"), "1m")}
 	if c.listen != "" {
 		args = append(args, "--listen", c.listen)
 	}

@@ -174,6 +174,19 @@ func (c *Catalog) IsChanged(key string) bool {
 	return ok && document.Seq > 0
 }
 
+// Waiting returns the effects that make this catalog from its base version's.
+func (c *Catalog) Waiting() *stored.Effects {
+	effects := &stored.Effects{}
+	for d := range c.Changed("") {
+		effects.Documents = append(effects.Documents, &stored.DocumentChange{Key: d.Key, Document: d.Data, Deleted: d.Deleted, Generation: d.Generation, Seq: d.Seq})
+	}
+	for cuts := range c.Cuts() {
+		effects.Deletions = append(effects.Deletions, &stored.Deletion{Path: cuts.Path, Seq: cuts.Deleted})
+		effects.Clips = append(effects.Clips, cuts.Clips...)
+	}
+	return effects
+}
+
 // Cuts yields the waiting deletions and shrinks, by path.
 func (c *Catalog) Cuts() iter.Seq[Cuts] {
 	return func(yield func(Cuts) bool) { c.cuts.Ascend(yield) }

@@ -76,6 +76,8 @@ type heartbeat struct {
 	Count    uint64 `json:"count"`
 	Released bool   `json:"released,omitempty"`
 	Drained  bool   `json:"drained,omitempty"`
+	// Settled says that the newest version has all the metadata that was acknowledged.
+	Settled bool `json:"settled,omitempty"`
 }
 
 func recordKey(epoch uint64) string    { return fmt.Sprintf("%s/%d/record", ownerFolder, epoch) }
@@ -97,6 +99,12 @@ func Find(ctx context.Context, store storage.Store) (*Record, error) {
 		return nil, err
 	}
 	return last.record, nil
+}
+
+// Settled reports whether the last owner has left, with no change to metadata waiting in its log.
+func Settled(ctx context.Context, store storage.Store) (bool, error) {
+	last, err := newest(ctx, store)
+	return last.beat.Settled, err
 }
 
 func newest(ctx context.Context, store storage.Store) (tenure, error) {
@@ -165,4 +173,10 @@ func readJSON[T any](ctx context.Context, store storage.Store, key string) (T, e
 		value = zero
 	}
 	return value, nil
+}
+
+// Private returns a record that leads to a server of this process which owns nothing.
+func Private(store storage.Store, endpoint Endpoint) *Record {
+	host, _ := os.Hostname() // as Local asks for it
+	return &Record{Host: host, PID: os.Getpid(), Store: store.Location(), Lease: defaultLease, Endpoint: endpoint}
 }

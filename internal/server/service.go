@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -21,10 +22,14 @@ type service struct {
 	api.UnimplementedJournalServiceServer
 	store storage.Store
 
+	inFlight atomic.Int64 // bytes of writes that were received and are not yet logged
+
 	ready     chan struct{}
 	history   *manifest.History
 	compactor *compactor.Compactor // nil in a server that only reads
-	pinned    *lru.Cache[uint64, *merge.View]
+	// unowned returns the live view of a server that is not the owner, if it has one.
+	unowned func(job uint64) (*merge.View, error)
+	pinned  *lru.Cache[uint64, *merge.View]
 }
 
 func (s *service) open(history *manifest.History, owned *compactor.Compactor) {
@@ -83,6 +88,13 @@ func (s *service) view(ctx context.Context, choice *api.View, notice noticer, re
 		}
 		return read(view)
 	}
+	if s.unowned != nil {
+		view, err := s.unowned(choice.GetJob())
+		if err != nil {
+			return err
+		}
+		return read(view)
+	}
 	c, err := s.owned(ctx)
 	if err != nil {
 		return err
@@ -114,6 +126,9 @@ func (s *service) Hello(ctx context.Context, request *api.HelloRequest) (*api.He
 	if c := s.compactor; c != nil {
 		// A conflict must not keep out the client that would resolve it.
 		if err := c.NoticeNode(ctx, ""); err != nil && !errors.Is(err, fault.Conflict) {
+			return nil, err
+		}
+		if err := c.Ingest(ctx); err != nil {
 			return nil, err
 		}
 		view, err := c.Journal().View()

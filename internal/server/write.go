@@ -5,21 +5,41 @@ import (
 	"errors"
 	"io"
 
+	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/wire"
 	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 
-// pipelineDepth is how many of a stream's frames may be logged and not yet answered.
-const pipelineDepth = 1024
+const (
+	// pipelineDepth is how many of a stream's frames may be logged and not yet answered.
+	pipelineDepth = 1024
+	// maxInFlight bounds the data that waits in memory for the log. It holds the largest message.
+	maxInFlight = 768 << 20
+)
+
+// hold counts a request's data for as long as log runs, and then frees it. Past the limit, the
+// client is told to send it again, which keeps the data on its side meanwhile.
+func hold[R any](s *service, request *api.WriteRequest, log func() (*R, error)) (*R, error) {
+	size := int64(len(request.Data))
+	defer wire.Release(request.Data)
+	defer s.inFlight.Add(-size)
+	if s.inFlight.Add(size) > maxInFlight {
+		return nil, fault.Unavailable.Errorf("journald is busy: %d MiB of writes are waiting for the log", maxInFlight>>20)
+	}
+	return log()
+}
 
 func (s *service) Write(ctx context.Context, request *api.WriteRequest) (*api.WriteResponse, error) {
-	defer wire.Release(request.Data)
 	c, err := s.owned(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return c.Journal().Write(ctx, request)
+	pending, err := hold(s, request, func() (*journal.Pending, error) { return c.Journal().Write(ctx, request) })
+	if err != nil {
+		return nil, err
+	}
+	return pending.Wait()
 }
 
 // WriteStream logs the next frames while the last ones are being synced.
@@ -30,12 +50,12 @@ func (s *service) WriteStream(stream api.JournalService_WriteStreamServer) error
 	}
 	logged, answered := make(chan *journal.Pending, pipelineDepth), make(chan error, 1)
 	go func() { answered <- answer(stream, logged) }()
-	err = receive(stream, c.Journal(), logged)
+	err = s.receive(stream, c.Journal(), logged)
 	close(logged)
 	return errors.Join(err, <-answered)
 }
 
-func receive(stream api.JournalService_WriteStreamServer, log *journal.Journal, logged chan<- *journal.Pending) error {
+func (s *service) receive(stream api.JournalService_WriteStreamServer, log *journal.Journal, logged chan<- *journal.Pending) error {
 	frames := log.Stream()
 	defer frames.Close()
 	for {
@@ -46,8 +66,8 @@ func receive(stream api.JournalService_WriteStreamServer, log *journal.Journal, 
 		if err != nil {
 			return err
 		}
-		pending, err := frames.Add(stream.Context(), request)
-		if wire.Release(request.Data); err != nil {
+		pending, err := hold(s, request, func() (*journal.Pending, error) { return frames.Add(stream.Context(), request) })
+		if err != nil {
 			return err
 		}
 		logged <- pending

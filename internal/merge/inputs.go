@@ -1,0 +1,40 @@
+package merge
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+)
+
+// Inputs returns a digest of all that [View.Build] makes a key from. A key that was built under
+// another view of the same journal with the same digest need not be built again.
+func (v *View) Inputs(ctx context.Context, key string) ([]byte, error) {
+	b, err := v.baseOf(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	entry, err := proto.MarshalOptions{Deterministic: true}.Marshal(b.entry)
+	if err != nil {
+		return nil, err
+	}
+	// Sequence numbers are never reused, so the span of the pieces stands for them all.
+	last := b.seq
+	units, err := v.Waiting.Units(key, b.seq)
+	for _, unit := range units {
+		for piece, pieceErr := range v.Waiting.Pieces(key, unit, last, NewestFirst) {
+			if pieceErr != nil {
+				return nil, pieceErr
+			}
+			last = piece.Seq
+			break
+		}
+	}
+	inputs := fmt.Appendln(nil, v.Base.JournalId, v.Base.Checkpoint.GetSeq(), b.seq, last, entry)
+	if array, _ := v.Catalog.ChunkAt(key); array != nil {
+		inputs = fmt.Appendln(inputs, array.Generation, len(v.Catalog.Clips(array.Path, b.seq)))
+	}
+	digest := sha256.Sum256(inputs)
+	return digest[:], err
+}
