@@ -36,7 +36,7 @@ var (
 // newVictim returns a store with every kind of file, whose owner was killed.
 func newVictim(t *testing.T) *site {
 	s := newSite(t)
-	journald := s.serve()
+	journald := s.serve(shortLease)
 	s.start()
 	s.run("zj tag", "first").succeeds()
 	s.do(write("u", 5, 60), compact)
@@ -116,10 +116,14 @@ func TestDamageGivesTheRightDataOrNamesTheFile(t *testing.T) {
 			t.Run(kind+"/"+how, func(t *testing.T) {
 				t.Parallel()
 				repeat(t, share(1, 4)*min(len(targets), 2), func(t *testing.T, rng *rand.Rand) {
-					s := victim.carry(t, "cp", "-a")
+					// A cut through a hard link is an edit in place, so the copy that is cut has none.
+					s := victim.carry(t, "cp", map[bool]string{true: "-pR", false: "-a"}[how == "cut"])
 					name := strings.Replace(targets[rng.IntN(len(targets))], victim.path, s.path, 1)
 					names := s.namesOf(name)
 					restore := damage(t, rng, name, do)
+					if kind == "owner" {
+						s.serve(shortLease) // it cannot tell that the last owner is dead, and waits for a lease
+					}
 					s.checkDamage(kind, how, names)
 					if kind != "owner" {
 						restore()
@@ -154,6 +158,8 @@ func (s *site) checkDamage(kind, how string, names []string) {
 	check("a live read", victimLive, got, err)
 
 	switch {
+	case kind == "format" && how == "remove":
+		verify.fails(fault.NotFound) // it is no journal until an owner has written that again
 	case verify.code() != 0:
 		requireNamed(s.t, names, verify.output.String())
 	case felt:

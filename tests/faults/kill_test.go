@@ -37,6 +37,10 @@ func TestHistoryIsLinearizableThroughKillsAndPauses(t *testing.T) {
 		want := w.finish()
 		last.kill()
 		w.endsWith(want)
+
+		w.run("zj gc", "--keep=0").succeeds()
+		require.LessOrEqual(t, len(files(t, w.journal("chunks"))), len(files(t, w.path)), "what killed owners left is never collected")
+		w.endsWith(want)
 	})
 }
 
