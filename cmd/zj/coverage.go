@@ -3,9 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
+	"os"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -13,8 +17,12 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-// shownBoxes is how many of an array's missing regions are printed for a person.
-const shownBoxes = 20
+const (
+	// shownBoxes is how many of an array's missing regions are printed for a person.
+	shownBoxes = 20
+	// The size of a map, in characters.
+	mapLines, mapColumns = 16, 72
+)
 
 type coverageReport struct {
 	// Complete says that every cell is written and published.
@@ -29,6 +37,8 @@ type arrayCoverage struct {
 	Cells        int64   `json:"cells"`
 	MissingCells int64   `json:"missing_cells"`
 	Missing      []box   `json:"missing"`
+
+	picture string
 }
 
 type box struct {
@@ -37,7 +47,8 @@ type box struct {
 }
 
 func newCoverage() *cobra.Command {
-	var check bool
+	var check, draw bool
+	var axes []uint
 	command := &cobra.Command{
 		Use:               "coverage STORE [ARRAY]",
 		Short:             "Show the regions that nobody has written",
@@ -50,6 +61,11 @@ func newCoverage() *cobra.Command {
 				if err != nil {
 					return err
 				}
+				if (draw || len(axes) > 0) && !cli.WantsJSON(command) {
+					if err := report.draw(ctx, store, axes); err != nil {
+						return err
+					}
+				}
 				if err := cli.Print(command, report, report.text()); err != nil || !check {
 					return err
 				}
@@ -58,7 +74,24 @@ func newCoverage() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&check, "check", false, "fail unless every cell is written and in the plain view")
+	command.Flags().BoolVar(&draw, "map", printsToTerminal(), "draw what is compacted, waiting and never written; on in a terminal")
+	command.Flags().UintSliceVar(&axes, "axes", nil, "the two `axes` of the map, such as 0,2 (default: those with most chunks)")
 	return command
+}
+
+func printsToTerminal() bool { return term.IsTerminal(int(os.Stdout.Fd())) }
+
+func (r coverageReport) draw(ctx context.Context, store *client.Store, axes []uint) (err error) {
+	options := client.MapOptions{Lines: mapLines, Columns: mapColumns, Colour: printsToTerminal() && os.Getenv("NO_COLOR") == ""}
+	for _, axis := range axes {
+		options.Axes = append(options.Axes, uint32(min(axis, math.MaxUint32)))
+	}
+	for i, array := range r.Arrays {
+		if r.Arrays[i].picture, err = store.Map(ctx, array.Path, options); err != nil {
+			return fmt.Errorf("%s: %w", array.Path, err)
+		}
+	}
+	return nil
 }
 
 func measureCoverage(ctx context.Context, store *client.Store, paths []string) (report coverageReport, err error) {
@@ -107,18 +140,19 @@ func (r coverageReport) check() error {
 }
 
 func (r coverageReport) text() string {
-	var lines []string
+	var text strings.Builder
 	for _, array := range r.Arrays {
-		lines = append(lines, fmt.Sprintf("%s: %s of %s written", array.Path, humanize.Comma(array.Cells-array.MissingCells), cli.Count(array.Cells, "cell")))
+		written := humanize.Comma(array.Cells - array.MissingCells)
+		fmt.Fprintf(&text, "%s: %s of %s written\n%s", cli.Line(array.Path), written, cli.Count(array.Cells, "cell"), array.picture)
 		for _, missing := range array.Missing[:min(len(array.Missing), shownBoxes)] {
-			lines = append(lines, fmt.Sprintf("  missing %v", zarr.Box(missing.Start, missing.Count)))
+			fmt.Fprintf(&text, "  missing %v\n", zarr.Box(missing.Start, missing.Count))
 		}
 		if more := len(array.Missing) - shownBoxes; more > 0 {
-			lines = append(lines, fmt.Sprintf("  and %s, which --json lists", cli.Count(more, "more region")))
+			fmt.Fprintf(&text, "  and %s, which --json lists\n", cli.Count(more, "more region"))
 		}
 	}
 	if !r.Published {
-		lines = append(lines, "Some writes are waiting for a compaction.")
+		text.WriteString("Some writes are waiting for a compaction.\n")
 	}
-	return cli.Lines(lines, cli.Line)
+	return text.String()
 }

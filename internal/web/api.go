@@ -22,7 +22,7 @@ const (
 	shownArrays   = 500
 	shownVersions = 50
 	shownJobs     = 50
-	shownHoles    = 6
+	shownHoles    = 4
 	shownDocument = 256 << 10
 	mapSide       = 512
 )

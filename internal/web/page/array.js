@@ -3,6 +3,7 @@ import { $, Feed, count, decode, element, number, say, shapeText, show, warn } f
 import { Picture, paintValues, ramp } from "./picture.js";
 
 let wanted; // the array, the version and the stamp to show
+let visit = 0;
 let layout; // of the array that is shown
 let at = []; // the cell that the slice goes through
 
@@ -15,7 +16,7 @@ const metadataFeed = new Feed("array", ifWanted(showMetadata), ifWanted((error) 
   layout = undefined;
   warn($("#array-error"), error.message);
   $(".pictures").hidden = true;
-  for (const id of ["#layout", "#attributes", "#documents"]) show($(id), null, () => []);
+  for (const id of ["#layout", "#holes", "#attributes", "#documents"]) show($(id), null, () => []);
 }));
 const mapFeed = new Feed("map", ifWanted(showMap), ifWanted((error) => map.tell(error.message)));
 const sliceFeed = new Feed("slice", ifWanted(showSlice), ifWanted((error) => {
@@ -30,17 +31,19 @@ export function showArray(path, version, stamp, newest) {
     for (const picture of [map, slice]) picture.reset();
     for (const id of ["#shares", "#legend", "#holes", "#range"]) show($(id), null, () => []);
   }
-  wanted = { path, version, stamp, visit: (wanted?.visit ?? 0) + (wanted && isWanted({ path, version }) ? 0 : 1) };
+  // Coming back to an array asks for it again, since its part of the page was cleared.
+  if (!wanted || !isWanted({ path, version })) visit++;
+  wanted = { path, version, stamp };
   say($("#path"), path || "/");
   const key = path.split("/").map(encodeURIComponent).join("/");
   say($("#address"), new URL(`v/${encodeURIComponent(version || newest)}/${key}`, location).href);
-  metadataFeed.want({ path, version, visit: wanted.visit }, stamp);
+  metadataFeed.want({ path, version, visit }, stamp);
   refresh();
 }
 
 function refresh() {
   if (!layout) return;
-  const { path, version, stamp, visit } = wanted;
+  const { path, version, stamp } = wanted;
   mapFeed.want({ path, version, visit, axes: map.axes }, stamp);
   sliceFeed.want({ path, version, visit, axes: slice.axes, at: [...at] }, stamp);
 }

@@ -32,11 +32,15 @@ export async function ask(name, parameters = {}) {
   return response.json();
 }
 
+// A feed rests for this many times as long as its last answer took, so that it takes little from the writers.
+const REST = 4;
+
 // Keeps one part of the page up to date, with one request at a time and only for the newest wish.
 export class Feed {
   #wish;
   #busy = false;
   #shown = {};
+  #restsUntil = 0;
 
   constructor(name, draw, fail) {
     Object.assign(this, { name, draw, fail });
@@ -45,11 +49,13 @@ export class Feed {
   // The stamp says which state of the store is wanted. An answer with an older one is asked for again.
   async want(parameters, stamp) {
     this.#wish = { parameters, stamp, key: JSON.stringify(parameters) };
-    if (this.#busy) return;
+    if (this.#busy || (this.#wish.key === this.#shown.key && performance.now() < this.#restsUntil)) return;
     for (this.#busy = true; this.#shown.key !== this.#wish.key || this.#shown.stamp !== this.#wish.stamp; ) {
       const wish = this.#wish;
       try {
+        const began = performance.now();
         const answer = await ask(this.name, wish.parameters);
+        this.#restsUntil = began + (REST + 1) * (performance.now() - began);
         this.#shown = { key: wish.key, stamp: answer.stamp ?? wish.stamp };
         await this.draw(answer, wish.parameters);
       } catch (error) {

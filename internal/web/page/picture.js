@@ -60,7 +60,7 @@ export class Picture {
       return { ...side, first, length: Math.min(side.step * side.pixels, (shape[side.axis] ?? 1) - first), name: names[side.axis] };
     });
     const caption = sides.filter((side) => side.axis >= 0)
-      .map((side) => `${side.name} ${side.first}:${side.first + side.length}${side.step > 1 ? ` by ${number(side.step)}` : ""}`).join(" · ");
+      .map((side) => `${side.name} [${side.first}:${side.first + side.length}]${side.step > 1 ? ` by ${number(side.step)}` : ""}`).join(" · ");
     this.#shown = { sides, sampled, describe, caption };
     say($(".message", this.figure), "");
     if (!this.canvas.matches(":hover")) say($(".readout", this.figure), caption);
@@ -95,7 +95,7 @@ export class Picture {
     if (!this.#shown) return "";
     const [row, column] = this.#under(event);
     const ranges = [row, column].filter((side) => side.axis >= 0)
-      .map(({ name, start, end }) => `${name} ${start}${end - start > 1 ? `:${end}` : ""}`).join(" · ");
+      .map(({ name, start, end }) => `${name} [${start}${end - start > 1 ? `:${end}` : ""}]`).join(" · ");
     return this.#shown.describe(ranges, row.pixel * column.pixels + column.pixel);
   }
 }
