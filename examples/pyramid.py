@@ -29,7 +29,7 @@ def main(folder: Path) -> None:
     for number in range(5):
         step = 2**number
         stored = zarr.open_array(folder / "pyramid.zarr", path=str(number))
-        assert np.array_equal(stored[...], full[::step, ::step, ::step])
+        assert np.array_equal(np.asarray(stored), full[::step, ::step, ::step])
     print("all cells are right")
 
 

@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from zarrjournal import _cells
 from zarrjournal._casting import exact
@@ -89,10 +89,10 @@ class JournalArray:
         cells = _cells.read(self._client, layout, indexed)
         return cells if cells.ndim else cells[()]
 
-    def __setitem__(self, index: Any, value: ArrayLike) -> None:
+    def __setitem__(self, index: Any, value: Any) -> None:
         self.write(index, value)
 
-    def write(self, index: Any, value: ArrayLike, *, key: str | None = None) -> None:
+    def write(self, index: Any, value: Any, *, key: str | None = None) -> None:
         """Assign `value` at `index`. Of all writes to this array with one `key`, only the first applies."""
         self._check_writable()
         layout = self._layout
@@ -113,7 +113,7 @@ class JournalArray:
         self._check_writable()
         return BufferedWriter(self._client, self._refresh())
 
-    def append(self, value: ArrayLike, axis: int = 0, *, key: str | None = None) -> slice:
+    def append(self, value: Any, axis: int = 0, *, key: str | None = None) -> slice:
         """Add `value` at the end that the array has when the write takes effect, and return where that was.
 
         With a `key` that was used before, nothing is added, and the first append's slice comes back.
@@ -189,7 +189,7 @@ class BufferedWriter:
             self._pipeline = None
             pipeline.close()
 
-    def __setitem__(self, index: Any, value: ArrayLike) -> None:
+    def __setitem__(self, index: Any, value: Any) -> None:
         layout = self._layout
         parts = _cells.assignment(self._client, layout, resolve(index, layout.shape), exact(value, layout.dtype))
         size = sum([part.size for part in parts])

@@ -16,8 +16,6 @@ _SERVICE = api.DESCRIPTOR.services_by_name["JournalService"]
 _OPTIONS = (
     ("grpc.max_send_message_length", -1),
     ("grpc.max_receive_message_length", -1),
-    ("grpc.http2.max_frame_size", 4 << 20),
-    ("grpc.http2.lookahead_bytes", 8 << 20),
     # Notice a paused owner.
     ("grpc.keepalive_time_ms", 12_000),
     ("grpc.keepalive_timeout_ms", 10_000),
