@@ -49,9 +49,11 @@ func (s *Store) Status(ctx context.Context) (Status, error) {
 // Compaction describes a finished compaction.
 type Compaction struct {
 	// Version is the newest version. If nothing was waiting, it is not a new one.
-	Version     uint64  `json:"version"`
-	Writes      uint64  `json:"writes"`
-	ChangedKeys uint64  `json:"changed_keys"`
+	Version     uint64 `json:"version"`
+	Writes      uint64 `json:"writes"`
+	ChangedKeys uint64 `json:"changed_keys"`
+	// ReusedKeys are the changed keys that were merged before the commit, such as by the parts of a plan.
+	ReusedKeys  uint64  `json:"reused_keys"`
 	StoredBytes uint64  `json:"stored_bytes"`
 	Seconds     float64 `json:"seconds"`
 }
@@ -89,22 +91,48 @@ const (
 
 // Resolve is [Store.Compact] for a store with [Status.Conflicts].
 func (s *Store) Resolve(ctx context.Context, keep Resolution, options ...CompactOption) (Compaction, error) {
+	return compactionOf(s.compact(ctx, &api.CompactRequest{Resolution: api.CompactRequest_Resolution(keep)}, options))
+}
+
+func compactionOf(got *api.Compaction, err error) (Compaction, error) {
+	return Compaction{got.GetVersion(), got.GetWrites(), got.GetChangedKeys(), got.GetReusedKeys(), got.GetStoredBytes(), got.GetSeconds()}, err
+}
+
+func (s *Store) compact(ctx context.Context, request *api.CompactRequest, options []CompactOption) (*api.Compaction, error) {
 	how := compacting{progress: func(_, _ uint64) {}}
 	for _, option := range options {
 		option(&how)
 	}
 	if err := checkText("message", how.message); err != nil {
-		return Compaction{}, err
+		return nil, err
 	}
-	request := &api.CompactRequest{Message: how.message, Resolution: api.CompactRequest_Resolution(keep)}
-	return gather(ctx, s.link, request, api.JournalServiceClient.Compact, func(result *Compaction, part *api.CompactResponse) error {
-		if got := part.Result; got != nil {
-			*result = Compaction{got.Version, got.Writes, got.ChangedKeys, got.StoredBytes, got.Seconds}
-		} else {
+	request.Message = how.message
+	return gather(ctx, s.link, request, api.JournalServiceClient.Compact, func(result **api.Compaction, part *api.CompactResponse) error {
+		if *result = part.Result; part.Result == nil {
 			how.progress(part.DoneKeys, part.TotalKeys)
 		}
 		return nil
 	})
+}
+
+// Plan describes a compaction whose merging is left to other machines.
+type Plan struct {
+	// Keys is how many they can merge, and Parts the most parts that all have some.
+	Keys  uint64 `json:"keys"`
+	Parts uint64 `json:"parts"`
+}
+
+// Plan stores a plan for all that is waiting, in place of any other. Run its parts with
+// compactor.RunPart or `compact run`, and then call [Store.CommitPlan]. Writers may go on meanwhile.
+func (s *Store) Plan(ctx context.Context) (Plan, error) {
+	got, err := s.compact(ctx, &api.CompactRequest{Phase: api.CompactRequest_PHASE_PLAN}, nil)
+	return Plan{got.GetPlannedKeys(), got.GetParts()}, err
+}
+
+// CommitPlan is [Store.Compact] with what the plan's parts have merged. If one has not run, it fails
+// with [fault.Conflict] and changes nothing.
+func (s *Store) CommitPlan(ctx context.Context, options ...CompactOption) (Compaction, error) {
+	return compactionOf(s.compact(ctx, &api.CompactRequest{Phase: api.CompactRequest_PHASE_COMMIT}, options))
 }
 
 // Tag names a version, keeps it from collection, and returns its number.

@@ -130,8 +130,12 @@ func (l *link) connect(ctx context.Context) (*connection, error) {
 	if c := l.current.Load(); c.usable() {
 		return c, nil
 	}
-	c, err := l.findOwner(ctx)
-	if l.become != nil && lostOwner(ctx, err) {
+	find := l.findOwner
+	if l.spools {
+		find = l.findSpooler
+	}
+	c, err := find(ctx)
+	if l.become != nil && !l.spools && lostOwner(ctx, err) {
 		c, err = l.becomeOwner(ctx)
 	}
 	if err == nil {
@@ -156,6 +160,20 @@ func (l *link) findOwner(ctx context.Context) (*connection, error) {
 		return nil, final{err}
 	}
 	return c, err
+}
+
+func (l *link) findSpooler(ctx context.Context) (*connection, error) {
+	if l.spooler == nil {
+		return nil, fault.Invalid.Errorf("client.Spool needs zarrjournal.Open")
+	}
+	if l.own == nil {
+		own, err := l.spooler(ctx, l.files)
+		if err != nil {
+			return nil, err
+		}
+		l.own = own
+	}
+	return greet(ctx, l.own.Record())
 }
 
 func (l *link) becomeOwner(ctx context.Context) (*connection, error) {

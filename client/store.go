@@ -29,8 +29,10 @@ type Option func(*settings)
 type settings struct {
 	compacts  bool
 	mustExist bool
+	spools    bool
 	patience  time.Duration
 	become    func(ctx context.Context, files storage.Store, compacts bool) (Owner, error)
+	spooler   func(ctx context.Context, files storage.Store) (Owner, error)
 }
 
 // WithoutCompaction leaves compaction to journald or a later `compact`: neither Close nor idleness starts one.
@@ -43,6 +45,11 @@ func MustExist() Option { return func(s *settings) { s.mustExist = true } }
 // [fault.Unavailable]. The default is two minutes.
 func Patience(limit time.Duration) Option { return func(s *settings) { s.patience = limit } }
 
+// Spool writes straight to the store's inbox, with or without a journald, and leaves the rest to a
+// later compaction. It is for zarrjournal.Open. Appends are refused, as are reads of what was spooled,
+// and a job lives in this process only.
+func Spool() Option { return func(s *settings) { s.spools, s.compacts = true, false } }
+
 // Owner is a journal's owner within this process.
 type Owner interface {
 	Record() *owner.Record
@@ -52,6 +59,11 @@ type Owner interface {
 // WithOwner gives a way to become the owner of a store that has none. It is for zarrjournal.Open.
 func WithOwner(become func(ctx context.Context, files storage.Store, compacts bool) (Owner, error)) Option {
 	return func(s *settings) { s.become = become }
+}
+
+// WithSpooler gives a way to serve [Spool] within this process. It is for zarrjournal.Open.
+func WithSpooler(start func(ctx context.Context, files storage.Store) (Owner, error)) Option {
+	return func(s *settings) { s.spooler = start }
 }
 
 // Store is a connection to a store's journal. Its [Tree] has every acknowledged write.

@@ -22,10 +22,12 @@ import (
 //
 //	inbox/frames/<time>-<random>  one frame, as in a segment
 //	inbox/<n>/ticket              a Spool: creating it gives its frames their place in the order. Never freed.
+//	inbox/metadata/<n>            a Record with the changes to metadata of spool n, for other spoolers
 //	inbox/rejected/<n>            why spool n did not fit
 //	inbox/ingested                how many spools the owner has taken
 const (
 	framesFolder   = "inbox/frames"
+	metadataFolder = "inbox/metadata"
 	rejectedFolder = "inbox/rejected"
 	ingestedKey    = "inbox/ingested"
 
@@ -44,6 +46,8 @@ func spooledID(number uint64, file int) uint64 {
 }
 
 func ticketKey(number uint64) string { return fmt.Sprintf("inbox/%d/ticket", number) }
+
+func metadataKey(number uint64) string { return fmt.Sprintf("%s/%d", metadataFolder, number) }
 
 func rejectedKey(number uint64) string { return fmt.Sprintf("%s/%d", rejectedFolder, number) }
 

@@ -9,24 +9,33 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/catalog"
 	"github.com/zarrjournal/zarrjournal/internal/merge"
+	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
+// errJobElsewhere is errJobClosed for a spooler.
+var errJobElsewhere = fault.NotFound.Errorf("the job is not open here: in spool mode it ends with its commit, and only the process that began it can write to it")
+
 // Spooler writes to a store's inbox instead of through its owner. It checks and tiles writes as the
-// owner would, against one version and its own changes to that. The owner checks them again.
+// owner would, against a version and the metadata that was spooled since. The owner checks them again.
 // It is safe for concurrent use.
 type Spooler struct {
-	base  *merge.View
 	store storage.Store
-	tell  func(ctx context.Context, number uint64) error
+	owner SpoolOwner
+
+	// changing is held to replace the catalog, and guards refreshed.
+	changing  sync.Mutex
+	refreshed time.Time
 
 	mu      sync.Mutex
+	base    *merge.View
 	catalog *catalog.Catalog
 	seq     uint64
 	taken   uint64 // an inbox number that is known to be
@@ -34,7 +43,16 @@ type Spooler struct {
 	// created holds the steps that made arrays here, by generation. Another task may have made the same
 	// array first, under another generation, so each spool that uses one begins by making it again.
 	created map[uint64]*stored.Step
-	written map[string]bool // paths of arrays, and other keys
+	// written has the last spool that is known to hold data for an array's path, or another key.
+	written map[string]uint64
+}
+
+// SpoolOwner is what a spooler needs of a store's owner, whether or not one is running.
+type SpoolOwner interface {
+	// Head returns a version with all acknowledged metadata, other than that of spools.
+	Head(ctx context.Context) (*manifest.Snapshot, error)
+	// Tell is called once a spool has its number. It returns when every later write will come after it.
+	Tell(ctx context.Context, number uint64) error
 }
 
 // spoolDraft is a write or a job without a ticket yet.
@@ -43,41 +61,15 @@ type spoolDraft struct {
 	ticket  stored.Spool
 	effects []*stored.Effects
 	catalog *catalog.Catalog
+	// metadata are its steps that store no data, and written the names that the others store it under.
+	metadata []*stored.Step
+	written  map[string]bool
 }
 
-// NewSpooler returns a spooler on a version. tell is called once a spool has its number, and must
-// return only when every later write will come after it.
-func NewSpooler(base *merge.View, tell func(ctx context.Context, number uint64) error) *Spooler {
-	return &Spooler{
-		base: base, store: base.Base.History().Store(), tell: tell, catalog: base.Catalog, taken: base.Base.Checkpoint.GetSpools(),
-		jobs: map[uint64]*spoolDraft{}, created: map[uint64]*stored.Step{}, written: map[string]bool{},
-	}
-}
-
-// View returns the version with the metadata that was spooled here, and a job's on top unless that is zero.
-func (s *Spooler) View(job uint64) (*merge.View, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	view := *s.base
-	if view.Catalog = s.catalog; job != 0 {
-		if s.jobs[job] == nil {
-			return nil, errJobClosed
-		}
-		view.Catalog = s.jobs[job].catalog
-	}
-	return &view, nil
-}
-
-// CheckReadable refuses an array's path, or a key, whose view lacks data that was spooled here.
-func (s *Spooler) CheckReadable(name string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for folder := range catalog.Folders(name + "/") {
-		if s.written[folder] {
-			return fault.Unsupported.Errorf("%q has spooled writes, which a store in spool mode cannot read back: open it without spool", "/"+folder)
-		}
-	}
-	return nil
+// NewSpooler returns a spooler on a store that has a journal, or that the owner gives one.
+func NewSpooler(ctx context.Context, store storage.Store, owner SpoolOwner) (*Spooler, error) {
+	s := &Spooler{store: store, owner: owner, jobs: map[uint64]*spoolDraft{}, created: map[uint64]*stored.Step{}, written: map[string]uint64{}}
+	return s, s.Refresh(ctx, 0)
 }
 
 // SpoolStream is [Stream] for a spooler.
@@ -117,12 +109,14 @@ func (s *Spooler) discard(ctx context.Context, files []string) {
 func (t *SpoolStream) Add(ctx context.Context, request *api.WriteRequest) *api.Outcome {
 	s := t.spooler
 	if t.open == nil {
-		t.open = s.begin(request)
+		// A handle may come from a process that has seen newer metadata.
+		if t.open = s.begin(ctx, request); isMisfit(t.open.refusal) && request.Job == 0 && s.Refresh(ctx, 0) == nil {
+			t.open = s.begin(ctx, request)
+		}
+	} else if t.open.refusal == nil {
+		t.open.refusal = s.putFrame(ctx, t.open, request)
 	}
 	w := t.open
-	if w.refusal == nil && request.Control == nil {
-		w.refusal = s.putFrame(ctx, w, request)
-	}
 	if request.More {
 		return nil
 	}
@@ -141,7 +135,7 @@ func (t *SpoolStream) Add(ctx context.Context, request *api.WriteRequest) *api.O
 	return outcome
 }
 
-func (s *Spooler) begin(request *api.WriteRequest) *spoolWrite {
+func (s *Spooler) begin(ctx context.Context, request *api.WriteRequest) *spoolWrite {
 	w := &spoolWrite{job: request.Job, key: request.Key, remade: map[uint64]bool{}}
 	view, err := s.View(request.Job)
 	switch {
@@ -151,11 +145,9 @@ func (s *Spooler) begin(request *api.WriteRequest) *spoolWrite {
 		w.refusal = tooMany("bytes in a write's key", len(w.key), maxKeySize)
 	case err != nil:
 		w.refusal = err
-	default:
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.seq += maxJobSteps
-		w.editor = view.Catalog.Edit(s.seq, nil)
+	case request.Control == nil:
+		w.editor = s.edit(view.Catalog)
+		w.refusal = s.putFrame(ctx, w, request)
 	}
 	return w
 }
@@ -164,13 +156,17 @@ func (s *Spooler) putFrame(ctx context.Context, w *spoolWrite, request *api.Writ
 	if slices.ContainsFunc(request.Ops, func(op *api.Op) bool { return op.GetAppend() != nil }) {
 		return fault.Unsupported.Errorf("an append needs the owner to choose its place: open the store without spool")
 	}
+	again, err := s.remake(w, request.Ops)
+	if err != nil {
+		return err
+	}
 	var tiles tiler
 	defer tiles.release()
 	if err := tiles.prepare(w.editor, request.Ops, request.Data); err != nil {
 		return err
 	}
 	w.scope, w.steps = cmp.Or(w.scope, firstGeneration(tiles.steps)), append(w.steps, tiles.steps...)
-	record := &stored.Record{Steps: append(s.remake(w, tiles.steps), tiles.steps...), WriteKey: scopedKey(w.scope, w.key)}
+	record := &stored.Record{Steps: append(again, tiles.steps...), WriteKey: scopedKey(w.scope, w.key)}
 	_, head, err := encodeFrame(nil, place{}, record, len(tiles.payload()))
 	if err != nil {
 		return err
@@ -180,17 +176,25 @@ func (s *Spooler) putFrame(ctx context.Context, w *spoolWrite, request *api.Writ
 	return err
 }
 
-// remake returns the steps that made the arrays of some steps, if this spooler did.
-func (s *Spooler) remake(w *spoolWrite, steps []*stored.Step) (again []*stored.Step) {
+// remake returns the steps that made the arrays of some ops, if this spooler did.
+func (s *Spooler) remake(w *spoolWrite, ops []*api.Op) (again []*stored.Step, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, step := range steps {
-		generation := cmp.Or(generationOf(step.Op), step.Op.GetPutDocument().GetGeneration())
-		if made := s.created[generation]; made != nil && !w.remade[generation] {
-			again, w.remade[generation] = append(again, made), true
+	for _, op := range ops {
+		generation := cmp.Or(generationOf(op), op.GetPutDocument().GetGeneration())
+		made := s.created[generation]
+		if made == nil || w.remade[generation] {
+			continue
+		}
+		again, w.remade[generation] = append(again, made), true
+		if w.editor.Catalog().Get(made.Op.GetPutDocument().Key) != nil {
+			if _, err := w.editor.Apply(made); err != nil {
+				return nil, err
+			}
+			w.editor.EndWrite("") // its outcome is not the writer's
 		}
 	}
-	return again
+	return again, nil
 }
 
 // finish adds a write to its job, and returns the draft that is now to be sealed, if any.
@@ -205,7 +209,7 @@ func (s *Spooler) finish(ctx context.Context, w *spoolWrite, request *api.WriteR
 	if id != 0 || request.Control != nil {
 		if draft = s.jobs[id]; draft == nil {
 			s.discard(ctx, w.files)
-			return nil, nil, errJobClosed
+			return nil, nil, errJobElsewhere
 		}
 	}
 	if request.Control != nil {
@@ -221,7 +225,7 @@ func (s *Spooler) finish(ctx context.Context, w *spoolWrite, request *api.WriteR
 	effects := w.editor.Effects()
 	draft.ticket.Files, draft.ticket.WriteFrames = append(draft.ticket.Files, w.files...), append(draft.ticket.WriteFrames, uint32(len(w.files)))
 	draft.effects, draft.catalog = append(draft.effects, effects), draft.catalog.With(effects)
-	s.note(w.steps)
+	s.note(draft, w.steps)
 	if id != 0 {
 		draft = nil
 	}
@@ -242,24 +246,36 @@ func (s *Spooler) beginJob(name string) (*api.Outcome, error) {
 	return &api.Outcome{Job: id}, nil
 }
 
-func (s *Spooler) note(steps []*stored.Step) {
+func (s *Spooler) note(draft *spoolDraft, steps []*stored.Step) {
+	if draft.written == nil {
+		draft.written = map[string]bool{}
+	}
 	for _, step := range steps {
-		switch op := step.Op.Kind.(type) {
-		case *api.Op_PutCells:
-			s.written[op.PutCells.Array.Path] = true
-		case *api.Op_PutChunk:
-			s.written[op.PutChunk.Array.Path] = true
-		case *api.Op_PutKey:
-			s.written[op.PutKey.Key] = true
-		case *api.Op_DeleteKey:
-			s.written[op.DeleteKey.Key] = true
-		case *api.Op_PutDocument:
-			if step.NewGeneration != 0 {
-				again := &api.PutDocument{Key: op.PutDocument.Key, Document: op.PutDocument.Document, Mode: api.PutDocument_MODE_IF_ABSENT}
-				s.created[step.NewGeneration] = &stored.Step{Op: &api.Op{Kind: &api.Op_PutDocument{PutDocument: again}}, NewGeneration: step.NewGeneration}
-			}
+		if name, isData := dataName(step.Op); isData {
+			draft.written[name] = true
+			continue
+		}
+		draft.metadata = append(draft.metadata, step)
+		if put := step.Op.GetPutDocument(); step.NewGeneration != 0 {
+			again := &api.PutDocument{Key: put.Key, Document: put.Document, Mode: api.PutDocument_MODE_IF_ABSENT}
+			s.created[step.NewGeneration] = &stored.Step{Op: &api.Op{Kind: &api.Op_PutDocument{PutDocument: again}}, NewGeneration: step.NewGeneration}
 		}
 	}
+}
+
+// dataName returns the array or the other key that an op changes, unless it changes metadata.
+func dataName(op *api.Op) (string, bool) {
+	switch op := op.Kind.(type) {
+	case *api.Op_PutCells:
+		return op.PutCells.Array.Path, true
+	case *api.Op_PutChunk:
+		return op.PutChunk.Array.Path, true
+	case *api.Op_PutKey:
+		return op.PutKey.Key, true
+	case *api.Op_DeleteKey:
+		return op.DeleteKey.Key, !manifest.IsDocument(op.DeleteKey.Key)
+	}
+	return "", false
 }
 
 // seal makes a draft's frames durable, and then gives them their place.
@@ -275,16 +291,13 @@ func (s *Spooler) seal(ctx context.Context, draft *spoolDraft) error {
 	taken := s.taken
 	s.mu.Unlock()
 	number, err := createTicket(ctx, s.store, taken, &draft.ticket)
+	if err == nil {
+		err = s.announce(ctx, number, draft)
+	}
 	if err != nil {
 		return fault.OutcomeUnknown.Errorf("the write may or may not be in the inbox: %s", err.Error())
 	}
-	s.mu.Lock()
-	s.taken = max(s.taken, number)
-	for _, effects := range draft.effects {
-		s.catalog = s.catalog.With(effects)
-	}
-	s.mu.Unlock()
-	if err := s.tell(ctx, number); err != nil {
+	if err := s.owner.Tell(ctx, number); err != nil {
 		return fault.OutcomeUnknown.Errorf("the write is in the inbox, but its owner could not be told: %s", err.Error())
 	}
 	why, err := s.store.Journal().ReadAll(ctx, rejectedKey(number))

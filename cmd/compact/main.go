@@ -17,7 +17,9 @@ func main() {
 		Use:   "compact STORE",
 		Short: "Merge waiting writes into a Zarr store",
 		Long: `Commit every acknowledged write as a new version, and publish it, so that any Zarr reader sees it.
-The running journald does the work, or this command if there is none. It is safe to interrupt and repeat.`,
+The running journald does the work, or this command if there is none. It is safe to interrupt and repeat.
+
+To spread the merging over many machines, use plan, run and commit. Write a store of such a name as ./plan.`,
 		Example: `  compact data.zarr -m "run 42"`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -27,6 +29,8 @@ The running journald does the work, or this command if there is none. It is safe
 		},
 	}
 	command.Flags().StringVarP(&message, "message", "m", "", "record this `text` with the version")
-	command.Flags().Bool("json", false, "print the result, or the error, as JSON")
+	command.PersistentFlags().Bool("json", false, "print the result, or the error, as JSON")
+	command.AddCommand(newPlan(), newRun(), newCommit())
+	command.CompletionOptions.DisableDefaultCmd = true
 	cli.Main(command)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zarrjournal/zarrjournal/client"
+	"github.com/zarrjournal/zarrjournal/cmd/internal/stores"
 	"github.com/zarrjournal/zarrjournal/cmd/zj/internal/npy"
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/cli"
@@ -20,6 +21,7 @@ type writing struct {
 	key, job string
 	axis     int
 	appends  bool
+	spools   bool
 
 	file *npy.Reader
 	bar  cli.Progress
@@ -42,7 +44,11 @@ A file with fewer axes than the array counts as having length 1 on the first one
 				return err
 			}
 			defer w.file.Close()
-			return withStore(command, args[0], func(ctx context.Context, store *client.Store) error {
+			options := []client.Option{client.MustExist()}
+			if w.spools {
+				options = append(options, client.Spool())
+			}
+			return stores.Use(command.Context(), args[0], func(ctx context.Context, store *client.Store) error {
 				result, err := w.write(ctx, store, args[1])
 				w.bar.Clear()
 				if err != nil {
@@ -52,7 +58,7 @@ A file with fewer axes than the array counts as having length 1 on the first one
 					defer remindToCompact(command, store, args[0])
 				}
 				return w.print(command, args[1], result)
-			})
+			}, options...)
 		},
 	}
 	flags := command.Flags()
@@ -60,7 +66,9 @@ A file with fewer axes than the array counts as having length 1 on the first one
 	flags.IntVar(&w.axis, "append", 0, "grow the array along this `axis`, and write at its end")
 	flags.StringVar(&w.key, "key", "", "apply once: do nothing if a write to this array had this `key`")
 	flags.StringVar(&w.job, "job", "", "write into the job of this `name`, and begin it if it is not open")
+	flags.BoolVar(&w.spools, "spool", false, "write straight to the store's inbox, as a task of a job array does")
 	command.MarkFlagsMutuallyExclusive("at", "append")
+	command.MarkFlagsMutuallyExclusive("spool", "job")
 	return command
 }
 

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
+	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/merge"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/internal/wire"
 	"github.com/zarrjournal/zarrjournal/journal"
@@ -15,27 +16,30 @@ import (
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
+// spoolViewAge is how long reads go on with metadata that other processes may have changed.
+const spoolViewAge = time.Second
+
 // spoolService serves one task's writes straight to the store's inbox, under the owner's API.
 type spoolService struct {
 	*service
 	spooler *journal.Spooler
+	greeted atomic.Bool
 }
 
-// StartSpool serves a store without owning it. Writes go to its inbox. Reads see the version that is
-// newest now, with all acknowledged metadata, and are refused for what has been spooled here.
+// StartSpool serves a store without owning it. Writes go to its inbox. Reads see the newest version,
+// with all acknowledged metadata, and are refused for what is known to wait in a spool.
 func StartSpool(ctx context.Context, store storage.Store) (*Server, error) {
-	head, err := settledHead(ctx, store)
+	spooler, err := journal.NewSpooler(ctx, store, &herald{store: store})
 	if err != nil {
 		return nil, err
 	}
-	view, err := merge.Pin(ctx, head)
+	history, err := manifest.Open(ctx, store)
 	if err != nil {
 		return nil, err
 	}
-	spooler := journal.NewSpooler(view, (&herald{store: store}).tell)
 	s, service := &Server{}, &service{store: store, ready: make(chan struct{}), unowned: spooler.View}
-	service.open(head.History(), nil)
-	if s.transport, err = listen(Network{}, &spoolService{service, spooler}); err != nil {
+	service.open(history, nil)
+	if s.transport, err = listen(Network{}, &spoolService{service: service, spooler: spooler}); err != nil {
 		return nil, err
 	}
 	s.record = owner.Private(store, s.endpoint)
@@ -43,6 +47,11 @@ func StartSpool(ctx context.Context, store storage.Store) (*Server, error) {
 }
 
 func (s *spoolService) Hello(ctx context.Context, request *api.HelloRequest) (*api.HelloResponse, error) {
+	if s.greeted.Swap(true) {
+		if err := s.spooler.Refresh(ctx, 0); err != nil {
+			return nil, err
+		}
+	}
 	response, err := s.service.Hello(ctx, request)
 	if err == nil {
 		response.Mark = spoolMark
@@ -84,30 +93,76 @@ func (s *spoolService) WriteStream(stream api.JournalService_WriteStreamServer) 
 	}
 }
 
-func (s *spoolService) checkReadable(view *api.View, name string) error {
-	if _, pinned := view.GetKind().(*api.View_Version); pinned || manifest.IsDocument(name) {
+// prepareRead refreshes the metadata, and refuses to read the data under a name if the view lacks some.
+func (s *spoolService) prepareRead(ctx context.Context, view *api.View, name *string) error {
+	if _, pinned := view.GetKind().(*api.View_Version); pinned {
 		return nil
 	}
-	return s.spooler.CheckReadable(name)
+	if err := s.spooler.Refresh(ctx, spoolViewAge); err != nil || name == nil || manifest.IsDocument(*name) {
+		return err
+	}
+	return s.spooler.CheckReadable(view.GetJob(), *name)
+}
+
+func (s *spoolService) Describe(ctx context.Context, request *api.DescribeRequest) (*api.DescribeResponse, error) {
+	if err := s.prepareRead(ctx, request.View, nil); err != nil {
+		return nil, err
+	}
+	return s.service.Describe(ctx, request)
 }
 
 func (s *spoolService) Read(request *api.ReadRequest, stream api.JournalService_ReadServer) error {
-	if err := s.checkReadable(request.View, request.Array.GetPath()); err != nil {
+	if err := s.prepareRead(stream.Context(), request.View, new(request.Array.GetPath())); err != nil {
 		return err
 	}
 	return s.service.Read(request, stream)
 }
 
 func (s *spoolService) Missing(request *api.MissingRequest, stream api.JournalService_MissingServer) error {
-	if err := s.checkReadable(request.View, request.Array.GetPath()); err != nil {
+	if err := s.prepareRead(stream.Context(), request.View, new(request.Array.GetPath())); err != nil {
 		return err
 	}
 	return s.service.Missing(request, stream)
 }
 
 func (s *spoolService) Get(request *api.GetRequest, stream api.JournalService_GetServer) error {
-	if err := s.checkReadable(request.View, request.Key); err != nil {
+	if err := s.prepareRead(stream.Context(), request.View, &request.Key); err != nil {
 		return err
 	}
 	return s.service.Get(request, stream)
+}
+
+func (s *spoolService) Status(ctx context.Context, request *api.StatusRequest) (status *api.StatusResponse, err error) {
+	err = throughOwner(ctx, s.store, func(service api.JournalServiceClient) error {
+		status, err = service.Status(ctx, request)
+		return err
+	})
+	return status, err
+}
+
+func (s *spoolService) Compact(request *api.CompactRequest, stream api.JournalService_CompactServer) error {
+	ctx := stream.Context()
+	err := throughOwner(ctx, s.store, func(service api.JournalServiceClient) error { return compact(ctx, service, request, stream.Send) })
+	if err != nil {
+		return err
+	}
+	return s.spooler.Refresh(ctx, 0)
+}
+
+var errSpooling = fault.Unsupported.Errorf("a store in spool mode only writes and compacts: open it without spool")
+
+func (*spoolService) Tag(context.Context, *api.TagRequest) (*api.TagResponse, error) {
+	return nil, errSpooling
+}
+
+func (*spoolService) Restore(context.Context, *api.RestoreRequest) (*api.RestoreResponse, error) {
+	return nil, errSpooling
+}
+
+func (*spoolService) Collect(context.Context, *api.CollectRequest) (*api.CollectResponse, error) {
+	return nil, errSpooling
+}
+
+func (*spoolService) Detach(context.Context, *api.DetachRequest) (*api.DetachResponse, error) {
+	return nil, errSpooling
 }

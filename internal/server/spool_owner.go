@@ -36,87 +36,120 @@ func loadHead(ctx context.Context, store storage.Store) (*manifest.Snapshot, err
 	return history.Head(ctx)
 }
 
-// settledHead returns a version that has the store's present metadata. Usually the newest has. Otherwise
-// the first task to notice adopts the store or compacts it, as its owner for a moment.
-func settledHead(ctx context.Context, store storage.Store) (*manifest.Snapshot, error) {
-	return backoff.Retry(ctx, func() (*manifest.Snapshot, error) {
-		err := settle(ctx, store)
-		if _, held := errors.AsType[*owner.HeldError](err); held || errors.Is(err, fault.Unavailable) {
-			return nil, err
-		}
-		var head *manifest.Snapshot
-		if err == nil {
-			head, err = loadHead(ctx, store)
-		}
-		if err != nil {
-			return nil, backoff.Permanent(err)
-		}
-		return head, nil
-	}, quickRetries(), backoff.WithMaxElapsedTime(settlePatience))
-}
-
-func settle(ctx context.Context, store storage.Store) error {
-	settled, err := owner.Settled(ctx, store)
+// Head usually returns the newest version. If that lacks metadata, the first task to notice has the
+// store adopted or compacted.
+func (h *herald) Head(ctx context.Context) (*manifest.Snapshot, error) {
+	settled, err := owner.Settled(ctx, h.store)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	head, headErr := loadHead(ctx, store)
-	if settled && headErr == nil {
+	head, err := loadHead(ctx, h.store)
+	if err == nil && settled {
 		if current, err := compactor.HasPlainMetadata(ctx, head); err != nil || current {
+			return head, err
+		}
+	}
+	if err == nil && h.isOutOfReach(ctx) {
+		return head, nil // that journald compacts by itself
+	}
+	err = throughOwner(ctx, h.store, func(service api.JournalServiceClient) error {
+		status, err := service.Status(ctx, &api.StatusRequest{})
+		if err != nil || !status.WaitingMetadata {
 			return err
 		}
+		before := status.Version
+		err = compact(ctx, service, &api.CompactRequest{}, func(*api.CompactResponse) error { return nil })
+		if status, _ = service.Status(ctx, &api.StatusRequest{}); status.GetVersion() > before {
+			return nil // what failed after the swap, such as another task's spool, is not this task's failure
+		}
+		return err
+	})
+	if held, ok := errors.AsType[*owner.HeldError](err); ok && head != nil {
+		h.outOfReach.Store(held.Record.ID, true)
+	} else if err != nil {
+		return nil, err
+	}
+	return loadHead(ctx, h.store)
+}
+
+func (h *herald) isOutOfReach(ctx context.Context) bool {
+	record, err := owner.Find(ctx, h.store)
+	if err != nil || record == nil {
+		return false
+	}
+	_, known := h.outOfReach.Load(record.ID)
+	return known
+}
+
+// throughOwner makes calls to a store's owner, which this process is for the while if there is none.
+// The error wraps an [*owner.HeldError] if a journald is alive but out of reach.
+func throughOwner(ctx context.Context, store storage.Store, call func(api.JournalServiceClient) error) error {
+	_, err := backoff.Retry(ctx, func() (none struct{}, _ error) {
+		err := tryOwner(ctx, store, call)
+		if held, ok := errors.AsType[*owner.HeldError](err); ok && !held.Record.Transient {
+			if _, routeErr := wire.RouteTo(held.Record); errors.Is(routeErr, wire.ErrOutOfReach) || !held.Record.Local() && greet(ctx, held.Record) != nil {
+				return none, backoff.Permanent(fault.Denied.Errorf("%w; it cannot be reached from here", held))
+			}
+		} else if !ok && !errors.Is(err, fault.Unavailable) {
+			return none, backoff.Permanent(err)
+		}
+		return none, err
+	}, quickRetries(), backoff.WithMaxElapsedTime(settlePatience))
+	return err
+}
+
+func tryOwner(ctx context.Context, store storage.Store, call func(api.JournalServiceClient) error) error {
+	ask := func(record *owner.Record) error {
+		conn, _, err := wire.Greet(ctx, record)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return wire.Error(call(api.NewJournalServiceClient(conn)))
 	}
 	record, err := owner.Find(ctx, store)
 	if err != nil {
 		return err
 	}
 	if record != nil {
-		if err := compactMetadata(ctx, record); !errors.Is(err, fault.Unavailable) {
+		if err := ask(record); !errors.Is(err, fault.Unavailable) {
 			return err
 		}
 	}
 	s, err := Start(ctx, store, Options{Transient: true})
-	if held, ok := errors.AsType[*owner.HeldError](err); ok && !held.Record.Transient && record != nil && held.Record.ID == record.ID && headErr == nil {
-		return nil // a journald that is out of reach compacts by itself
-	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(compactMetadata(ctx, s.Record()), s.Close(context.WithoutCancel(ctx), false))
+	return errors.Join(ask(s.Record()), s.Close(context.WithoutCancel(ctx), false))
 }
 
-// compactMetadata has an owner compact if metadata is waiting. It is fault.Unavailable if that is out of reach.
-func compactMetadata(ctx context.Context, record *owner.Record) error {
-	conn, _, err := wire.Greet(ctx, record)
-	if err != nil {
-		return fault.Unavailable.Errorf("%s", err.Error())
-	}
-	defer conn.Close()
-	service := api.NewJournalServiceClient(conn)
-	status, err := service.Status(ctx, &api.StatusRequest{})
-	if err != nil || !status.WaitingMetadata {
-		return wire.Error(err)
-	}
-	progress, err := service.Compact(ctx, &api.CompactRequest{})
+func compact(ctx context.Context, service api.JournalServiceClient, request *api.CompactRequest, report func(*api.CompactResponse) error) error {
+	responses, err := service.Compact(ctx, request)
 	for err == nil {
-		_, err = progress.Recv()
+		var response *api.CompactResponse
+		if response, err = responses.Recv(); err == nil {
+			err = report(response)
+		}
 	}
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
-	return wire.Error(err)
+	return err
 }
 
-// herald sees to it that an owner, if there is one, has taken a spool before its write returns.
+// herald is a spooler's way to the store's owner.
 type herald struct {
 	store storage.Store
+	// outOfReach has the ids of journalds that were alive, but could not be asked for metadata.
+	outOfReach sync.Map
 
 	mu sync.Mutex
 	// silent is an owner that could not be reached, and took no spool for a whole lease.
 	silent string
 }
 
-func (h *herald) tell(ctx context.Context, number uint64) error {
+// Tell sees to it that an owner, if there is one, has taken a spool.
+func (h *herald) Tell(ctx context.Context, number uint64) error {
 	began, tried := time.Now(), ""
 	_, err := backoff.Retry(ctx, func() (none struct{}, _ error) {
 		// With no owner, the next one takes the inbox before any other write.

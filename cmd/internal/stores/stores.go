@@ -28,8 +28,15 @@ func Use(ctx context.Context, location string, use func(context.Context, *client
 
 // Compact compacts under a progress bar, and prints the result. A keep of zero resolves no conflicts.
 func Compact(command *cobra.Command, store *client.Store, keep client.Resolution, message string) error {
+	return Report(command, message, func(ctx context.Context, options ...client.CompactOption) (client.Compaction, error) {
+		return store.Resolve(ctx, keep, options...)
+	})
+}
+
+// Report is [Compact] for any kind of compaction.
+func Report(command *cobra.Command, message string, compact func(context.Context, ...client.CompactOption) (client.Compaction, error)) error {
 	bar := cli.Progress{Label: "compacting"}
-	result, err := store.Resolve(command.Context(), keep, client.Message(message), client.Progress(bar.Update))
+	result, err := compact(command.Context(), client.Message(message), client.Progress(bar.Update))
 	bar.Clear()
 	if err != nil {
 		return err
