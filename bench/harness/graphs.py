@@ -44,6 +44,7 @@ class Cluster:
                 silence_logs=logging.CRITICAL,
             )
             self._client.run(_warm_up)
+            da.ones(64, chunks=3).rechunk(4).sum().compute()
         signal.signal(signal.SIGALRM, _give_up)
         signal.setitimer(signal.ITIMER_REAL, trial.limit)
         try:
@@ -80,6 +81,10 @@ def _blocks(trial: Trial) -> Any:
     return da.map_blocks(_load_block, source=trial.source, chunks=chunks, dtype=work.dtype, meta=meta)
 
 
+def _target(store: Any) -> Any:
+    return zarr.open_array(store, path=ARRAY, mode="r+")
+
+
 def _rechunked(trial: Trial, blocks: Any) -> Any:
     """Round the blocks up to whole chunks. That is the least that is safe, and leaves aligned blocks alone."""
     sizes = zip(trial.work.block, trial.work.stored_chunks, strict=True)
@@ -88,7 +93,7 @@ def _rechunked(trial: Trial, blocks: Any) -> Any:
 
 def rechunk(cluster: Cluster, trial: Trial) -> Times:
     trial.work.create(trial.path)
-    blocks, target = _blocks(trial), zarr.open_array(trial.path, path=ARRAY, mode="r+")
+    blocks, target = _blocks(trial), _target(trial.path)
     with cluster.limited(trial):
         spent = seconds(lambda: da.store(_rechunked(trial, blocks), target, lock=False))
     return Times(spent, spent)
@@ -117,8 +122,7 @@ def read_icechunk(path: str) -> np.ndarray:
 
 def rechunk_icechunk(cluster: Cluster, trial: Trial) -> Times:
     session = create_icechunk(trial.path, trial.work.create).writable_session("main")
-    blocks = _blocks(trial)
-    target: Any = zarr.open_array(session.fork().store, path=ARRAY, mode="r+")
+    blocks, target = _blocks(trial), _target(session.fork().store)
     with cluster.limited(trial):
         clock = Stopwatch()
         session.merge(icechunk.dask.store_dask(sources=[_rechunked(trial, blocks)], targets=[target]))
@@ -142,7 +146,7 @@ def journaled(write: Through, cluster: Cluster, trial: Trial) -> Times:
 
 
 def dask_store(dataset: xarray.Dataset, store: zarrjournal.JournalStore) -> None:
-    da.store(dataset[ARRAY].data, zarr.open_array(store, path=ARRAY, mode="r+"), lock=False)
+    da.store(dataset[ARRAY].data, _target(store), lock=False)
 
 
 def dask_to_zarr(dataset: xarray.Dataset, store: zarrjournal.JournalStore) -> None:

@@ -115,7 +115,8 @@ def _tiledb_writer(trial: Trial, writer: int) -> Callable[[], object]:
 
 def _tiledb_consolidator(path: str) -> Callable[[], object]:
     tiledb.default_ctx()
-    return partial(tiledb.consolidate, path)
+    # Under the default of 10 GiB, most of the time goes to preparing buffers.
+    return partial(tiledb.consolidate, path, config=tiledb.Config({"sm.mem.total_budget": 2**30}))
 
 
 def read_tiledb(path: str) -> np.ndarray:

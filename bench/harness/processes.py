@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -27,8 +28,9 @@ PATIENCE = 300.0  # seconds, for what has no limit of its own
 type Task = Callable[[], Callable[[], Any]]
 
 _CONTEXT = multiprocessing.get_context("forkserver")
+# Not icechunk: importing it starts threads, for which a forked process would wait for ever.
 _CONTEXT.set_forkserver_preload(
-    ["dask.array", "distributed", "icechunk", "tensorstore", "tiledb", "xarray", "zarrjournal", "zarrs"]
+    ["dask.array", "distributed", "tensorstore", "tiledb", "xarray", "zarrjournal", "zarrs"]
 )
 
 
@@ -92,6 +94,7 @@ def _gather(pipes: list[Connection], limit: float) -> list[Any]:
 
 def _serve(task: Task, pipe: Connection) -> None:
     os.setpgid(0, 0)  # so that its own children end with it
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.freeze()  # the other contenders' imports must not slow collections
     try:
         work = task()
@@ -101,6 +104,13 @@ def _serve(task: Task, pipe: Connection) -> None:
     except Exception:
         pipe.send(ChildProcessError(traceback.format_exc()))
     pipe.poll(None)
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.killpg(0, signal.SIGKILL)
 
 
 @contextmanager

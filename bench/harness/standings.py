@@ -77,8 +77,8 @@ class Standings:
 
         def worst(what: str, ratio: Callable[[str], Figure], target: float, pick: Callable[..., float]) -> Verdict:
             figure = Figure(pick(ratio(w).low for w in group), pick(ratio(w).high for w in group))
-            bounds = (target, None) if pick is min else (None, target)
-            return Verdict(f"{what}, at worst", figure, *bounds, detail=_each(ratio, group))
+            at_least, at_most = (target, None) if pick is min else (None, target)
+            return Verdict(f"{what}, at worst", figure, at_least, at_most, detail=_each(ratio, group))
 
         for w in unaligned:
             peer = self.contenders.get(self.fastest_peer(w)[1])

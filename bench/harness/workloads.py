@@ -27,7 +27,7 @@ def smooth_field(shape: Shape, dtype: str) -> np.ndarray:
         values += np.sin(axis / (17 + 9 * i))
     if dtype == "float32":
         return np.asarray(np.round((values + 10) * 256) / 256, dtype)
-    return ((values + 4) * (25 if dtype == "uint8" else 400)).astype(dtype)
+    return np.asarray((values + 4) * (25 if dtype == "uint8" else 400), dtype)
 
 
 def photograph(shape: Shape, dtype: str) -> np.ndarray:
@@ -35,7 +35,8 @@ def photograph(shape: Shape, dtype: str) -> np.ndarray:
     from matplotlib import cbook, image
 
     pixels = image.imread(str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)))
-    return pixels[np.ix_(*(np.arange(n) % m for n, m in zip(shape, pixels.shape, strict=True)))].astype(dtype)
+    wrapped = np.ix_(*(np.arange(n) % m for n, m in zip(shape, pixels.shape, strict=True)))
+    return np.asarray(pixels[wrapped], dtype)
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def cut(cells: np.ndarray, region: Region) -> np.ndarray:
     first, count = region[0].start % len(cells), region[0].stop - region[0].start
     if first + count <= len(cells):
         return cells[first : first + count, *region[1:]]
-    return cells[np.arange(first, first + count) % len(cells), *region[1:]]
+    return cells[:, *region[1:]][np.arange(first, first + count) % len(cells)]
 
 
 class Sources:
