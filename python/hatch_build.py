@@ -9,6 +9,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 COMMANDS = ("compact", "journald", "zj")
+VERSION_VARIABLE = "github.com/zarrjournal/zarrjournal/internal/cli.version"
 
 # The commands are static, so the wheel asks no more of a system than Go does.
 PLATFORM_TAGS = {
@@ -30,7 +31,8 @@ class GoCommands(BuildHookInterface):  # type: ignore[type-arg]
             raise RuntimeError(f"zarrjournal runs on Linux and macOS, on amd64 and arm64; not on {system}/{machine}")
         self._folder = tempfile.mkdtemp()
         packages = (f"./cmd/{name}" for name in COMMANDS)
-        self._go("build", "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", self._folder + os.sep, *packages)
+        flags = f"-ldflags=-s -w -X {VERSION_VARIABLE}={self.metadata.version}"
+        self._go("build", "-buildvcs=false", flags, "-o", self._folder + os.sep, *packages)
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-{PLATFORM_TAGS[system, machine]}"
         for name in COMMANDS:
