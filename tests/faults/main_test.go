@@ -5,7 +5,6 @@
 package faults_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"hash/fnv"
@@ -54,8 +53,8 @@ func runTests(m *testing.M) (err error) {
 	if workshop, err = filepath.EvalSymlinks(workshop); err != nil {
 		return err
 	}
-	build := exec.CommandContext(context.Background(), "go", "build", "-o", workshop, "../../cmd/journald", "../../cmd/compact", "../../cmd/zj")
-	build.Stderr, build.Env = os.Stderr, append(os.Environ(), "CGO_ENABLED=0")
+	build := exec.Command("go", "build", "-o", workshop, "../../cmd/journald", "../../cmd/compact", "../../cmd/zj")
+	build.Stderr = os.Stderr
 	err = errors.Join(build.Run(), os.Chmod(workshop, 0o777|os.ModeSticky),
 		os.Setenv("TMPDIR", workshop), os.Setenv(workshopVariable, workshop), os.Setenv("ZJ_SEED", fmt.Sprint(seed)))
 	if err != nil {

@@ -11,7 +11,9 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 // pausedLength is in enough chunks that a pause can land in each step of a compaction.
@@ -20,12 +22,14 @@ const pausedLength = 256
 func TestAPausedOwnerAcknowledgesNothingAfterATakeover(t *testing.T) {
 	t.Parallel()
 	s, ctx := newSite(t), t.Context()
-	old := s.serve(shortLease)
+	// Its heartbeat is too slow to warn it, which leaves the fence.
+	old := s.serve("--lease=1h")
 	s.do(create("u", layout(4, 4)), write("u", 0, 1))
 	service := s.dial()
 	writes, err := service.WriteStream(ctx)
 	require.NoError(t, err)
 	old.pause()
+	s.endLease()
 	s.serve()
 	counts.takeovers.Add(1)
 	s.do(write("u", 1, 2))
@@ -41,6 +45,16 @@ func TestAPausedOwnerAcknowledgesNothingAfterATakeover(t *testing.T) {
 	require.Error(t, err, "it answered a read: %v", stale)
 	require.Contains(t, old.fails(fault.Unavailable), "taken over")
 	s.endsWith(contents{"u": {1, 2, 0, 0}})
+}
+
+// endLease takes the store as a successor would once the lease is over, and leaves it again.
+func (s *site) endLease() {
+	files, err := storage.Open(s.t.Context(), s.path)
+	require.NoError(s.t, err)
+	defer files.Close()
+	claim, err := owner.Claim(s.t.Context(), files, owner.Options{Force: true})
+	require.NoError(s.t, err)
+	require.NoError(s.t, claim.Release(s.t.Context(), false))
 }
 
 func TestAJournaldPausedInACompactionHarmsNothing(t *testing.T) {
