@@ -7,6 +7,7 @@ over pairs of reads. CPU is the server's own, in seconds per GiB of cells. Run `
 """
 
 import argparse
+import json
 import os
 import socket
 import statistics
@@ -39,7 +40,7 @@ NGINX = """
 daemon off; {user} worker_processes auto; pid nginx.pid;
 events {{}}
 http {{
-    access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000;
+    access_log off; log_not_found off; sendfile on; tcp_nopush on; keepalive_requests 1000000;
     client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
     server {{ listen 127.0.0.1:{port}; root data.zarr; }}
 }}
@@ -91,8 +92,9 @@ def journald(path: Path, cells: np.ndarray) -> Iterator[Server]:
             for name, layout in LAYOUTS.items():
                 zarr.create_array(store, name=name, shape=cells.shape, dtype=cells.dtype, **layout)
                 store.array(name)[...] = cells
-            url = f"{store.status().url}/v/{store.compact()}"
-        yield Server(url, process)
+            version = store.compact()
+        status = json.loads(subprocess.check_output([zarrjournal_bin.find("zj"), "status", "--json", path]))
+        yield Server(f"{status['url']}/v/{version}", process)
 
 
 def compare(servers: list[Server], reader: str, layout: str, cells: np.ndarray, rounds: int) -> str:

@@ -186,6 +186,27 @@ def test_bad_questions_are_refused(site):
     assert fetch(f"{url}/api/map?path=absent").status == 410
 
 
+@pytest.mark.parametrize("shards", [None, (6, 8)], ids=["chunks", "shards"])
+def test_the_map_agrees_with_a_model_through_writes_resizes_and_compactions(site, shards):
+    store, _ = site
+    random = np.random.default_rng(3)
+    array = zarr.create_array(store, name="u", shape=(13, 17), chunks=(3, 4), shards=shards, dtype="i2")
+    model = np.full(array.shape, ".")
+    for step in range(30):
+        if step % 7 == 6:
+            store.compact()
+            model[model == "+"] = "#"
+        elif step % 5 == 4:
+            rows, columns = (int(n) for n in random.integers(5, 17, 2))
+            array.resize((rows, columns))
+            model = np.pad(model, (0, 17), constant_values=".")[:rows, :columns]
+        else:
+            box = tuple(slice(*sorted(random.choice(n + 1, 2, replace=False))) for n in model.shape)
+            array[box], model[box] = step % 3, "+"
+        drawn = zj("coverage", store.location, "--map").splitlines()[1 : 1 + len(model)]
+        assert drawn == ["  " + "".join(row) for row in model], step
+
+
 def test_the_terminal_draws_the_same_map(site):
     store, url = site
     half_done(store)

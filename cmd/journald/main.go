@@ -17,13 +17,13 @@ import (
 
 type options struct {
 	server.Options
-	maxJournalSize      string
-	http                httpOptions
-	logLevel, logFormat string
-	linger              time.Duration
-	standby             bool
-	readOnly, private   bool
-	json                bool
+	maxJournalSize           string
+	http                     httpOptions
+	logLevel, logFormat      string
+	linger                   time.Duration
+	standby                  bool
+	readOnly, private, spool bool
+	json                     bool
 }
 
 func main() { cli.Main(newCommand()) }
@@ -63,15 +63,20 @@ func newCommand() *cobra.Command {
 	flags.DurationVar(&o.linger, "linger", 0, "exit after this long without a client; 0 for never")
 	flags.BoolVar(&o.readOnly, "read-only", false, "serve only versions, of a store that need not be writable")
 	flags.BoolVar(&o.private, "private", false, "print how to connect as a line of JSON, serve no HTTP, and exit when standard input ends")
+	flags.BoolVar(&o.spool, "spool", false, "with --private: put writes in the store's inbox, without owning the journal")
 	flags.StringVar(&o.logLevel, "log-level", "warn", "debug, info, warn or error")
 	flags.StringVar(&o.logFormat, "log-format", "text", "text or json")
 	flags.BoolVar(&o.json, "json", false, "print the URL, and report a failure, as a line of JSON")
 	command.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	command.MarkFlagsMutuallyExclusive("spool", "read-only")
 	return command
 }
 
 func (o *options) complete() error {
 	o.json = o.json || o.private
+	if o.spool && !o.private {
+		return fault.Invalid.Errorf("--spool needs --private: only the process that starts such a journald can reach it")
+	}
 	var level slog.Level
 	if err := level.UnmarshalText([]byte(o.logLevel)); err != nil {
 		return fault.Invalid.Errorf("--log-level: %w", err)

@@ -79,6 +79,9 @@ func start(ctx context.Context, store storage.Store, o options) (*server.Server,
 	if o.readOnly {
 		return server.StartReadOnly(ctx, store, o.Network)
 	}
+	if o.spool {
+		return server.StartSpool(ctx, store)
+	}
 	for began := time.Now(); ; {
 		s, err := server.Start(ctx, store, o.Options)
 		held, isHeld := errors.AsType[*owner.HeldError](err)

@@ -10,7 +10,6 @@ import (
 	"context"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/catalog"
 	"github.com/zarrjournal/zarrjournal/internal/merge"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/zarr"
@@ -46,17 +45,8 @@ func Take(ctx context.Context, view *merge.View, ref *api.ArrayRef) (*Survey, er
 		return nil, fault.Unsupported.Errorf("%v has more than 2^62 cells, which is too many to map", array)
 	}
 	s := &Survey{Shape: array.Shape, Unit: array.Unit}
-	if s.Missing, err = view.Missing(ctx, ref); err != nil {
-		return nil, err
-	}
-	s.Settled, err = settled(ctx, view, array)
+	s.Missing, s.Settled, err = view.Gaps(ctx, ref)
 	return s, err
-}
-
-// settled returns what would be missing if the waiting writes were all there is.
-func settled(ctx context.Context, view *merge.View, array *catalog.Array) ([]zarr.Region, error) {
-	onlyWaiting := merge.View{Catalog: view.Catalog, Base: view.Base.History().Empty(), Waiting: view.Waiting}
-	return onlyWaiting.Missing(ctx, &api.ArrayRef{Path: array.Path})
 }
 
 // Counts counts the cells in each state.

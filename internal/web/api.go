@@ -162,7 +162,8 @@ func (s *site) coverage(r *http.Request) (any, error) {
 	}
 	png, err := picture.PNG()
 	return object{
-		"stamp": survey.stamp, "shape": survey.Shape, "rows": picture.Rows, "columns": picture.Columns, "png": png,
+		"stamp": survey.stamp, "age": int(time.Since(survey.taken).Seconds()),
+		"shape": survey.Shape, "rows": picture.Rows, "columns": picture.Columns, "png": png,
 		"legend": heatmap.Legend(), "counts": survey.Counts(), "holes": holes, "totalHoles": len(survey.Missing),
 	}, err
 }

@@ -13,9 +13,11 @@ import (
 )
 
 const (
-	keptSurveys = 8
-	// surveyRest is how many times its own duration a survey stands, so that a page takes little from the writers.
-	surveyRest = 9
+	keptSurveys   = 8
+	surveysAtOnce = 2
+	// A survey stands for surveyRest times its own duration, up to a limit, so that a page takes little from the writers.
+	surveyRest    = 9
+	maxSurveyRest = 30 * time.Second
 	// surveyPatience is how long a page waits for a new survey before it gets the last one.
 	surveyPatience = 150 * time.Millisecond
 )
@@ -26,12 +28,13 @@ type subject struct{ version, path string }
 type stampedSurvey struct {
 	*heatmap.Survey
 	stamp string
+	taken time.Time
 	err   error
 }
 
-// surveys keeps the page quick for an array whose survey is not: it renews them aside, one at a time.
+// surveys keeps the page quick for an array whose survey is not: it renews them aside.
 type surveys struct {
-	turn sync.Mutex
+	turns chan struct{}
 
 	mu   sync.Mutex
 	kept *simplelru.LRU[subject, *surveySlot]
@@ -45,7 +48,7 @@ type surveySlot struct {
 
 func newSurveys() *surveys {
 	kept, _ := simplelru.NewLRU[subject, *surveySlot](keptSurveys, nil) // the size is valid
-	return &surveys{kept: kept}
+	return &surveys{kept: kept, turns: make(chan struct{}, surveysAtOnce)}
 }
 
 // get returns a recent survey. Its stamp tells whether it is the newest.
@@ -84,8 +87,8 @@ func (s *surveys) get(ctx context.Context, of subject, view func(context.Context
 }
 
 func (s *surveys) renew(ctx context.Context, slot *surveySlot, survey stampedSurvey, path string, view func(context.Context, viewReader) error) {
-	s.turn.Lock()
-	defer s.turn.Unlock()
+	s.turns <- struct{}{}
+	defer func() { <-s.turns }()
 	began := time.Now()
 	err := view(ctx, func(ctx context.Context, view *merge.View, seq uint64) (err error) {
 		if stamp := stampOf(view, seq); stamp != survey.stamp {
@@ -94,11 +97,11 @@ func (s *surveys) renew(ctx context.Context, slot *surveySlot, survey stampedSur
 		}
 		return err
 	})
-	if err != nil {
+	if survey.taken = began; err != nil {
 		survey = stampedSurvey{err: err}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(slot.renewing)
-	slot.last, slot.due, slot.renewing = survey, time.Now().Add(surveyRest*time.Since(began)), nil
+	slot.last, slot.due, slot.renewing = survey, time.Now().Add(min(surveyRest*time.Since(began), maxSurveyRest)), nil
 }

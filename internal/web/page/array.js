@@ -97,6 +97,7 @@ async function showMap(answer, asked) {
   if (!isWanted(asked) || !layout) return;
   const { shape, counts, legend } = answer;
   map.place(answer, { shape, names: layout.names }, (ranges) => ranges).drawImage(image, 0, 0);
+  say($("#age"), answer.age > 3 && answer.stamp !== wanted.stamp ? `· ${answer.age} s ago` : "");
 
   const total = counts.compacted + counts.waiting + counts.missing;
   const cells = { compacted: counts.compacted, waiting: counts.waiting, "never written": counts.missing };
