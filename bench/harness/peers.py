@@ -115,12 +115,17 @@ def _tiledb_writer(trial: Trial, writer: int) -> Callable[[], object]:
 
 def _tiledb_consolidator(path: str) -> Callable[[], object]:
     tiledb.default_ctx()
-    # Under the default of 10 GiB, most of the time goes to preparing buffers.
-    return partial(tiledb.consolidate, path, config=tiledb.Config({"sm.mem.total_budget": 2**30}))
+    settings = {
+        "sm.mem.total_budget": 2**30,  # under the default of 10 GiB, most of the time goes to preparing buffers
+        "sm.consolidation.amplification": 1000,  # the default leaves some arrays unconsolidated
+    }
+    return partial(tiledb.consolidate, path, config=tiledb.Config(settings))
 
 
 def read_tiledb(path: str) -> np.ndarray:
     """Drop the spent fragments, so that they do not count as stored, and read."""
     tiledb.vacuum(path)
+    if (fragments := len(tiledb.array_fragments(path))) != 1:
+        raise RuntimeError(f"TileDB's consolidation left {fragments} fragments")
     with tiledb.open(path) as array:
         return np.asarray(array[:])
