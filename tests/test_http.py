@@ -9,7 +9,7 @@ import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import timedelta
 from pathlib import Path
 from threading import Event
@@ -133,6 +133,14 @@ def test_ranges(shared, asked, part):
     start, end, _ = part.indices(len(CELLS))
     assert (response.status, response.headers["Content-Range"]) == (206, f"bytes {start}-{end - 1}/{len(CELLS)}")
     assert response.body == CELLS[part].tobytes()
+
+
+def test_answers_of_any_size_share_a_connection(shared):
+    parts = urlsplit(shared[2])
+    with closing(http.client.HTTPConnection(parts.netloc)) as connection:
+        for size in [*range(1, 9000, 97), 70_000, 262_144, 262_145]:
+            connection.request("GET", f"{parts.path}/big/c/0", headers={"Range": f"bytes=0-{size - 1}"})
+            assert connection.getresponse().read() == CELLS[:size].tobytes()
 
 
 def test_head_etags_and_caching(shared):

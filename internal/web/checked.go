@@ -11,6 +11,7 @@ import (
 // the client. The status is held back until the first bytes are read. A later failure breaks the connection.
 type checkedResponse struct {
 	http.ResponseWriter
+	conn    *joiningConn
 	piece   int
 	status  int
 	begun   bool
@@ -26,9 +27,18 @@ func (c *checkedResponse) begin() {
 	}
 }
 
-func (c *checkedResponse) Write(data []byte) (int, error) {
-	c.begin()
-	return c.ResponseWriter.Write(data)
+func (c *checkedResponse) Write(data []byte) (n int, err error) {
+	write := func() (err error) {
+		c.begin()
+		n, err = c.ResponseWriter.Write(data)
+		return err
+	}
+	if c.begun || c.conn == nil {
+		err = write()
+	} else {
+		err = c.conn.join(write)
+	}
+	return n, err
 }
 
 // ReadFrom is what [io.Copy] calls.

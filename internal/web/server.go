@@ -78,13 +78,15 @@ func Listen(options Options) (*Server, error) {
 	s.touch()
 	s.http = &http.Server{
 		Handler: http.HandlerFunc(s.serve), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelInfo),
+		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelInfo), ConnContext: rememberConn,
 	}
 	if err := s.locate(listener.Addr().(*net.TCPAddr)); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	if s.http.TLSConfig != nil {
 		listener = tls.NewListener(listener, s.http.TLSConfig)
+	} else {
+		listener = joiningListener{listener.(*net.TCPListener)}
 	}
 	go func() { _ = s.http.Serve(listener) }() // it ends with Close
 	return s, nil

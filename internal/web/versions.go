@@ -46,7 +46,7 @@ func (s *site) pin(ctx context.Context, name string) (_ *merge.View, numbered bo
 
 // serveVersion answers for "<version>/<key>".
 func (s *site) serveVersion(w http.ResponseWriter, r *http.Request, rest string) {
-	response := &checkedResponse{ResponseWriter: w, status: http.StatusOK, piece: folderPiece}
+	response := &checkedResponse{ResponseWriter: w, conn: joiningConnOf(r.Context()), status: http.StatusOK, piece: folderPiece}
 	if s.reader.History().Store().Traits().Folder == "" {
 		response.piece = objectPiece
 	}
