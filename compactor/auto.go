@@ -115,7 +115,7 @@ func (c *Compactor) watch(ctx context.Context) {
 		if now := c.journal.Records(); now != records {
 			records, due = now, time.Now().Add(c.options.Idle)
 		}
-		if c.options.Idle == 0 || c.planned.Load() || time.Now().Before(due) || !c.journal.HasWork() && c.head.Load() == c.published.Load() {
+		if c.options.Idle == 0 || c.planned.Load() || time.Now().Before(due.Add(c.spoolGrace())) || !c.journal.HasWork() && c.head.Load() == c.published.Load() {
 			continue
 		}
 		if result, err := c.Compact(ctx, nil, nil); err == nil {

@@ -122,6 +122,9 @@ func (c *Compactor) lendPublished(ctx context.Context, needed map[string]bool) e
 		}
 		edited[e.key] = true
 	}
+	if err := c.markExposed(ctx, head, edited); err != nil {
+		return err
+	}
 	for row, err := range entries(ctx, head, "") {
 		if err != nil {
 			return err

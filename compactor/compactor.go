@@ -60,6 +60,8 @@ type Compactor struct {
 	paused    bool
 	head      atomic.Pointer[manifest.Snapshot]
 	published atomic.Pointer[manifest.Snapshot]
+	// attempted is the last version whose publishing may have begun.
+	attempted atomic.Pointer[manifest.Snapshot]
 	conflicts conflicts
 	room      room
 	lastError atomic.Pointer[error]
@@ -119,6 +121,7 @@ func (c *Compactor) loadOrAdopt(ctx context.Context) (adopted bool, _ error) {
 		return false, err
 	}
 	c.head.Store(head)
+	c.attempted.Store(head)
 	number, err := c.history.Published(ctx)
 	if errors.Is(err, fault.Damaged) {
 		slog.Warn("every key will be published again", "cause", err)
@@ -168,7 +171,7 @@ func (c *Compactor) Ingest(ctx context.Context) error {
 func (c *Compactor) Close() error {
 	c.stop()
 	c.background.Wait()
-	if c.journal.Err() == nil && !c.journal.ChangesMetadata() {
+	if c.journal.Err() == nil && !c.hidesMetadata() {
 		c.claim.MarkSettled()
 	}
 	// Spools can be taken from the inbox again, so a log with nothing else need not be at hand.
@@ -176,6 +179,12 @@ func (c *Compactor) Close() error {
 		c.claim.MarkDrained()
 	}
 	return c.journal.Close()
+}
+
+// hidesMetadata reports whether changes to metadata are waiting that a spooler cannot find in the inbox.
+func (c *Compactor) hidesMetadata() bool {
+	waiting := c.journal.Waiting()
+	return c.journal.ChangesMetadata() && waiting.Writes != waiting.Spooled
 }
 
 // Journal returns the journal, for writes and live reads.
@@ -195,7 +204,7 @@ func (c *Compactor) Status() *api.StatusResponse {
 		Version: head.Version, Published: published.Version, Epoch: c.claim.Epoch(),
 		WaitingWrites: waiting.Writes, WaitingBytes: waiting.Bytes, LogBytes: uint64(c.journal.LogBytes()),
 		Complete: waiting.Writes == 0 && head == published, Jobs: c.journal.Jobs(), Conflicts: c.conflicts.keys(),
-		WaitingMetadata: c.journal.ChangesMetadata(),
+		WaitingMetadata: c.hidesMetadata(),
 	}
 	for _, spool := range c.journal.Rejected() {
 		status.Complete, status.Conflicts = false, append(status.Conflicts, spool)

@@ -156,6 +156,9 @@ func (c *Compactor) takeIn(ctx context.Context, paths ...string) (*verdict, erro
 		paths = []string{""}
 	}
 	edits, err := c.scan(ctx, v.copied, paths)
+	if err == nil {
+		edits, err = c.repairStale(ctx, edits)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -36,6 +37,10 @@ const (
 	wantedBundles   = 1024
 	maxBundleKeys   = 1024
 	maxBundlePieces = 1 << 17
+
+	// An idle owner waits a second longer for so many spooled bytes. With over maxExitGrace of them, it does not compact to exit.
+	spoolBytesPerSecond = 4 << 20
+	maxExitGrace        = time.Minute
 )
 
 func bundleKey(plan *stored.Plan, kind string, number uint64) string {
@@ -215,3 +220,17 @@ func (c *Compactor) dropPlan(ctx context.Context) error {
 	}
 	return err
 }
+
+// spoolGrace is how much longer than usual an idle owner leaves what is waiting, in case it is planned.
+func (c *Compactor) spoolGrace() time.Duration {
+	waiting := c.journal.Waiting()
+	if waiting.Spooled == 0 {
+		return 0
+	}
+	spooled := max(int64(waiting.Bytes)-c.journal.LogBytes(), 0)
+	return time.Duration(spooled/spoolBytesPerSecond) * time.Second
+}
+
+// AwaitsParts reports whether what is waiting is planned, or is so much in spools that it ought to be.
+// An owner that exits leaves that to a later compaction.
+func (c *Compactor) AwaitsParts() bool { return c.planned.Load() || c.spoolGrace() > maxExitGrace }

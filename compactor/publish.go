@@ -32,6 +32,11 @@ func (c *Compactor) publish(ctx context.Context, keep api.CompactRequest_Resolut
 	if p.from == p.to {
 		return nil
 	}
+	if c.attempted.Swap(p.to) == p.to && c.store.Traits().Folder == "" {
+		if err := p.rememberInterrupted(ctx); err != nil {
+			return err
+		}
+	}
 	replaced := func(ch change) bool { return ch.Old.GetObject() != nil && !manifest.IsDocument(ch.Key) }
 	if err := p.each(ctx, replaced, p.keepBorrowed); err != nil {
 		return err

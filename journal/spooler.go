@@ -187,7 +187,7 @@ func (s *Spooler) remake(w *spoolWrite, ops []*api.Op) (again []*stored.Step, _ 
 			continue
 		}
 		again, w.remade[generation] = append(again, made), true
-		if w.editor.Catalog().Get(made.Op.GetPutDocument().Key) != nil {
+		if first := w.editor.Catalog().Get(made.Op.GetPutDocument().Key); first != nil && first.Generation != generation {
 			if _, err := w.editor.Apply(made); err != nil {
 				return nil, err
 			}

@@ -118,6 +118,10 @@ func (s *Spooler) Refresh(ctx context.Context, maxAge time.Duration) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.base, s.catalog, s.taken, s.refreshed = base, current, max(s.taken, head.Checkpoint.GetSpools()), time.Now()
+	maps.DeleteFunc(s.created, func(generation uint64, step *stored.Step) bool {
+		committed := base.Catalog.Get(step.Op.GetPutDocument().Key)
+		return committed != nil && committed.Generation == generation
+	})
 	for path, number := range made { // the version has none of such an array's data
 		s.written[path] = max(s.written[path], number)
 	}

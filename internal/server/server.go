@@ -103,7 +103,7 @@ func StartReadOnly(ctx context.Context, store storage.Store, network Network) (*
 	if s.transport, err = listen(network, service); err != nil {
 		return nil, err
 	}
-	s.record = &owner.Record{Store: store.Location(), Endpoint: s.endpoint}
+	s.record = owner.Private(store, s.endpoint)
 	service.open(network.Front, s.guard, head, nil)
 	return s, nil
 }
@@ -142,10 +142,9 @@ func (s *Server) close(ctx context.Context, compact bool) error {
 	// The sockets stay until the end, or a successor would take this owner for dead.
 	s.drain()
 	var err error
-	if compact && s.Err() == nil {
+	if compact && s.Err() == nil && !s.compactor.AwaitsParts() {
 		_, err = s.compactor.Compact(ctx, nil, nil)
 	}
-	status := s.compactor.Status()
-	drained := s.Err() == nil && status.WaitingWrites == 0 && len(status.Jobs) == 0
-	return errors.Join(err, s.compactor.Close(), s.claim.Release(context.WithoutCancel(ctx), drained), s.stop())
+	// Closing the compactor marks the claim drained, if it is.
+	return errors.Join(err, s.compactor.Close(), s.claim.Release(context.WithoutCancel(ctx), false), s.stop())
 }

@@ -36,6 +36,15 @@ func loadHead(ctx context.Context, store storage.Store) (*manifest.Snapshot, err
 	return history.Head(ctx)
 }
 
+// isCurrent reports whether a version has the plain view's metadata, which a new store has none of.
+func isCurrent(ctx context.Context, head *manifest.Snapshot) (bool, error) {
+	if head.Documents != nil {
+		return compactor.HasPlainMetadata(ctx, head)
+	}
+	names, err := head.History().Store().Plain().Children(ctx, "")
+	return len(names) == 0, err
+}
+
 // Head usually returns the newest version. If that lacks metadata, the first task to notice has the
 // store adopted or compacted.
 func (h *herald) Head(ctx context.Context) (*manifest.Snapshot, error) {
@@ -45,7 +54,7 @@ func (h *herald) Head(ctx context.Context) (*manifest.Snapshot, error) {
 	}
 	head, err := loadHead(ctx, h.store)
 	if err == nil && settled {
-		if current, err := compactor.HasPlainMetadata(ctx, head); err != nil || current {
+		if current, err := isCurrent(ctx, head); err != nil || current {
 			return head, err
 		}
 	}

@@ -1,0 +1,128 @@
+//go:build cloud
+
+package cluster_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/zarrjournal/zarrjournal/client"
+	"github.com/zarrjournal/zarrjournal/internal/testservers"
+	_ "github.com/zarrjournal/zarrjournal/storage/cloud"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+type service struct{ *testservers.Server }
+
+func (v service) newLocation(*testing.T) string { return v.NewLocation() }
+
+func TestObjectStores(t *testing.T) {
+	for _, kind := range testservers.Kinds() {
+		t.Run(string(kind), func(t *testing.T) {
+			v := service{testservers.Start(t, kind)}
+			runSuite(t, v.newLocation)
+			t.Run("throttling and short bodies are never empty chunks", v.throttled)
+			t.Run("a stale publisher's chunk is repaired", v.stalePublisher)
+		})
+	}
+}
+
+// behind returns a site whose requests go through a handler.
+func (v service) behind(t *testing.T, handle func(w http.ResponseWriter, r *http.Request, forward http.Handler)) *site {
+	target := must(url.Parse(v.Endpoint))(t)
+	forward := &httputil.ReverseProxy{Director: func(r *http.Request) { r.URL.Scheme, r.URL.Host = target.Scheme, target.Host }} //nolint:staticcheck // it keeps the signed Host
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, forward) }))
+	t.Cleanup(proxy.Close)
+	v.Use(t, proxy.URL)
+	return newSite(t, v.newLocation)
+}
+
+// halved passes on the first half of a body, and then breaks the connection.
+type halved struct{ http.ResponseWriter }
+
+func (h halved) Write(body []byte) (int, error) {
+	_, _ = h.ResponseWriter.Write(body[:len(body)/2])
+	_ = http.NewResponseController(h.ResponseWriter).Flush()
+	panic(http.ErrAbortHandler)
+}
+
+func (v service) throttled(t *testing.T) {
+	var count atomic.Int64
+	var cutNext atomic.Bool
+	s := v.behind(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		// Azure's and Google's clients ask for an object's properties with a GET too.
+		isChunk := r.Method == http.MethodGet && strings.Contains(r.URL.Path, "/chunks/") && r.URL.Query().Get("alt") != "json"
+		if status := map[int64]int{2: http.StatusTooManyRequests, 7: http.StatusServiceUnavailable}[count.Add(1)%10]; status != 0 {
+			_, _ = io.Copy(io.Discard, r.Body)
+			w.WriteHeader(status)
+		} else if isChunk && cutNext.Swap(false) {
+			forward.ServeHTTP(halved{w}, r)
+		} else {
+			forward.ServeHTTP(w, r)
+		}
+	})
+	open := s.open()
+	s.scribble(open)
+	s.compact(open)
+	s.write(s.open(client.Spool()), 10, 10, 12, 12)
+	cutNext.Store(true)
+	version := s.compact(open)
+	assert.False(t, cutNext.Swap(true), "the merge met a short body")
+	assert.Equal(t, s.cells, s.readVersion(open, version))
+	assert.False(t, cutNext.Load(), "the read met a short body")
+	s.checkPlain()
+}
+
+// A copy to an absent key is held up until its owner is gone and the key is absent again.
+func (v service) stalePublisher(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	var armed atomic.Bool
+	var land func()
+	s := v.behind(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.Method == http.MethodGet || r.Method == http.MethodHead || !strings.HasSuffix(r.URL.Path, "data.zarr/u/c/0/0") || !armed.Swap(false) {
+			forward.ServeHTTP(w, r)
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		late := r.Clone(t.Context())
+		late.Body = io.NopCloser(strings.NewReader(string(body)))
+		land = func() { forward.ServeHTTP(httptest.NewRecorder(), late) }
+		interrupt()
+		<-r.Context().Done()
+	})
+	open := s.open()
+	s.compact(open)
+	corner := zarr.Box([]int64{0, 0}, []int64{chunkSide, chunkSide})
+	must(open.Apply(s.ctx, open.u.PutValue(corner, 7)))(t)
+	armed.Store(true)
+	_, err := open.Compact(ctx)
+	require.Error(t, err)
+	s.close(open)
+
+	open = s.open()
+	version := must(open.Restore(s.ctx, "1", ""))(t)
+	s.checkPlain()
+	s.close(open)
+	land()
+	require.Len(t, s.list(s.files.Plain(), "u/c"), 1, "the stale chunk")
+
+	open = s.open()
+	assert.Equal(t, version, must(open.Status(s.ctx))(t).Version)
+	assert.Equal(t, s.cells, s.read(open))
+	s.checkPlain()
+	s.close(open)
+
+	placeChunk(s.cells, 0, 0, s.edit(0, 0, 7))
+	assert.Equal(t, s.cells, s.read(s.open()), "another tool may write the same bytes")
+}
