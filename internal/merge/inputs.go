@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
+
+	"github.com/zarrjournal/zarrjournal/proto/stored"
 )
 
 // Inputs returns a digest of all that [View.Build] makes a key from. A key that was built under
@@ -19,19 +21,20 @@ func (v *View) Inputs(ctx context.Context, key string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Sequence numbers are never reused, so the span of the pieces stands for them all.
-	last := b.seq
+	// The span of the pieces stands for them all. Their numbers are reused only after a log was given up,
+	// and then the last is in another place.
+	last, newest := b.seq, &stored.Piece{}
 	units, err := v.Waiting.Units(key, b.seq)
 	for _, unit := range units {
 		for piece, pieceErr := range v.Waiting.Pieces(key, unit, last, NewestFirst) {
 			if pieceErr != nil {
 				return nil, pieceErr
 			}
-			last = piece.Seq
+			last, newest = piece.Seq, piece
 			break
 		}
 	}
-	inputs := fmt.Appendln(nil, v.Base.JournalId, v.Base.Checkpoint.GetSeq(), b.seq, last, entry)
+	inputs := fmt.Appendln(nil, v.Base.JournalId, v.Base.Checkpoint.GetSeq(), b.seq, last, newest.Segment, newest.Offset, newest.Checksum, entry)
 	if array, _ := v.Catalog.ChunkAt(key); array != nil {
 		inputs = fmt.Appendln(inputs, array.Generation, len(v.Catalog.Clips(array.Path, b.seq)))
 	}

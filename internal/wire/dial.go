@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"net/url"
@@ -151,6 +152,9 @@ func Greet(ctx context.Context, record *owner.Record) (*Conn, *api.HelloResponse
 	_ = conn.Close()
 	if err = Error(err); errors.Is(err, fault.Unavailable) {
 		err = fault.Unavailable.Errorf("%s runs the journal of %s, but does not answer: %w", record, record.Store, err)
+		if !record.Local() {
+			err = fmt.Errorf("%w; see that this host can reach %s, or give journald another --listen or --advertise", err, record.Address)
+		}
 	}
 	return nil, nil, err
 }

@@ -12,8 +12,13 @@ import (
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
-// headBytes is how much Open reads along with a file's size, which for most files is all of it.
-const headBytes = 512 << 10
+const (
+	// headBytes is how much Open reads along with a file's size, which for most files is all of it.
+	headBytes = 512 << 10
+	// Of a spool's files, the owner wants only the record at the start, and each part only its own tiles.
+	inboxFolder    = "inbox/"
+	inboxHeadBytes = 1 << 10
+)
 
 // span is a range of bytes. The zero value is the whole object.
 type span struct{ offset, length int64 }
@@ -130,11 +135,15 @@ func (s *service) fill(ctx context.Context, from object, p []byte, offset int64)
 }
 
 func (a *area) Open(ctx context.Context, key string) (storage.File, error) {
+	first := span{length: headBytes}
+	if strings.HasPrefix(key, inboxFolder) {
+		first.length = inboxHeadBytes
+	}
 	key, err := a.keyOf(key)
 	if err != nil {
 		return nil, err
 	}
-	found, head, n, err := a.begin(ctx, key, span{length: headBytes})
+	found, head, n, err := a.begin(ctx, key, first)
 	if errors.Is(err, errPastEnd) || err == nil && found.stamp == "" { // it is empty, or the reply did not say
 		read := found.version
 		if found, err = a.stat(ctx, key); found.version != read {
