@@ -1,5 +1,68 @@
-GO_BUILD := CGO_ENABLED=0 go build -trimpath
+# One set of build settings everywhere, so that every target shares Go's build cache.
+export CGO_ENABLED := 0
 
-.PHONY: build
+PYTHON ?= $(shell scripts/find-python)
+VERSION ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+LDFLAGS = -X github.com/zarrjournal/zarrjournal/internal/cli.version=$(VERSION)
+COMMANDS = ./cmd/journald ./cmd/compact ./cmd/zj
+VENV = .venv/bin
+export PATH := $(CURDIR)/.tools/linters/bin:$(PATH)
+
+# FULL=1 adds the tests that need object stores and a browser: see scripts/install-*.
+ifdef FULL
+GO_TAGS = -tags cloud
+else
+PYTEST_MARKS = -m "not servers"
+endif
+
+.PHONY: build demo test test-go test-race test-python soak lint bench generate dist
+
 build:
-	$(GO_BUILD) -o bin/ ./cmd/journald ./cmd/compact ./cmd/zj
+	go build -ldflags "$(LDFLAGS)" -o bin/ $(COMMANDS)
+
+demo:
+	go run ./examples/demo
+
+.venv/dev .venv/bench: .venv/%: pyproject.toml
+	test -x $(VENV)/python || $(PYTHON) -m venv .venv
+	$(VENV)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+test: test-go test-race test-python
+
+test-go: build .venv/dev
+	go test $(GO_TAGS) ./...
+
+# The race detector needs cgo, and so a C compiler.
+test-race:
+	CGO_ENABLED=1 go test -race -run 'TestStoreAgreesWithModel' ./tests/simulation
+	CGO_ENABLED=1 go test -race ./client
+
+test-python: build .venv/dev
+	$(VENV)/pytest -q $(PYTEST_MARKS)
+
+soak: build
+	ZJ_SOAK=1 go test -count=1 -timeout=2h -v ./tests/simulation ./tests/faults | grep -v -e '=== ' -e '--- PASS' > soak.log; \
+	cat soak.log; ! grep -q FAIL soak.log
+
+lint: .venv/dev .venv/bench
+	golangci-lint run --build-tags cloud
+	buf lint
+	$(VENV)/ruff check
+	$(VENV)/ruff format --check
+	$(VENV)/mypy
+
+bench: build .venv/bench
+	$(VENV)/python bench/compare.py
+
+# After a change to proto/. Needs buf, protoc-gen-go and protoc-gen-go-grpc on the path.
+generate: .venv/dev
+	buf generate
+	$(VENV)/python python/generate_protos.py
+
+dist: .venv/dev
+	for target in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64; do \
+		GOOS=$${target%/*} GOARCH=$${target#*/} go build -trimpath -ldflags "-s -w $(LDFLAGS)" \
+			-o dist/$${target%/*}-$${target#*/}/ $(COMMANDS) || exit; \
+	done
+	GOFLAGS=-trimpath $(VENV)/python -m build --wheel --outdir dist

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -135,9 +136,6 @@ func (k tipKeys) view(c *catalog.Catalog) *merge.View {
 
 func (k tipKeys) Has(c *catalog.Catalog, key string) (bool, error) { return k.view(c).Has(k.ctx, key) }
 
-func (k tipKeys) HasBelow(c *catalog.Catalog, path string) (bool, error) {
-	for _, err := range k.view(c).List(k.ctx, catalog.Prefix(path), false) {
-		return err == nil, err
-	}
-	return false, nil
+func (k tipKeys) Below(c *catalog.Catalog, path string) iter.Seq2[string, error] {
+	return k.view(c).List(k.ctx, catalog.Prefix(path), false)
 }

@@ -26,11 +26,14 @@ const (
 )
 
 type pageID struct {
-	file   string
-	offset uint64
+	file     string
+	offset   uint64
+	checksum uint32
 }
 
-func idOf(ref *stored.PageRef) pageID { return pageID{string(ref.GetFile()), ref.GetOffset()} }
+func idOf(ref *stored.PageRef) pageID {
+	return pageID{string(ref.GetFile()), ref.GetOffset(), ref.GetChecksum()}
+}
 
 func tableKey(file []byte) string { return TablesFolder + "/" + hex.EncodeToString(file) }
 

@@ -216,6 +216,10 @@ func Guard(store Store, folder string) error {
 
 func (s *folderStore) guardFolder(name string) error {
 	folder, err := vfs.Resolve(s.fs, name)
+	for absent(err) { // a file is where the folder will be
+		name = path.Dir(name)
+		folder, err = vfs.Resolve(s.fs, name)
+	}
 	if err != nil {
 		return err
 	}

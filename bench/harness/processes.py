@@ -146,6 +146,6 @@ def journald(path: str) -> Iterator[Journald]:
 def go_client() -> str:
     """Build bench/goclient, and return its path."""
     program = str(CHECKOUT / "bin" / "goclient")
-    build = ["go", "build", "-trimpath", "-o", program, "./bench/goclient"]
+    build = ["go", "build", "-o", program, "./bench/goclient"]
     subprocess.run(build, cwd=CHECKOUT, env=os.environ | {"CGO_ENABLED": "0"}, check=True)
     return program

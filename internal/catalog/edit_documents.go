@@ -122,6 +122,9 @@ func (e *Editor) storeDocument(step *stored.Step, current *Document, data []byte
 				return fault.Exists.Errorf("%s is in the way of an array at %q: choose another path, or delete it first", other.Key, "/"+path)
 			}
 		}
+		if err := e.checkChunkRoom(path); err != nil {
+			return err
+		}
 		if step.NewGeneration == 0 {
 			step.NewGeneration = NewGeneration()
 		}

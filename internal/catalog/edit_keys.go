@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -44,8 +46,7 @@ func (e *Editor) checkOpaque(key string) error {
 	if array == nil || manifest.IsDocument(key) {
 		return nil
 	}
-	first, _, _ := strings.Cut(key[len(Prefix(array.Path)):], "/")
-	if strings.Trim(strings.TrimPrefix(first, "c"), "0123456789.") == "" {
+	if isAmongChunks(key[len(Prefix(array.Path)):]) {
 		return fault.Invalid.Errorf("%s is among the chunks of %v: write through the array, or other writers' cells would be lost", key, array)
 	}
 	return nil
@@ -78,19 +79,48 @@ func (e *Editor) checkRoom(key string) error {
 	for range e.current.Documents(key+"/", "") {
 		return clash(key)
 	}
-	for other, exists := range e.putKeys {
-		if exists && strings.HasPrefix(other, key+"/") {
-			return clash(key)
+	for _, err := range e.below(key) {
+		return cmp.Or(err, clash(key))
+	}
+	return nil
+}
+
+// below yields the keys below a path, in no order.
+func (e *Editor) below(path string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for key, exists := range e.putKeys {
+			if exists && strings.HasPrefix(key, Prefix(path)) && !yield(key, nil) {
+				return
+			}
+		}
+		if e.keys == nil {
+			return
+		}
+		for key, err := range e.keys.Below(e.current, path) {
+			if _, edited := e.putKeys[key]; !edited && !yield(key, err) {
+				return
+			}
 		}
 	}
-	if e.keys == nil {
-		return nil
+}
+
+// checkChunkRoom refuses a new array whose chunks would meet keys that are not its own.
+func (e *Editor) checkChunkRoom(path string) error {
+	for key, err := range e.below(path) {
+		if err != nil {
+			return err
+		}
+		if isAmongChunks(key[len(Prefix(path)):]) {
+			return fault.Exists.Errorf("%s is in the way of an array at %q: choose another path, or delete what is there first", key, "/"+path)
+		}
 	}
-	exists, err := e.keys.HasBelow(e.current, key)
-	if exists {
-		return clash(key)
-	}
-	return err
+	return nil
+}
+
+// isAmongChunks reports whether a key, relative to an array, starts as a chunk's does in any encoding.
+func isAmongChunks(key string) bool {
+	first, _, _ := strings.Cut(key, "/")
+	return strings.Trim(strings.TrimPrefix(first, "c"), "0123456789.") == ""
 }
 
 func (e *Editor) deleteKey(key string) error {

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -13,7 +14,8 @@ import (
 // Keys tells an editor about the keys that are not documents, as they are under a given catalog.
 type Keys interface {
 	Has(c *Catalog, key string) (bool, error)
-	HasBelow(c *Catalog, path string) (bool, error)
+	// Below yields those below a path.
+	Below(c *Catalog, path string) iter.Seq2[string, error]
 }
 
 // Editor checks the steps of a write, or of a job's writes, in order, and collects their effects.

@@ -118,7 +118,7 @@ func (t *transport) serve(listener net.Listener, service api.JournalServiceServe
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	reflection.Register(server)
 	t.servers = append(t.servers, server)
-	go func() { _ = server.Serve(listener) }() // it ends with stop
+	go func() { _ = server.Serve(paced(listener)) }() // it ends with stop
 }
 
 func (t *transport) stop() error {

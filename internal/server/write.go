@@ -20,8 +20,9 @@ const (
 
 // hold counts a request's data for as long as log runs, and then frees it. Past the limit, the
 // client is told to send it again, which keeps the data on its side meanwhile.
-func hold[R any](s *service, request *api.WriteRequest, log func() (*R, error)) (*R, error) {
+func hold[R any](ctx context.Context, s *service, request *api.WriteRequest, log func() (*R, error)) (*R, error) {
 	size := int64(len(request.Data))
+	defer keepTurn(ctx)()
 	defer wire.Release(request.Data)
 	defer s.inFlight.Add(-size)
 	if s.inFlight.Add(size) > maxInFlight {
@@ -35,7 +36,7 @@ func (s *service) Write(ctx context.Context, request *api.WriteRequest) (*api.Wr
 	if err != nil {
 		return nil, err
 	}
-	pending, err := hold(s, request, func() (*journal.Pending, error) { return c.Journal().Write(ctx, request) })
+	pending, err := hold(ctx, s, request, func() (*journal.Pending, error) { return c.Journal().Write(ctx, request) })
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +67,7 @@ func (s *service) receive(stream api.JournalService_WriteStreamServer, log *jour
 		if err != nil {
 			return err
 		}
-		pending, err := hold(s, request, func() (*journal.Pending, error) { return frames.Add(stream.Context(), request) })
+		pending, err := hold(stream.Context(), s, request, func() (*journal.Pending, error) { return frames.Add(stream.Context(), request) })
 		if err != nil {
 			return err
 		}
