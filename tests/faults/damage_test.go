@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
 )
 
@@ -175,4 +176,20 @@ func (s *site) isChecked(names []string) bool {
 	info, err := os.Stat(names[0])
 	require.NoError(s.t, err)
 	return info.Size() <= 16
+}
+
+func TestAVersionCollectedUnderItsReaderIsNotCalledDamaged(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.start()
+	err := s.pin("1", func(snapshot *client.Snapshot) error {
+		_, err := readAll(t.Context(), snapshot.Tree)
+		require.NoError(t, err)
+		s.do(write("u", 0, 100), compact)
+		s.run("zj gc", "--keep=0").succeeds()
+		_, err = readIn(t.Context(), snapshot, "u")
+		return err
+	})
+	require.ErrorIs(t, err, fault.NotFound)
+	require.ErrorContains(t, err, "collected")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/cli"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -100,7 +101,7 @@ func (s *site) overtake(rng *rand.Rand, old *child) {
 	}
 	plain, newest := s.plainView(), s.pinned(client.Latest)
 	old.send(syscall.SIGCONT)
-	require.Contains(s.t, []int{0, 12}, old.code(), old.output.String())
+	require.Contains(s.t, []int{0, cli.ExitCode(fault.Unavailable)}, old.code(), "%v: %s", old.cmd.ProcessState, &old.output)
 
 	// A `compact` that finds itself replaced asks the successor.
 	if compacted || old.code() != 0 {
