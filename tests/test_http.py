@@ -68,7 +68,9 @@ def read_with_zarrita(url):
     return np.frombuffer(done.stdout, "<i4").reshape(-1, 90)
 
 
-@pytest.mark.parametrize("read", [read_with_zarr_python, read_with_tensorstore, read_with_zarrita])
+@pytest.mark.parametrize(
+    "read", [read_with_zarr_python, read_with_tensorstore, pytest.param(read_with_zarrita, marks=pytest.mark.servers)]
+)
 def test_an_old_sharded_version_reads_exactly_while_writes_and_compactions_go_on(path, read):
     expected = np.full((100, 90), -7, "i4")
     expected[3:70, 5:61] = np.random.default_rng(1).integers(0, 1 << 30, (67, 56))

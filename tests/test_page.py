@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import os
+import re
 import shutil
 from urllib.parse import urlencode
 
@@ -13,6 +14,8 @@ import zarr
 from http_support import fetch, served, zj
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+
+import zarrjournal
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 MARKUP = "<img src=x onerror=alert(1)> \"'&amp; #?%"
@@ -79,6 +82,7 @@ def point_at(page, figure, down, across):
     return page.locator(f"{figure} .readout")
 
 
+@pytest.mark.servers
 def test_the_page_follows_a_store_from_empty_to_finished(page, site):
     store, url = site
     page.goto(url)
@@ -115,6 +119,7 @@ def test_the_page_follows_a_store_from_empty_to_finished(page, site):
     expect(legend.first).to_have_text("compacted100%")
 
 
+@pytest.mark.servers
 def test_axes_and_slices_can_be_chosen(page, site):
     store, url = site
     zarr.create_array(store, name="cube", shape=(3, 4, 5), chunks=(1, 2, 2), dtype="f4", dimension_names=list("tyx"))
@@ -140,6 +145,7 @@ def test_axes_and_slices_can_be_chosen(page, site):
     expect(page.locator("#holes code")).to_have_text(["[0:2]"])
 
 
+@pytest.mark.servers
 def test_markup_is_shown_as_text(page, site):
     store, url = site
     attributes = {MARKUP: f"</dd><script>alert(2)</script>{MARKUP}", "id": 2**63 - 1}
@@ -218,3 +224,24 @@ def test_the_terminal_draws_the_same_map(site):
         "  ........",
     ]
     assert zj("coverage", store.location, "u", "--axes=1,0").split("\n")[8] == "  +#+."
+
+
+def test_a_notebook_shows_the_same_map(site):
+    def drawn(array):
+        return states(re.search(r'base64,([^"]+)', array._repr_html_())[1])
+
+    store, _ = site
+    version = half_done(store)
+    u = store.array("u")
+    np.testing.assert_array_equal(drawn(u), HALF_DONE)
+    assert "never written: 8 cells" in u._repr_html_()
+    with zarrjournal.open(store.location, version=version) as pinned:
+        assert drawn(pinned.array("u"))[:, 7].tolist() == [COMPACTED, COMPACTED, UNWRITTEN, UNWRITTEN]
+    job = store.job("last row", commit=False)
+    job.array("u")[3] = 1
+    assert drawn(job.array("u"))[3].tolist() == [WAITING] * 8
+
+    zarr.create_array(store, name=MARKUP, shape=(), dtype="u1")
+    assert "<img src=x" not in store.array(MARKUP)._repr_html_()
+    del zarr.open_group(store)["u"]
+    assert u._repr_html_() is None

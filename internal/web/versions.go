@@ -104,6 +104,9 @@ func (s *site) serveKey(w *checkedResponse, r *http.Request, rest string) error 
 }
 
 func serveValue(w http.ResponseWriter, r *http.Request, contentType string, id []byte, value io.ReadSeeker) {
+	// No browser renders these types, and with small chunks each header counts.
+	w.Header().Del("Content-Security-Policy")
+	w.Header().Del("Referrer-Policy")
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("ETag", `"`+hex.EncodeToString(id)+`"`)
 	if strings.Contains(r.Header.Get("Range"), ",") {

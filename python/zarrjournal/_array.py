@@ -9,20 +9,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from zarrjournal import _cells
+from zarrjournal import _cells, _display
 from zarrjournal._casting import exact
 from zarrjournal._client import Client
 from zarrjournal._frames import Part
 from zarrjournal._indexing import Reach, resolve
 from zarrjournal._layout import Layout
-from zarrjournal._writes import WINDOW_BYTES, Pipeline
-from zarrjournal.errors import InvalidArgumentError, OutOfRangeError, PermissionDeniedError
+from zarrjournal._writes import Pipeline
+from zarrjournal.errors import InvalidArgumentError, JournalError, OutOfRangeError, PermissionDeniedError
 from zarrjournal.v1 import service_pb2 as api
 
 # Buffered assignments share a message until it is this large.
 _BATCH_BYTES = 1 << 20
 # A larger assignment is not worth the extra copy that waiting for others takes.
 _SHARED_BYTES = 256 << 10
+_COPIED_BYTES = 16 << 20
 
 
 class JournalArray:
@@ -71,6 +72,16 @@ class JournalArray:
     def __repr__(self) -> str:
         location = f"{self._client.address.location}/{self.path}".rstrip("/")
         return f"<JournalArray {location} shape={self._layout.shape} chunks={self.chunks} dtype={self.dtype}>"
+
+    def _repr_html_(self) -> str | None:
+        """Show a notebook what is compacted, waiting and never written."""
+        client = self._client
+        request = api.MapRequest(view=client.view, array=self._layout.ref, height=_display.HEIGHT, width=_display.WIDTH)
+        try:
+            self._refresh()
+            return _display.array_html(repr(self), client.ask("Map", request, api.MapResponse))
+        except JournalError:
+            return None  # the notebook shows the plain repr
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -203,7 +214,7 @@ class BufferedWriter:
                     self._send_batch(pipeline)
                 return
             self._send_batch(pipeline)
-            if size <= WINDOW_BYTES:
+            if size <= _COPIED_BYTES:
                 pipeline.send(parts)
             else:  # too large to keep a copy of
                 pipeline.drain()
