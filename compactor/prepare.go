@@ -52,6 +52,10 @@ func noteRemoval(ctx context.Context, store storage.Store, fsys vfs.FS) (removed
 	if _, err := fsys.Stat(store.Location()); !errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
+	// If the journal is gone too, its owner must not bring either back.
+	if err := manifest.CheckFormat(ctx, store); err != nil {
+		return true, fault.Unavailable.Errorf("the store was removed with its journal: %s", err.Error())
+	}
 	if err := store.Replace(ctx, removedKey, nil, storage.Readers); err != nil {
 		return true, err
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/catalog"
 	"github.com/zarrjournal/zarrjournal/internal/parallel"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
@@ -46,15 +47,19 @@ func (m *commit) resolve(ctx context.Context, keep api.CompactRequest_Resolution
 
 // keepEdits has the commit take the contested keys as they are in the plain view.
 func (m *commit) keepEdits(ctx context.Context, v *verdict) {
-	contested := map[string]bool{}
+	contested, resized := map[string]bool{}, map[string]bool{}
 	for _, e := range v.contested {
 		contested[e.key] = true
+		// A change to an array's shape cannot be dropped without the writes that count on it.
+		before, _ := catalog.NewDocument(e.key, e.entry.GetDocument(), 0).Array()
+		if after, _ := m.journal.Catalog().Get(e.key).Array(); before != nil && after != nil && !slices.Equal(before.Shape, after.Shape) {
+			resized[after.Path] = true
+		}
 	}
 	m.dropped = func(key string) bool {
 		_, inNode := pathAbove(v.nodes, key)
-		// A change to an array's shape cannot be dropped without the writes that count on it.
-		array := m.view.Catalog.ArrayAbove(key)
-		return inNode || contested[key] || array != nil && contested[array.Key]
+		_, inResized := pathAbove(resized, key)
+		return inNode || inResized || contested[key]
 	}
 	m.amend = func(draft *manifest.Draft) error {
 		return m.record(ctx, draft, parallel.Over(slices.Values(v.contested)), v.replaced)

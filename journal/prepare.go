@@ -3,6 +3,7 @@ package journal
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	pool "github.com/libp2p/go-buffer-pool"
 
@@ -151,6 +152,9 @@ func checkEncoded(array *catalog.Array, key string, data []byte) error {
 
 func (t *tiler) addCells(step *stored.Step, array *catalog.Array, points *merge.Points, data []byte) error {
 	op := step.Op.GetPutCells()
+	if !slices.ContainsFunc(op.Selection.GetStep(), func(step int64) bool { return step != 1 }) && op.Selection != nil {
+		op.Selection.Step = nil // a plain box is quicker to merge
+	}
 	region := catalog.RegionOf(op.Selection)
 	shape, pieces := region.Count, region.CountTiles(array.Unit)
 	if points != nil {

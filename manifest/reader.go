@@ -49,11 +49,20 @@ func (s *Snapshot) OpenObject(ctx context.Context, key string, object *stored.Ob
 		}
 		return reader, err
 	}
+	// With another stamp, the plain file may be a copy of the object, or a later version's.
+	if borrowErr == nil {
+		if _, borrowErr = borrowed.WriteTo(io.Discard); borrowErr != nil {
+			_ = borrowed.Close()
+		}
+	}
 	if errors.Is(borrowErr, fs.ErrNotExist) || errors.Is(borrowErr, fault.Damaged) {
 		return nil, s.missing(ctx, fault.Damaged.Errorf("%s is missing, and %s no longer holds the same bytes",
 			store.Journal().Name(ObjectKey(object)), store.Plain().Name(key)))
 	}
-	return borrowed, borrowErr
+	if borrowErr != nil {
+		return nil, borrowErr
+	}
+	return borrowed, nil
 }
 
 // WithChecksums returns an adopted object with the checksums that were recorded for it later, if any.

@@ -154,6 +154,16 @@ func (r Region) Intersect(box Region) (Tile, bool) {
 	return tile, Cells(tile.Count) > 0
 }
 
+// Overlaps reports whether two boxes that have cells share one. It takes no notice of steps.
+func (r Region) Overlaps(box Region) bool {
+	for axis, start := range r.Start {
+		if start >= box.Start[axis]+box.Count[axis] || box.Start[axis] >= start+r.Count[axis] {
+			return false
+		}
+	}
+	return true
+}
+
 // CountTiles returns how many tiles [Region.Tiles] yields.
 func (r Region) CountTiles(cell []int64) int64 {
 	counts := slices.Clone(r.Count)

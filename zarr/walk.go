@@ -75,7 +75,7 @@ func copyRuns[T any](dst, src []T, w walk) {
 	inner, run := w.axes[0], w.run
 	w.rows(len(w.axes)-1, w.to, w.from, func(to, from int) {
 		for range inner.count {
-			// Runs of one cell, as in a column, are too short for a call to memmove.
+			// Runs of a few cells, as in a column, are too short for a call to memmove.
 			switch run {
 			case 1:
 				dst[to] = src[from]
@@ -85,6 +85,10 @@ func copyRuns[T any](dst, src []T, w walk) {
 				*(*[4]T)(dst[to:]) = [4]T(src[from:])
 			case 8:
 				*(*[8]T)(dst[to:]) = [8]T(src[from:])
+			case 16:
+				*(*[16]T)(dst[to:]) = [16]T(src[from:])
+			case 32:
+				*(*[16]T)(dst[to:]), *(*[16]T)(dst[to+16:]) = [16]T(src[from:]), [16]T(src[from+16:])
 			default:
 				copy(dst[to:to+run], src[from:])
 			}

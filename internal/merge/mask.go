@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math/bits"
+	"slices"
 
 	"github.com/klauspost/compress/s2"
 
@@ -15,8 +16,13 @@ import (
 type mask struct {
 	shape       []int64
 	size, count int64
-	words       []uint64 // not needed while the mask is empty or full
+	// The cells are in boxes while those are few and disjoint, as writes that tile a unit are, and
+	// otherwise in words. Neither is needed while the mask is empty or full.
+	boxes []zarr.Region
+	words []uint64
 }
+
+const maxBoxes = 64
 
 func newMask(shape []int64) *mask { return &mask{shape: shape, size: zarr.Cells(shape)} }
 
@@ -30,23 +36,39 @@ func boxMask(shape, box []int64) *mask {
 func (m *mask) full() bool { return m.count == m.size }
 
 func (m *mask) set(region zarr.Region) {
-	if zarr.Cells(region.Count) == m.size {
-		m.count, m.words = m.size, nil
-	}
-	if !m.full() {
+	cells := zarr.Cells(region.Count)
+	switch {
+	case m.full() || cells == 0:
+	case cells == m.size:
+		m.count, m.boxes, m.words = m.size, nil, nil
+	case m.words == nil && len(region.Step) == 0 && len(m.boxes) < maxBoxes && !slices.ContainsFunc(m.boxes, region.Overlaps):
+		if m.count, m.boxes = m.count+cells, append(m.boxes, region); m.full() {
+			m.boxes = nil
+		}
+	default:
 		zarr.Runs(m.shape, region, m.setRun)
 	}
 }
 
-func (m *mask) setRun(first, count int) {
+// bitmap returns the words of a mask that is not full.
+func (m *mask) bitmap() []uint64 {
 	if m.words == nil {
-		if m.full() {
-			return
+		boxes := m.boxes
+		m.count, m.boxes, m.words = 0, nil, make([]uint64, (m.size+63)/64)
+		for _, box := range boxes {
+			zarr.Runs(m.shape, box, m.setRun)
 		}
-		m.words = make([]uint64, (m.size+63)/64)
 	}
+	return m.words
+}
+
+func (m *mask) setRun(first, count int) {
+	if m.full() {
+		return
+	}
+	words := m.bitmap()
 	for at, end := uint(first), uint(first+count); at < end; {
-		n, word := min(64-at%64, end-at), &m.words[at/64]
+		n, word := min(64-at%64, end-at), &words[at/64]
 		added := ^uint64(0) >> (64 - n) << (at % 64) &^ *word
 		*word |= added
 		m.count += int64(bits.OnesCount64(added))
@@ -56,12 +78,12 @@ func (m *mask) setRun(first, count int) {
 
 func (m *mask) word(i int) uint64 {
 	switch {
-	case m.words != nil:
-		return m.words[i]
 	case m.full():
 		return ^uint64(0) >> max(int64(i+1)*64-m.size, 0)
+	case m.count == 0:
+		return 0
 	}
-	return 0
+	return m.bitmap()[i]
 }
 
 // maskOf returns the mask with the given words.
@@ -82,7 +104,7 @@ func (m *mask) union(other *mask) *mask {
 	case other.full() || m.count == 0:
 		return other
 	}
-	return maskOf(m.shape, func(i int) uint64 { return m.words[i] | other.words[i] })
+	return maskOf(m.shape, func(i int) uint64 { return m.word(i) | other.word(i) })
 }
 
 // within returns the part of the mask in a box at the unit's corner.
@@ -116,7 +138,7 @@ func (m *mask) gaps() iter.Seq2[int64, int64] {
 }
 
 func (m *mask) encode() []byte {
-	raw := make([]byte, 0, 8*len(m.words))
+	raw := make([]byte, 0, 8*len(m.bitmap()))
 	for _, word := range m.words {
 		raw = binary.LittleEndian.AppendUint64(raw, word)
 	}

@@ -13,8 +13,9 @@ from zarrjournal.errors import JournalError, from_status
 from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
 
-# A pipeline keeps this much for resending before it waits for an answer.
-WINDOW_BYTES = 16 << 20
+# A pipeline keeps this much for resending before it waits for an answer, or two writes if they are larger.
+# More would only make the allocator touch fresh pages.
+_WINDOW_BYTES = 3 << 20
 
 
 def write(service: Service, parts: Iterable[Part], **fields: Any) -> ops.Outcome:
@@ -80,7 +81,7 @@ class Pipeline:
         for frame in frames:
             self._bytes += len(frame)
             self._outbox.put(frame)
-        while self._bytes > WINDOW_BYTES:
+        while self._bytes > _WINDOW_BYTES and len(self._unanswered) > 2:
             self._receive()
 
     def drain(self) -> None:
