@@ -112,9 +112,15 @@ func (c *Compactor) suspects(ctx context.Context, keys []string) (suspects []str
 	if traits := c.store.Traits(); traits.Folder == "" || len(keys) > 256 {
 		workers = min(traits.Parallel, len(keys))
 	}
+	// While a version is being published, a key is as the one before has it, or as this one does.
+	published := c.published.Load()
+	look, err := c.lookAt(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
 	var mu sync.Mutex
-	err := parallel.Each(ctx, workers, parallel.Over(slices.Values(keys)), func(ctx context.Context, key string) error {
-		suspect, err := c.isSuspect(ctx, key)
+	err = parallel.Each(ctx, workers, parallel.Over(slices.Values(keys)), func(ctx context.Context, key string) error {
+		suspect, err := c.isSuspect(ctx, key, published, look)
 		if suspect {
 			mu.Lock()
 			defer mu.Unlock()
@@ -125,10 +131,8 @@ func (c *Compactor) suspects(ctx context.Context, keys []string) (suspects []str
 	return suspects, err
 }
 
-func (c *Compactor) isSuspect(ctx context.Context, key string) (bool, error) {
-	// While a version is being published, a key is as the one before has it, or as this one does.
-	published := c.published.Load()
-	now, err := stat(ctx, c.store.Plain(), key)
+func (c *Compactor) isSuspect(ctx context.Context, key string, published *manifest.Snapshot, look look) (bool, error) {
+	now, err := look(ctx, key)
 	if err != nil {
 		return false, err
 	}

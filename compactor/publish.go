@@ -21,6 +21,8 @@ type publication struct {
 	*Compactor
 	from, to *manifest.Snapshot
 	keep     api.CompactRequest_Resolution
+	// blind says to try each change without a look first, since the storage checks what it replaces.
+	blind bool
 
 	mu        sync.Mutex
 	contested []string
@@ -32,7 +34,8 @@ func (c *Compactor) publish(ctx context.Context, keep api.CompactRequest_Resolut
 	if p.from == p.to {
 		return nil
 	}
-	if c.attempted.Swap(p.to) == p.to && c.store.Traits().Folder == "" {
+	resumed, inBucket := c.attempted.Swap(p.to) == p.to, c.store.Traits().Folder == ""
+	if p.blind = inBucket && !resumed; inBucket && resumed {
 		if err := p.rememberInterrupted(ctx); err != nil {
 			return err
 		}
@@ -108,6 +111,15 @@ func (p *publication) keepBorrowed(ctx context.Context, ch change) error {
 }
 
 func (p *publication) publishKey(ctx context.Context, ch change) error {
+	if p.blind {
+		var expected *storage.Info
+		if old := ch.Old.GetObject(); old != nil {
+			expected = &storage.Info{Key: ch.Key, Size: old.Size, Stamp: old.Stamp}
+		}
+		if !stamped(ch.New, expected) && p.place(ctx, ch.Key, ch.New, expected) == nil {
+			return nil
+		}
+	}
 	now, err := stat(ctx, p.store.Plain(), ch.Key)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@
 package cluster_test
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zarrjournal/zarrjournal/client"
+	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/testservers"
 	_ "github.com/zarrjournal/zarrjournal/storage/cloud"
 	"github.com/zarrjournal/zarrjournal/zarr"
@@ -32,6 +34,7 @@ func TestObjectStores(t *testing.T) {
 			v := service{testservers.Start(t, kind)}
 			runSuite(t, v.newLocation)
 			t.Run("throttling and short bodies are never empty chunks", v.throttled)
+			t.Run("many chunks take few looks, and edits are still seen", v.fewLooks)
 			t.Run("a stale publisher's chunk is repaired", v.stalePublisher)
 		})
 	}
@@ -80,6 +83,43 @@ func (v service) throttled(t *testing.T) {
 	assert.False(t, cutNext.Swap(true), "the merge met a short body")
 	assert.Equal(t, s.cells, s.readVersion(open, version))
 	assert.False(t, cutNext.Load(), "the read met a short body")
+	s.checkPlain()
+}
+
+func (v service) fewLooks(t *testing.T) {
+	var looks atomic.Int64
+	var beforeCopy atomic.Pointer[func()]
+	s := v.behind(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if strings.Contains(r.URL.Path, "data.zarr/u/c/") && (r.Method == http.MethodHead || r.Method == http.MethodGet) {
+			looks.Add(1)
+		} else if strings.Contains(r.URL.Path, "/manifests/") && r.Method == http.MethodPut {
+			if edit := beforeCopy.Swap(nil); edit != nil {
+				(*edit)()
+			}
+		}
+		forward.ServeHTTP(w, r)
+	})
+	open := s.open()
+	require.NoError(t, open.u.Resize(s.ctx, []int64{3 * side, 3 * side}))
+	fill := func(value byte) { must(open.Apply(s.ctx, open.u.PutValue(zarr.Whole(open.u.Shape()), value)))(t) }
+	conflict := func(key string) {
+		_, err := open.Compact(s.ctx)
+		require.ErrorIs(t, err, fault.Conflict)
+		require.ErrorContains(t, err, key)
+		must(open.Resolve(s.ctx, client.KeepWrites))(t)
+	}
+	fill(1)
+	s.compact(open)
+	if !strings.HasPrefix(v.URL, "gs:") { // its emulator ignores a copy's conditions, so each needs a look
+		assert.Zero(t, looks.Load())
+		fill(2)
+		beforeCopy.Store(new(func() { s.edit(2, 3, 9) }))
+		conflict("u/c/2/3")
+	}
+	fill(3)
+	s.edit(4, 5, 9)
+	conflict("u/c/4/5")
+	s.cells = bytes.Repeat([]byte{3}, side*side)
 	s.checkPlain()
 }
 
