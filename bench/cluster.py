@@ -34,6 +34,8 @@ import zarrjournal
 import zarrjournal_bin
 
 PARTS = 4
+# The owner's work follows the number of pieces and chunks, not their size. This has those of 16 GiB of timesteps.
+WORKLOADS = workloads.WORKLOADS | {"pieces": workloads.Workload((4096, 64, 64), (64, 8, 8), (1, 64, 64), "float32")}
 MEASURES = ("owner", "requests", "time")
 
 
@@ -99,7 +101,9 @@ def measure_owner(trial: Trial) -> None:
         ticks = Path(f"/proc/{owner.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     check(trial.path, trial)
     owning = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-    print(f"  the owner read and wrote {moved:,} bytes, {moved / trial.work.nbytes:.2%} of the array, in {owning} CPU s")
+    print(
+        f"  the owner read and wrote {moved:,} bytes, {moved / trial.work.nbytes:.2%} of the array, in {owning} CPU s"
+    )
     print(f"  CPU s a GiB: {writing / gib:.1f} to spool, {merging / gib:.1f} to merge")
 
 
@@ -139,7 +143,7 @@ def count_spools(trial: Trial) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("measures", nargs="*", choices=MEASURES)
-    parser.add_argument("--workloads", nargs="+", choices=workloads.WORKLOADS, default=["timesteps", "tiles"])
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["timesteps", "tiles"])
     parser.add_argument("--repeats", type=int, default=3, help="of each time; the median is printed")
     parser.add_argument("--durable", action="store_true", help="also make each write durable, which is slow for peers")
     options = parser.parse_args()
@@ -154,7 +158,7 @@ def main() -> None:
         if measures != {"owner"}:
             stack.enter_context(s3.server())
         for name in options.workloads:
-            work = workloads.WORKLOADS[name]
+            work = WORKLOADS[name]
             source = sources.of(work)
             print(f"{name}: {work.nbytes >> 20} MiB in {len(work.regions())} writes", flush=True)
             if "owner" in measures:

@@ -1,6 +1,7 @@
 """Running the Go commands, which alone know the journal's folder."""
 
 import json
+import os
 import subprocess
 import tempfile
 from dataclasses import dataclass, field
@@ -27,10 +28,19 @@ class Endpoint:
 
 def zj(command: str, *arguments: str, flags: tuple[str, ...] = ()) -> Any:
     """Run zj and return its JSON report."""
-    line = [str(zarrjournal_bin.find("zj")), command, "--json", *flags, "--", *arguments]
-    done = subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return _run("zj", command, "--json", *flags, "--", *arguments)
+
+
+def run_part(part: int, *, parts: int, location: str) -> None:
+    """Merge a part of the store's plan. It takes one core, as a scheduler expects of a task."""
+    _run("compact", "run", "--json", f"--part={part}/{parts}", "--", location, GOMAXPROCS="1")
+
+
+def _run(program: str, *arguments: str, **environment: str) -> Any:
+    line = [str(zarrjournal_bin.find(program)), *arguments]
+    done = subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, env=os.environ | environment)
     if done.returncode != 0:
-        raise _failure("zj", done.returncode, done.stderr)
+        raise _failure(program, done.returncode, done.stderr)
     return json.loads(done.stdout)
 
 

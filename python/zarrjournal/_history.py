@@ -6,16 +6,24 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from google.protobuf.message import Message
 
-from zarrjournal._commands import zj
+from zarrjournal._commands import run_part, zj
 from zarrjournal._keys import KeyStore
 from zarrjournal.errors import DamagedError, InvalidArgumentError
 from zarrjournal.v1 import service_pb2 as api
 
+if TYPE_CHECKING:
+    import distributed
+
 type Version = int | str
+
+# Several parts for each thread even out their lengths, and a cluster may still be growing.
+_PARTS_PER_THREAD = 4
+_FEWEST_PARTS = 16
+_PART_RETRIES = 3
 
 
 @dataclass(frozen=True)
@@ -64,15 +72,27 @@ class History(KeyStore):
         """Return the jobs that are neither committed nor aborted."""
         return self.status().jobs
 
-    def compact(self, message: str = "") -> int:
-        """Commit every acknowledged write and publish it to the plain store. Return the newest version."""
-        return self._compact(api.CompactRequest(message=message))
+    def compact(self, message: str = "", *, client: "distributed.Client | None" = None) -> int:
+        """Commit every acknowledged write and publish it to the plain store. Return the newest version.
+
+        With a Dask client, its workers do the merging. They need this package, and the store at the same location.
+        """
+        if client is None:
+            return self._compact(api.CompactRequest(message=message)).version
+        plan = self._compact(api.CompactRequest(phase="PHASE_PLAN"))
+        parts = min(plan.parts, max(_FEWEST_PARTS, _PARTS_PER_THREAD * sum(client.nthreads().values())))
+        tasks = client.map(run_part, range(parts), parts=parts, location=str(self), pure=False, retries=_PART_RETRIES)
+        try:
+            client.gather(tasks)
+        finally:
+            client.cancel(tasks)
+        return self._compact(api.CompactRequest(message=message, phase="PHASE_COMMIT")).version
 
     def resolve(self, keep: Literal["writes", "edits"]) -> int:
         """Compact, keeping the journal's "writes" or another tool's "edits" where both changed a key."""
         if keep not in ("writes", "edits"):
             raise InvalidArgumentError(f'keep is "writes" or "edits", not {keep!r}')
-        return self._compact(api.CompactRequest(resolution=f"RESOLUTION_KEEP_{keep.upper()}"))
+        return self._compact(api.CompactRequest(resolution=f"RESOLUTION_KEEP_{keep.upper()}")).version
 
     def log(self) -> builtins.list[dict[str, Any]]:
         """Return the versions, newest first, as `zj log --json` reports them."""
@@ -122,13 +142,13 @@ class History(KeyStore):
     def _or_own(self, version: Version | None) -> Version:
         return next(choice for choice in (version, self._client.version, "latest") if choice is not None)
 
-    def _compact(self, request: api.CompactRequest) -> int:
+    def _compact(self, request: api.CompactRequest) -> api.Compaction:
         self._check_writable()
 
-        def consume(responses: Iterator[bytes]) -> int:
+        def consume(responses: Iterator[bytes]) -> api.Compaction:
             updates = map(api.CompactResponse.FromString, responses)
             *_, last = _with_progress(updates) if _is_watched() else updates
-            return last.result.version
+            return last.result
 
         return self._client.stream("Compact", request, consume)
 

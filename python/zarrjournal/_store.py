@@ -13,7 +13,7 @@ from zarrjournal._client import Client
 from zarrjournal._history import History, Version
 from zarrjournal._layout import Layout
 from zarrjournal._service import LINK_ERRORS, Address, Mode, locate
-from zarrjournal.errors import InvalidArgumentError, JournalError
+from zarrjournal.errors import InvalidArgumentError, JournalError, UnsupportedError
 from zarrjournal.v1 import service_pb2 as api
 
 # Seconds to wait for a journald; and, when opening, for one that is not ours to start.
@@ -86,6 +86,8 @@ class JournalStore(History):
             raise InvalidArgumentError("jobs do not nest: call job() on the store")
         if not name:
             raise InvalidArgumentError("a job needs a name")
+        if not commit and self._client.address.mode == "spool":
+            raise UnsupportedError("in spool mode a job ends with its process, so commit=False would lose its writes")
         return Job(self._client, name, commit=commit)
 
     def detach(self) -> int:
