@@ -178,8 +178,10 @@ func HasPlainMetadata(ctx context.Context, version *manifest.Snapshot) (bool, er
 		children, err := store.Plain().Children(ctx, path)
 		for _, child := range children {
 			known := !strings.HasSuffix(child, "/")
-			for range entries(ctx, version, catalog.Prefix(path)+strings.TrimSuffix(child, "/")) {
-				known = true
+			for _, err := range entries(ctx, version, catalog.Prefix(path)+strings.TrimSuffix(child, "/")) {
+				if known = true; err != nil {
+					return err
+				}
 				break
 			}
 			if !known {

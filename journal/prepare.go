@@ -59,7 +59,8 @@ func (t *tiler) keep(step *stored.Step, tile []byte) {
 // build makes a tile of what a function appends.
 func (t *tiler) build(step *stored.Step, appendTile func([]byte) []byte) {
 	if t.own == nil {
-		t.own = append(pool.Get(len(t.source))[:0], t.source[:t.shared]...)
+		t.own = pool.Get(len(t.source))[:t.shared]
+		copy(t.own, t.source)
 	}
 	start := len(t.own)
 	t.own = appendTile(t.own)

@@ -189,7 +189,7 @@ func (j *Journal) replay(ctx context.Context, segment link, wanted func(*stored.
 		inTail := at.offset >= known
 		f, err := j.files.readFrame(at, limit, inTail || j.options.Salvage)
 		if inTail && errors.Is(err, fault.Damaged) {
-			break
+			return at.offset, nil //nolint:nilerr // a torn tail was never acknowledged
 		}
 		if err == nil && wanted(f.record) {
 			next := *j.tip.Load()

@@ -89,7 +89,9 @@ func (v *View) Describe(path string) (*api.DescribeResponse, error) {
 // nothing is what waits for a pinned version.
 type nothing struct{}
 
-func (nothing) Keys(string, string) iter.Seq2[string, error] { return func(func(string, error) bool) {} }
+func (nothing) Keys(string, string) iter.Seq2[string, error] {
+	return func(func(string, error) bool) {}
+}
 
 func (nothing) Units(string, uint64) ([]int64, error) { return nil, nil }
 

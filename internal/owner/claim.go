@@ -77,7 +77,7 @@ func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed,
 	}
 	claim.startHeartbeat()
 	if err := claim.fenceOthers(ctx); err != nil {
-		_ = claim.Release(context.WithoutCancel(ctx), false)
+		_ = claim.Release(context.WithoutCancel(ctx))
 		return nil, orHeld(ctx, store, last.epoch, claim.record.ID, err)
 	}
 	if last.record != nil {

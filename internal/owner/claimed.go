@@ -130,16 +130,14 @@ func (c *Claimed) Record() *Record { return &c.record }
 // Inherits reports whether the last owner may have left writes in the log, which must then be there.
 func (c *Claimed) Inherits() bool { return c.inherits }
 
-// MarkDrained has Release say that the log is drained.
+// MarkDrained has Release say that the log holds nothing that is not committed, so that the next owner may use another.
 func (c *Claimed) MarkDrained() { c.drained.Store(true) }
 
 // MarkSettled has Release say that no change to metadata is waiting. See [Settled].
 func (c *Claimed) MarkSettled() { c.settled.Store(true) }
 
-// Release ends the claim, so that the next claimant need not wait. Drained says that the log holds
-// nothing that is not committed, so that the next owner may use another. It does nothing if the claim
-// has already ended.
-func (c *Claimed) Release(ctx context.Context, drained bool) error {
+// Release ends the claim, so that the next claimant need not wait. It does nothing if the claim has already ended.
+func (c *Claimed) Release(ctx context.Context) error {
 	c.Abandon()
 	c.beating.Wait()
 	err := c.Confirm(ctx)
@@ -149,8 +147,8 @@ func (c *Claimed) Release(ctx context.Context, drained bool) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(c.store.Fence(ctx, c.record.name()), c.write(ctx, heartbeat{Released: true, Drained: drained || c.drained.Load(), Settled: c.settled.Load()}))
-	if err == nil && (drained || c.log.inside) {
+	err = errors.Join(c.store.Fence(ctx, c.record.name()), c.write(ctx, heartbeat{Released: true, Drained: c.drained.Load(), Settled: c.settled.Load()}))
+	if err == nil && (c.drained.Load() || c.log.inside) {
 		return vfs.RemoveAll(c.log.fs, c.fence)
 	}
 	return err

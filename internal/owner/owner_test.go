@@ -89,10 +89,10 @@ func TestLocalOwnerIsJudgedByItsSocket(t *testing.T) {
 	second := mustClaim(t, store, Options{Lease: time.Hour})
 	assertFenced(t, first)
 	assert.NoDirExists(t, filepath.Dir(endpoint.Socket))
-	require.NoError(t, first.Release(t.Context(), true))
+	require.NoError(t, release(first, true))
 	require.NoError(t, second.Confirm(t.Context()))
 
-	require.NoError(t, second.Release(t.Context(), true))
+	require.NoError(t, release(second, true))
 	assertFenced(t, second)
 	assert.Nil(t, find(t, store))
 	assert.EqualValues(t, 3, mustClaim(t, store, Options{}).Epoch())
@@ -142,7 +142,7 @@ func TestHeartbeatNoticesARemovedJournal(t *testing.T) {
 			claim := mustClaim(t, open(t, disk, "/s"), Options{FS: disk, LogDir: logDir})
 			require.NoError(t, vfs.RemoveAll(disk, "/s.journal"))
 			<-claim.Lost()
-			require.NoError(t, claim.Release(t.Context(), false))
+			require.NoError(t, claim.Release(t.Context()))
 			_, err := disk.Stat("/s.journal")
 			assert.ErrorIs(t, err, os.ErrNotExist)
 		})
@@ -191,8 +191,8 @@ func TestUndrainedLogMustBeAtHand(t *testing.T) {
 	}
 	mustClaim(t, store, in("/s.journal/log/", ""))
 	refused(in("/a", ""), "/s.journal/log")
-	require.NoError(t, mustClaim(t, store, in("", "")).Release(t.Context(), true))
-	require.NoError(t, mustClaim(t, store, in("/a", "")).Release(t.Context(), false))
+	require.NoError(t, release(mustClaim(t, store, in("", "")), true))
+	require.NoError(t, mustClaim(t, store, in("/a", "")).Release(t.Context()))
 	refused(in("", ""), "/a")
 	refused(in("/b", "other:/a"), "/a")
 	abandoned := mustClaim(t, store, in("/a", ""))
@@ -271,7 +271,7 @@ func TestTakeoverWorksAfterACrashOrFaultAnywhere(t *testing.T) {
 						won = claim.Epoch()
 					}
 					if err == nil && round > 0 {
-						err = claim.Release(context.Background(), round == 2)
+						err = release(claim, round == 2)
 					}
 					require.True(t, err == nil || errors.Is(err, syscall.EIO), err)
 				}
@@ -280,4 +280,11 @@ func TestTakeoverWorksAfterACrashOrFaultAnywhere(t *testing.T) {
 			}
 		}
 	}
+}
+
+func release(claim *Claimed, drained bool) error {
+	if drained {
+		claim.MarkDrained()
+	}
+	return claim.Release(context.Background())
 }

@@ -78,7 +78,10 @@ func Over[T any](items iter.Seq[T]) iter.Seq2[T, error] {
 // Times is [Each] for the numbers from 0 up to count.
 func Times(ctx context.Context, workers, count int, do func(context.Context, int) error) error {
 	return Each(ctx, min(workers, count), func(yield func(int, error) bool) {
-		for i := 0; i < count && yield(i, nil); i++ {
+		for i := range count {
+			if !yield(i, nil) {
+				return
+			}
 		}
 	}, do)
 }

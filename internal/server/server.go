@@ -77,7 +77,7 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 		settings.Journal.Synced, settings.Journal.Acknowledged, settings.Compacted = o.Synced, o.Acknowledged, o.Compacted
 	}
 	if s.compactor, err = compactor.Open(ctx, store, s.claim, settings); err != nil {
-		return nil, errors.Join(err, s.claim.Release(context.WithoutCancel(ctx), false), s.stop())
+		return nil, errors.Join(err, s.claim.Release(context.WithoutCancel(ctx)), s.stop())
 	}
 	s.record = s.claim.Record()
 	service.open(options.Front, s.guard, s.compactor.Head(), s.compactor)
@@ -146,5 +146,5 @@ func (s *Server) close(ctx context.Context, compact bool) error {
 		_, err = s.compactor.Compact(ctx, nil, nil)
 	}
 	// Closing the compactor marks the claim drained, if it is.
-	return errors.Join(err, s.compactor.Close(), s.claim.Release(context.WithoutCancel(ctx), false), s.stop())
+	return errors.Join(err, s.compactor.Close(), s.claim.Release(context.WithoutCancel(ctx)), s.stop())
 }

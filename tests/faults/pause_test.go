@@ -55,7 +55,7 @@ func (s *site) endLease() {
 	defer files.Close()
 	claim, err := owner.Claim(s.t.Context(), files, owner.Options{Force: true})
 	require.NoError(s.t, err)
-	require.NoError(s.t, claim.Release(s.t.Context(), false))
+	require.NoError(s.t, claim.Release(s.t.Context()))
 }
 
 func TestAJournaldPausedInACompactionHarmsNothing(t *testing.T) {
