@@ -124,3 +124,25 @@ func TestCallsPastTheLimitAreRefusedUntilOthersEnd(t *testing.T) {
 	require.Eventually(t, open(0), hung, poll)
 	s.requireUnchanged()
 }
+
+func TestAWritePastTheMemoryInFlightIsToldToComeAgain(t *testing.T) {
+	s, busy := serve(t, Network{}), &service{ready: make(chan struct{})}
+	busy.open(s.compactor.History(), s.compactor)
+	second, err := listen(Network{}, busy)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, second.stop()) }()
+	record := *s.Record()
+	record.Endpoint = second.endpoint
+	conn, err := wire.Dial(&record)
+	require.NoError(t, err)
+	defer conn.Close()
+	crowded := &served{t: t, JournalServiceClient: api.NewJournalServiceClient(conn)}
+
+	request := writeOf([]byte{1}, putKey("k"))
+	busy.inFlight.Add(maxInFlight)
+	require.ErrorIs(t, crowded.write(request), fault.Unavailable)
+	s.requireUnchanged()
+	busy.inFlight.Add(-maxInFlight)
+	require.NoError(t, crowded.write(request))
+	require.Zero(t, busy.inFlight.Load())
+}
