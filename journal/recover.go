@@ -83,6 +83,7 @@ func (j *Journal) salvages(err error) bool {
 	salvage := j.options.Salvage && errors.Is(err, fault.Damaged)
 	if salvage {
 		slog.Warn("giving up part of the log", "cause", err)
+		j.abandoned += worthReclaiming // so that a version follows whose checkpoint does not name the damage
 	}
 	return salvage
 }

@@ -37,9 +37,11 @@ func run(ctx context.Context, location string, o options) error {
 	if err != nil {
 		return err
 	}
-	url, unused := "", s.Unused
+	// The wait for a predecessor's lease does not count as time without clients.
+	serving := time.Now()
+	url, unused := "", func() time.Duration { return min(s.Unused(), time.Since(serving)) }
 	if front != nil {
-		url, unused = front.URL(), func() time.Duration { return min(s.Unused(), front.Unused()) }
+		url, unused = front.URL(), func() time.Duration { return min(s.Unused(), front.Unused(), time.Since(serving)) }
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

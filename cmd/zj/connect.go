@@ -118,7 +118,7 @@ func (c *connector) keepStarting(unanswered error) (err error) {
 		switch {
 		case !ended:
 			return nil
-		case !errors.Is(err, fault.Exists):
+		case !errors.Is(err, fault.Exists) && !c.started.command.ProcessState.Success():
 			return err
 		case errors.Is(unanswered, wire.ErrOutOfReach): // and alive, since journald lost to it
 			return unanswered
