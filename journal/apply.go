@@ -63,9 +63,18 @@ func (j *Journal) apply(next *state, f frame) error {
 	record := f.record
 	target, earlier := j.jobs[record.Job], j.drafts[record.Draft]
 	// Only a log that was salvaged can lack the start of what it goes on with.
-	lostJob := record.Job != 0 && target == nil && record.GetBeginJob() == nil
+	lostJob := target == nil
+	switch record.Action.(type) {
+	case *stored.Record_BeginJob:
+		lostJob = false
+	case *stored.Record_Apply, *stored.Record_Reject:
+		lostJob = lostJob && record.Job != 0
+	}
 	if record.Action != nil && (lostJob || record.Draft != 0 && earlier == nil) {
 		return fault.Damaged.Errorf("%s continues, at byte %d, a write whose start is gone", j.files.name(f.segment), f.offset)
+	}
+	if record.Spool != nil && !isWhole(record.Spool) {
+		return errTiles
 	}
 	delete(j.drafts, record.Draft)
 	var err error

@@ -70,16 +70,20 @@ func readTicket(ctx context.Context, store storage.Store, number uint64) (*store
 	if err != nil {
 		return nil, err
 	}
-	ticket, frames := &stored.Spool{}, 0
-	data, intact := checksum.Unseal(sealed)
-	intact = intact && proto.Unmarshal(data, ticket) == nil
-	for _, count := range ticket.WriteFrames {
-		frames += int(count)
-	}
-	if !intact || frames != len(ticket.Files) || frames > maxSpoolFiles {
+	ticket := &stored.Spool{}
+	if data, intact := checksum.Unseal(sealed); !intact || proto.Unmarshal(data, ticket) != nil || !isWhole(ticket) {
 		return &stored.Spool{}, fault.Damaged.Errorf("%s fails its checksum", store.Journal().Name(ticketKey(number)))
 	}
 	return ticket, nil
+}
+
+// isWhole reports whether a ticket's writes have all its files.
+func isWhole(ticket *stored.Spool) bool {
+	frames := 0
+	for _, count := range ticket.WriteFrames {
+		frames += int(count)
+	}
+	return frames == len(ticket.Files) && frames <= maxSpoolFiles
 }
 
 // createTicket takes the first free number after one that is known to be taken, or zero.

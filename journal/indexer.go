@@ -3,6 +3,7 @@ package journal
 import (
 	"errors"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -153,7 +154,12 @@ func (in *indexer) addWhole(key string, deleted bool) error {
 
 func (in *indexer) addCells(array *catalog.Array, op *api.PutCells) error {
 	region := catalog.RegionOf(op.Selection)
-	if len(region.Count) != len(array.Unit) {
+	rank, placement := len(array.Unit), in.placements[in.piece.Seq]
+	// The array may have shrunk since, so this only keeps a record that was never checked from doing harm.
+	if array.Unmergeable() != nil || region.Check(slices.Repeat([]int64{math.MaxInt64}, rank)) != nil ||
+		len(in.step.PointUnits) == 0 && region.CountTiles(array.Unit) > maxFramePieces ||
+		len(in.step.PointUnits) > 0 && (rank == 0 || len(in.step.PointUnits)%rank != 0) ||
+		placement != nil && (int(placement.Axis) >= rank || placement.Offset < 0) {
 		return errTiles
 	}
 	switch {
