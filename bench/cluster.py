@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure what matters past one machine, and check every cell. Linux only.
 
-owner:    the bytes and CPU time of each step, with spools and a compaction in parts.
+owner:    the bytes and CPU time of each step, with a spooled job for each writer and a compaction in parts.
 requests: the requests to S3, beside TensorStore's and for spools.
 time:     the time on S3, beside TensorStore's.
 
@@ -51,7 +51,8 @@ def writer(way: str, trial: Trial, number: int, environment: dict[str, str]) -> 
         target = s3.open_tensorstore(trial.path.rpartition("/")[2])
     else:
         store = zarrjournal.open(trial.path, start=False, compact=False, spool=way == "spools")
-        target = store.array(ARRAY)
+        job = store.job("task") if way == "spools" else None
+        target = (store if job is None else job).array(ARRAY)
 
     def write() -> float:
         before = cpu_seconds()
@@ -63,7 +64,8 @@ def writer(way: str, trial: Trial, number: int, environment: dict[str, str]) -> 
                 write_to(pipeline)
         else:
             write_to(target)
-        if way == "spools":
+        if way == "spools" and job is not None:
+            job.commit()
             store.close()
         return cpu_seconds() - before
 

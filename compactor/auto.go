@@ -112,10 +112,12 @@ func (c *Compactor) watch(ctx context.Context) {
 			}
 			polled = time.Now()
 		}
+		// In this order, work that has just come is never taken for old.
+		done := !c.journal.HasWork() && c.head.Load() == c.published.Load()
 		if now := c.journal.Records(); now != records {
 			records, due = now, time.Now().Add(c.options.Idle)
 		}
-		if c.options.Idle == 0 || c.planned.Load() || time.Now().Before(due.Add(c.spoolGrace())) || !c.journal.HasWork() && c.head.Load() == c.published.Load() {
+		if c.options.Idle == 0 || c.planned.Load() || time.Now().Before(due.Add(c.spoolGrace())) || done {
 			continue
 		}
 		if result, err := c.Compact(ctx, nil, nil); err == nil {

@@ -20,7 +20,7 @@ import (
 
 // The inbox takes writes from those who do not go through the owner.
 //
-//	inbox/frames/<time>-<random>  one frame, as in a segment
+//	inbox/frames/<random>-<time>  one frame, as in a segment
 //	inbox/<n>/ticket              a Spool: creating it gives its frames their place in the order. Never freed.
 //	inbox/metadata/<n>            a Record with the changes to metadata of spool n, for other spoolers
 //	inbox/rejected/<n>            why spool n did not fit
@@ -53,10 +53,11 @@ func rejectedKey(number uint64) string { return fmt.Sprintf("%s/%d", rejectedFol
 
 func frameKey(file string) string { return framesFolder + "/" + file }
 
-func newFrameFile() string { return fmt.Sprintf("%d-%s", time.Now().Unix(), rand.Text()) }
+// newFrameFile begins with the random part, which lets an object store spread the load.
+func newFrameFile() string { return fmt.Sprintf("%s-%d", rand.Text(), time.Now().Unix()) }
 
 func isOldFrame(key string) bool {
-	seconds, _, _ := strings.Cut(strings.TrimPrefix(key, framesFolder+"/"), "-")
+	_, seconds, _ := strings.Cut(strings.TrimPrefix(key, framesFolder+"/"), "-")
 	made, err := strconv.ParseInt(seconds, 10, 64)
 	return err == nil && time.Since(time.Unix(made, 0)) > orphanAge
 }

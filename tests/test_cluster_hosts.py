@@ -51,7 +51,7 @@ def drive(path, scheduler):
         client.wait_for_workers(3)
         array = zarr.create_array(store, name="u", shape=CELLS.shape, chunks=(45, 10, 10), dtype=CELLS.dtype)
         writes = [client.submit(write, array, step, cells) for step, cells in enumerate(CELLS)]
-        for count, write in enumerate(as_completed(writes, with_results=True)):
+        for count, _ in enumerate(as_completed(writes, with_results=True)):
             if count == 12:
                 print("under way", flush=True)
         store.compact(client=client)

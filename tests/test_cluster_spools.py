@@ -1,8 +1,10 @@
 """Tasks that write with no service, and compaction on other processes."""
 
+import math
 import multiprocessing
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -142,7 +144,7 @@ def test_dask_workers_spool_xarray_regions_and_merge_them(path, tmp_path):
     np.testing.assert_array_equal(plain(path, "v"), CELLS)
 
 
-def test_a_journald_leaves_a_large_backlog_of_spools_to_the_plan(path):
+def test_a_journald_leaves_a_large_backlog_of_spools_to_the_plan_and_carries_none_of_it(path):
     shape = (64, 1 << 20)
     line = [zarrjournal_bin.find("journald"), path, "--compact-after=200ms", "--linger=0"]
     with subprocess.Popen(line) as journald:
@@ -153,9 +155,13 @@ def test_a_journald_leaves_a_large_backlog_of_spools_to_the_plan(path):
                 store.array("u")[1:] = np.broadcast_to(np.arange(shape[1]).astype("uint8"), shape)[1:]
             time.sleep(1)
             assert report("compact", "plan", path) == {"keys": 16, "parts": 16}
+            assert report("compact", "run", path, "--part", "0/2")["keys"] == 8
+            if sys.platform == "linux":
+                moved = re.findall(r"[rw]char: (\d+)", Path(f"/proc/{journald.pid}/io").read_text())
+                assert sum(map(int, moved)) < math.prod(shape) / 100
         finally:
             journald.terminate()
-    assert report("compact", "run", path, "--part", "0/1")["keys"] == 16
+    assert report("compact", "run", path, "--part", "1/2")["keys"] == 8
     assert report("compact", "commit", path)["reused_keys"] == 16
 
 

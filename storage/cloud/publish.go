@@ -10,19 +10,24 @@ import (
 	"path"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
+
+// stageSpacing lets many changes share each check of the stage, as they would over a real network.
+const stageSpacing = 15 * time.Millisecond
 
 // publisher may change the plain view while its stage, one empty object, exists.
 type publisher struct {
 	*store
 	stage string
 
-	begun  atomic.Uint64 // checks of the stage
-	mu     sync.Mutex
-	passed uint64 // the last check that found it
+	begun   atomic.Uint64 // checks of the stage
+	mu      sync.Mutex
+	passed  uint64 // the last check that found it
+	checked time.Time
 }
 
 func (s *store) stageKey(name string) (string, error) {
@@ -67,6 +72,8 @@ func (p *publisher) checkStage(ctx context.Context) error {
 	if p.passed > before {
 		return nil
 	}
+	time.Sleep(stageSpacing - time.Since(p.checked))
+	p.checked = time.Now()
 	check := p.begun.Add(1)
 	_, err := p.stat(ctx, p.stage)
 	if errors.Is(err, fs.ErrNotExist) {

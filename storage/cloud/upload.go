@@ -9,8 +9,8 @@ import (
 	"os"
 )
 
-// memoryLimit is the most that an upload holds in memory. A shard can be far larger.
-const memoryLimit = 4 << 20
+// memoryLimit is the most that an upload holds in memory: enough for a spool's frame. A shard can be far larger.
+const memoryLimit = 5 << 20
 
 // upload holds what is to be stored, so that a request can state its size and checksum, and be repeated.
 type upload struct {

@@ -1,6 +1,8 @@
 package cluster_test
 
 import (
+	"strings"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -100,8 +102,16 @@ func (s *site) spooledJobs() {
 	_, err = task.Apply(s.ctx, task.u.PutValue(zarr.Box([]int64{side, 0}, []int64{1, 1}), 1))
 	assert.ErrorIs(s, err, fault.OutOfBounds)
 	s.close(task)
-	s.compact(s.open())
+	open := s.open()
+	s.compact(open)
 	s.checkPlain()
+
+	// A frame without a ticket may be a running task's, until it is a week old.
+	recent := s.list(s.files.Journal(), "inbox/frames")
+	require.Len(s, recent, 1)
+	must(s.files.Put(s.ctx, "inbox/frames/KILLED-1000000000", strings.NewReader("frame")))(s)
+	must(open.Collect(s.ctx, 0))(s)
+	assert.Equal(s, recent, s.list(s.files.Journal(), "inbox/frames"))
 }
 
 func (s *site) rejectedSpool() {
