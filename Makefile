@@ -46,7 +46,7 @@ soak: build
 	cat soak.log; ! grep -q FAIL soak.log
 
 lint: .venv/dev .venv/bench
-	golangci-lint run --build-tags cloud
+	golangci-lint run --allow-parallel-runners --build-tags cloud
 	buf lint
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
