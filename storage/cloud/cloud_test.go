@@ -214,7 +214,7 @@ func (s server) takeover(t *testing.T) {
 	require.NoError(t, err)
 	assert.ErrorIs(t, first.Check(), fault.Unavailable)
 	assert.ErrorIs(t, first.Publisher().Unpublish(ctx, "c", nil), fault.Unavailable)
-	require.NoError(t, second.Release(ctx, true))
+	require.NoError(t, second.Release(ctx))
 	record, err := owner.Find(ctx, store)
 	require.NoError(t, err)
 	assert.Nil(t, record)
