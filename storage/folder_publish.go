@@ -9,6 +9,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -32,6 +33,8 @@ type folderPublisher struct {
 	*folderStore
 	stage string
 	count atomic.Uint64
+	// making keeps a new folder from being the model of another before it has its own group.
+	making sync.Mutex
 }
 
 func (s *folderStore) stagePath(ctx context.Context, name string) (string, error) {
@@ -268,10 +271,12 @@ func (p *folderPublisher) moveOut(staged, target string) (moved bool, err error)
 func (p *folderPublisher) inPlainFolder(folder string, create func() error) error {
 	err := create()
 	for attempt := 0; absent(err) && attempt < folderAttempts; attempt++ {
-		if err := p.makePlainFolder(folder); err != nil && !absent(err) {
-			return err
+		p.making.Lock()
+		err = p.makePlainFolder(folder)
+		p.making.Unlock()
+		if err == nil || absent(err) {
+			err = create()
 		}
-		err = create()
 	}
 	return err
 }

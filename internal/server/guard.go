@@ -59,6 +59,7 @@ func (g *guard) checkToken(ctx context.Context, info *tap.Info) (context.Context
 	if given := info.Header.Get("authorization"); len(given) != 1 || subtle.ConstantTimeCompare([]byte(given[0]), g.authorization) != 1 {
 		return nil, status.Error(codes.Unauthenticated, "the token is missing or wrong: `zj connect STORE` prints it for those who may write the store")
 	}
+	connOf(ctx).trusted.Store(true)
 	return ctx, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"net"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/peer"
@@ -44,6 +45,8 @@ type pacedConn struct {
 	net.Conn
 	turns chan struct{}
 	timer *time.Timer
+	// trusted is set once it has shown the token. A stranger's data is dropped, and must take no turn.
+	trusted atomic.Bool
 
 	mu       sync.Mutex
 	received int       // since the last turn, or the last write
@@ -53,7 +56,7 @@ type pacedConn struct {
 
 func (c *pacedConn) Read(p []byte) (int, error) {
 	c.mu.Lock()
-	needsTurn := c.received >= bulkBytes && c.began.IsZero()
+	needsTurn := c.trusted.Load() && c.received >= bulkBytes && c.began.IsZero()
 	c.mu.Unlock()
 	if needsTurn {
 		c.turns <- struct{}{} // every turn ends in time
@@ -105,10 +108,14 @@ type pacedAddress struct {
 
 func (c *pacedConn) RemoteAddr() net.Addr { return pacedAddress{c.Conn.RemoteAddr(), c} }
 
+func connOf(ctx context.Context) *pacedConn {
+	caller, _ := peer.FromContext(ctx)
+	return caller.Addr.(pacedAddress).conn
+}
+
 // keepTurn says that a write from a call's connection is in memory, until done is called.
 func keepTurn(ctx context.Context) (done func()) {
-	caller, _ := peer.FromContext(ctx)
-	conn := caller.Addr.(pacedAddress).conn
+	conn := connOf(ctx)
 	conn.take(1)
 	return func() {
 		conn.take(-1)
