@@ -6,7 +6,7 @@ const (
 
 	// Shares of what literals alone would take, as saved by matches.
 	worthStriding  = 0.12  // below this, a wide stride may be missing matches that start inside cells
-	worthSearching = 0.05  // below this, most pieces are only skimmed
+	worthSearching = 0.08  // below this, most pieces are only skimmed
 	negligible     = 0.015 // below this, sequences are dropped and history is thinned
 )
 
