@@ -80,6 +80,7 @@ func (a *Array[T]) read(ctx context.Context, selection *api.Selection, shape []i
 	if err != nil {
 		return err
 	}
+	adviseHugePages(block.Data)
 	if err := a.tree.source.readInto(ctx, a.ref, selection, block); err != nil {
 		return err
 	}

@@ -13,8 +13,9 @@ import (
 const (
 	// shareUpTo is the size at which a message of small writes is sent.
 	shareUpTo = 512 << 10
-	// pipelineSize bounds the bytes that a Writer has sent without a response.
-	pipelineSize = 32 << 20
+	// pipelineSize bounds the bytes that a Writer has sent without a response. More would
+	// only take its copies out of the processor's cache.
+	pipelineSize = 8 << 20
 	// A write that is sent weighs at least this, which bounds the responses that wait to be read.
 	leastWeight = pipelineSize / 1024
 	// A write larger than copyUpTo is not pipelined: it is sent from the caller's memory, and waited for.
@@ -22,7 +23,7 @@ const (
 )
 
 // Writer pipelines writes: it sends them in order without waiting for each to be durable, and small
-// ones share a message. It holds at most about 64 MiB. Only [Writer.Flush] and [Writer.Close] acknowledge.
+// ones share a message. It holds at most about 16 MiB. Only [Writer.Flush] and [Writer.Close] acknowledge.
 //
 // Once a write was refused or interrupted, every call returns that error, and any of the writes
 // since the last successful Flush may be missing, each as a whole. Use a [Job] for all or nothing.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"sync/atomic"
 
 	pool "github.com/libp2p/go-buffer-pool"
 
@@ -20,6 +21,7 @@ type Reader struct {
 	file   storage.File
 	area   storage.Area
 	object *stored.Object
+	last   atomic.Pointer[window]
 }
 
 // OpenObject opens the object that the version holds under a key.
@@ -89,7 +91,7 @@ func openReader(ctx context.Context, area storage.Area, key string, object *stor
 	if err != nil {
 		return nil, err
 	}
-	reader, info := &Reader{file, area, object}, file.Info()
+	reader, info := &Reader{file: file, area: area, object: object}, file.Info()
 	if info.Size != object.Size || mayChange && !IsChecked(object) && info.Stamp != object.Stamp {
 		_ = file.Close()
 		return nil, reader.damaged("has changed size or time")
@@ -105,7 +107,10 @@ func (r *Reader) damaged(what string) error {
 func (r *Reader) Size() int64 { return r.object.Size }
 
 // Close releases the file.
-func (r *Reader) Close() error { return r.file.Close() }
+func (r *Reader) Close() error {
+	r.last.Swap(nil).release()
+	return r.file.Close()
+}
 
 // ReadAt implements [io.ReaderAt].
 func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
@@ -117,22 +122,53 @@ func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
 	if IsChecked(r.object) {
 		low, high = offset/checksumBlock*checksumBlock, min((end+checksumBlock-1)/checksumBlock*checksumBlock, r.object.Size)
 	}
-	blocks := p[:end-offset]
-	widened := low != offset || high != end
-	if widened {
-		blocks = pool.Get(int(high - low))
-		defer pool.Put(blocks)
+	var err error
+	if low == offset && high == end {
+		err = r.readBlocks(p[:end-offset], low)
+	} else {
+		err = r.readWithin(p[:end-offset], offset, low, high)
 	}
-	if err := r.readBlocks(blocks, low); err != nil {
+	if err != nil {
 		return 0, err
-	}
-	if widened {
-		copy(p, blocks[offset-low:end-low])
 	}
 	if n := int(end - offset); n < len(p) {
 		return n, io.EOF
 	}
 	return len(p), nil
+}
+
+// window is checked blocks, in pooled memory.
+type window struct {
+	offset int64
+	data   []byte
+}
+
+// readWithin reads part of the blocks from low to high. It keeps them, since the next inner chunk of a
+// shard often lies in the last. A read that overlaps with another goes without.
+func (r *Reader) readWithin(p []byte, offset, low, high int64) error {
+	w := r.last.Swap(nil)
+	if w != nil && offset >= w.offset && offset < w.offset+int64(len(w.data)) {
+		n := copy(p, w.data[offset-w.offset:])
+		p, offset = p[n:], offset+int64(n)
+		low = offset // if anything is left, it starts a block
+	}
+	if len(p) > 0 {
+		w.release()
+		w = &window{low, pool.Get(int(high - low))}
+		if err := r.readBlocks(w.data, low); err != nil {
+			w.release()
+			return err
+		}
+		copy(p, w.data[offset-low:])
+	}
+	r.last.Swap(w).release()
+	return nil
+}
+
+func (w *window) release() {
+	if w != nil {
+		pool.Put(w.data)
+	}
 }
 
 func (r *Reader) readBlocks(blocks []byte, offset int64) error {

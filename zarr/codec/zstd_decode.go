@@ -1,11 +1,13 @@
 package codec
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
+	pool "github.com/libp2p/go-buffer-pool"
 )
 
 const (
@@ -36,6 +38,18 @@ func (zstdCodec) Decode(dst, src []byte, limit int) ([]byte, error) {
 		}
 	}
 	defer zstdDecoders.Put(decoder)
+
+	// The decoder's quick loop needs room past its block. Where the last block is much of the whole, a copy pays.
+	if least == most && least <= 2*zstdMaxBlock {
+		const slack = 64
+		roomy := pool.Get(least + slack)
+		defer pool.Put(roomy)
+		decoded, err := decoder.DecodeAll(src, roomy[:0:least+slack])
+		if err != nil || len(decoded) > limit {
+			return nil, damaged("zstd", cmp.Or(err, zstd.ErrDecoderSizeExceeded))
+		}
+		return append(dst[:0], decoded...), nil
+	}
 
 	// Frames need not declare their size. Then the room grows until the content fits.
 	most = min(most, limit)
