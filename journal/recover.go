@@ -170,10 +170,10 @@ func (j *Journal) replayChain(ctx context.Context, chain []link) (damaged bool, 
 			}
 		}
 		if j.closed = append(j.closed, &stored.SegmentRef{Id: segment.id, Size: end}); damaged {
-			break
+			return true, nil //nolint:nilerr // the damage is being salvaged
 		}
 	}
-	return damaged, nil
+	return false, nil
 }
 
 // replay applies the wanted frames of a segment, and returns where the good ones end.
@@ -190,7 +190,7 @@ func (j *Journal) replay(ctx context.Context, segment link, wanted func(*stored.
 		inTail := at.offset >= known
 		f, err := j.files.readFrame(at, limit, inTail || j.options.Salvage)
 		if inTail && errors.Is(err, fault.Damaged) {
-			return at.offset, nil //nolint:nilerr // a torn tail was never acknowledged
+			break // a torn tail was never acknowledged
 		}
 		if err == nil && wanted(f.record) {
 			next := *j.tip.Load()
