@@ -30,8 +30,9 @@ demo:
 
 test: test-go test-race test-python
 
+# Go's test cache cannot see that the commands which some tests run have changed.
 test-go: build .venv/dev
-	go test $(GO_TAGS) ./...
+	go test -count=1 $(GO_TAGS) ./...
 
 # The race detector needs cgo, and so a C compiler.
 test-race:
