@@ -48,20 +48,17 @@ func (c *Compactor) noticeBelow(ctx context.Context, suspects, paths []string) e
 		scopes = append(scopes, scopeOf(c.journal.Catalog(), key))
 	}
 	// Look before waiting for the turn, which a long compaction may have.
-	for _, path := range outermost(paths) {
-		for _, err := range differences(ctx, c.head.Load(), path) {
-			if err != nil {
-				return err
-			}
-			scopes = append(scopes, path)
-			break
-		}
+	edited, err := editedPaths(ctx, c.head.Load(), outermost(paths))
+	if scopes = append(scopes, edited...); err != nil || len(scopes) == 0 {
+		return err
 	}
-	if len(scopes) == 0 {
-		return nil
-	}
+	return c.takeInTurn(ctx, scopes...)
+}
+
+// takeInTurn is takeIn for a caller that does not have the turn.
+func (c *Compactor) takeInTurn(ctx context.Context, paths ...string) error {
 	return c.inTurn(ctx, func() error {
-		_, err := c.takeIn(ctx, scopes...)
+		_, err := c.takeIn(ctx, paths...)
 		return err
 	})
 }
@@ -72,10 +69,7 @@ func (c *Compactor) NoticeNode(ctx context.Context, path string) error {
 		if removed, err := noteRemoval(ctx, c.store, c.options.Journal.FS); err != nil {
 			return err
 		} else if removed {
-			return c.inTurn(ctx, func() error {
-				_, err := c.takeIn(ctx, "")
-				return err
-			})
+			return c.takeInTurn(ctx, "")
 		}
 	}
 	var keys []string

@@ -26,13 +26,12 @@ func (m *commit) plan(ctx context.Context, view *merge.View) ([]string, error) {
 	if removed, err := noteRemoval(ctx, m.store, m.options.Journal.FS); err != nil || removed || len(m.conflicts.keys()) > 0 {
 		return []string{""}, err
 	}
-	for _, path := range cutPaths(view) {
-		for _, err := range differences(ctx, view.Base, path) {
-			if scopes[path] = true; err != nil {
-				return nil, err
-			}
-			break
-		}
+	edited, err := editedPaths(ctx, view.Base, cutPaths(view))
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range edited {
+		scopes[path] = true
 	}
 	batch, arrays := view.Catalog.Rewritten(), map[string]bool{}
 	check := func() error {
@@ -56,6 +55,6 @@ func (m *commit) plan(ctx context.Context, view *merge.View) ([]string, error) {
 			arrays[array.Key], batch = true, append(batch, array.Key)
 		}
 	}
-	err := check()
+	err = check()
 	return slices.Sorted(maps.Keys(scopes)), err
 }

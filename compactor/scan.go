@@ -83,6 +83,20 @@ func differences(ctx context.Context, version *manifest.Snapshot, path string) i
 	}
 }
 
+// editedPaths returns the paths below which the plain view is not as a version has it.
+func editedPaths(ctx context.Context, version *manifest.Snapshot, paths []string) (edited []string, _ error) {
+	for _, path := range paths {
+		for _, err := range differences(ctx, version, path) {
+			if err != nil {
+				return nil, err
+			}
+			edited = append(edited, path)
+			break
+		}
+	}
+	return edited, nil
+}
+
 // scan returns the edits below some paths, in order.
 func (c *Compactor) scan(ctx context.Context, copied bool, paths []string) ([]*edit, error) {
 	head, published := c.head.Load(), c.published.Load()

@@ -82,13 +82,6 @@ func checkField(b *Block, f field) error {
 	return nil
 }
 
-// WithShape returns the same array with another shape of the same rank.
-func (a *Array) WithShape(shape []int64) *Array {
-	resized := *a
-	resized.Shape = slices.Clone(shape)
-	return &resized
-}
-
 // AppendChunkKey appends the key of a chunk, relative to the array.
 func (a *Array) AppendChunkKey(dst []byte, coords []int64) []byte {
 	if len(coords) == 0 {
