@@ -46,8 +46,9 @@ soak: build
 	ZJ_SOAK=1 go test -count=1 -timeout=2h -v ./tests/simulation ./tests/faults | grep -v -e '=== ' -e '--- PASS' > soak.log; \
 	cat soak.log; ! grep -q FAIL soak.log
 
+# golangci-lint's cache holds absolute paths, so checkouts must not share it.
 lint: .venv/dev .venv/bench
-	golangci-lint run --allow-parallel-runners --build-tags cloud
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache golangci-lint run --allow-parallel-runners --build-tags cloud
 	buf lint
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
