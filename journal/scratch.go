@@ -10,6 +10,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/zarrjournal/zarrjournal/internal/scratch"
 )
 
 func openIndex() (*index, error) {
@@ -50,12 +52,12 @@ func (s *scratchFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fil
 	if err != nil || !strings.HasSuffix(name, ".sst") {
 		return entry, err
 	}
-	file, err := os.CreateTemp("", "zarrjournal-index-")
+	file, err := scratch.File()
 	if err != nil {
 		return nil, errors.Join(err, entry.Close())
 	}
 	s.tables.Store(name, file)
-	return scratchTable{entry, file}, os.Remove(file.Name())
+	return scratchTable{entry, file}, nil
 }
 
 func (s *scratchFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {

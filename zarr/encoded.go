@@ -2,13 +2,14 @@ package zarr
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sync"
 
 	pool "github.com/libp2p/go-buffer-pool"
+
+	"github.com/zarrjournal/zarrjournal/internal/scratch"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 // Encoded is a chunk that is ready to be stored. The old chunk must stay readable until it is written.
 type Encoded struct {
 	spans   spans
-	scratch scratch
+	scratch holding
 }
 
 // Empty reports whether all cells are the fill value, so that the chunk is to be left out of the store.
@@ -109,8 +110,8 @@ func (s spans) writeTo(w io.Writer) (written int64, err error) {
 	return written, err
 }
 
-// scratch holds the new bytes of a chunk until it is written.
-type scratch struct {
+// holding has the new bytes of a chunk until it is written.
+type holding struct {
 	mu               sync.Mutex
 	buffers          [][]byte
 	file             *os.File
@@ -118,7 +119,7 @@ type scratch struct {
 }
 
 // keep takes over a pooled buffer. The only one of a chunk stays in memory as it is, whatever its size.
-func (s *scratch) keep(data []byte, only bool) (span, error) {
+func (s *holding) keep(data []byte, only bool) (span, error) {
 	if !only && cap(data) > 2*len(data) {
 		snug := pool.Get(len(data))
 		copy(snug, data)
@@ -133,21 +134,16 @@ func (s *scratch) keep(data []byte, only bool) (span, error) {
 	}
 	defer pool.Put(data)
 	if err := s.spill(data); err != nil {
-		return span{}, fmt.Errorf("keeping part of a large shard in a temporary file (TMPDIR says where): %w", err)
+		return span{}, fmt.Errorf("keeping part of a large shard in the temporary folder: %w", err)
 	}
 	return span{s.file, s.inFile - int64(len(data)), int64(len(data))}, nil
 }
 
-func (s *scratch) spill(data []byte) error {
+func (s *holding) spill(data []byte) (err error) {
 	if s.file == nil {
-		file, err := os.CreateTemp("", "zarrjournal-shard-")
-		if err != nil {
+		if s.file, err = scratch.File(); err != nil {
 			return err
 		}
-		if err := os.Remove(file.Name()); err != nil {
-			return errors.Join(err, file.Close())
-		}
-		s.file = file
 	}
 	n, err := s.file.Write(data)
 	s.inFile += int64(n)

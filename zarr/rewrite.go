@@ -96,7 +96,7 @@ func (a *Array) placeOf(unit int64) (place int64) {
 
 // assemble lays out the chunk at a depth from its old self and its edited units. It returns nothing
 // for a chunk that is left out.
-func (a *Array) assemble(depth int, old *Chunk, edited []newUnit, room *scratch) (spans, error) {
+func (a *Array) assemble(depth int, old *Chunk, edited []newUnit, room *holding) (spans, error) {
 	if depth < len(a.encoding.shards) {
 		return a.assembleShard(depth, old, edited, room)
 	}
@@ -109,7 +109,7 @@ func (a *Array) assemble(depth int, old *Chunk, edited []newUnit, room *scratch)
 	return nil, nil
 }
 
-func (a *Array) assembleShard(depth int, old *Chunk, edited []newUnit, room *scratch) (spans, error) {
+func (a *Array) assembleShard(depth int, old *Chunk, edited []newUnit, room *holding) (spans, error) {
 	level := &a.encoding.shards[depth]
 	slots, unitsPerSlot := Cells(level.grid), Cells(GridShape(level.inner, a.Unit))
 	if int64(len(edited)) == slots*unitsPerSlot {
@@ -158,7 +158,7 @@ func (a *Array) assembleShard(depth int, old *Chunk, edited []newUnit, room *scr
 }
 
 // seal joins the inner chunks of a shard with their index, which it takes over.
-func (l *shardLevel) seal(body spans, index *Block, room *scratch) (spans, error) {
+func (l *shardLevel) seal(body spans, index *Block, room *holding) (spans, error) {
 	if len(body) == 0 {
 		index.Release()
 		return nil, nil

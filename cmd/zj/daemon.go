@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/cli"
+	"github.com/zarrjournal/zarrjournal/internal/scratch"
 )
 
 // shownLog is how much of a failed journald's output is quoted, from its end.
@@ -40,11 +40,11 @@ func startDaemon(args []string) (*daemon, error) {
 		return nil, err
 	}
 	d := &daemon{command: exec.Command(filepath.Join(filepath.Dir(self), "journald"), args...), began: time.Now(), exited: make(chan struct{})}
-	if d.log, err = os.CreateTemp("", "journald-"); err != nil {
+	if d.log, err = scratch.File(); err != nil {
 		return nil, err
 	}
 	d.command.Dir, d.command.Stderr, d.command.SysProcAttr = "/", d.log, &syscall.SysProcAttr{Setsid: true}
-	if err := errors.Join(os.Remove(d.log.Name()), d.command.Start()); err != nil {
+	if err := d.command.Start(); err != nil {
 		d.forget()
 		return nil, fault.Internal.Errorf("cannot start journald, which belongs in the folder of zj: %w", err)
 	}

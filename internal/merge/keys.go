@@ -3,15 +3,14 @@ package merge
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"iter"
-	"os"
 	"runtime"
 	"strings"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/zarrjournal/zarrjournal/internal/scratch"
 	"github.com/zarrjournal/zarrjournal/internal/sorted"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/zarr"
@@ -57,13 +56,12 @@ type fileValue struct {
 func (f fileValue) WriteTo(w io.Writer) (int64, error) { return io.Copy(w, f.SectionReader) }
 
 func spill(contents io.WriterTo) (Value, error) {
-	file, err := os.CreateTemp("", "zarrjournal-shard-")
+	file, err := scratch.File()
 	if err != nil {
 		return nil, err
 	}
-	unlinkErr := os.Remove(file.Name())
 	size, err := contents.WriteTo(file)
-	if err = errors.Join(err, unlinkErr); err != nil {
+	if err != nil {
 		_ = file.Close()
 		return nil, err
 	}

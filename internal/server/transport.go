@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"path/filepath"
 	"time"
 
 	"google.golang.org/grpc"
@@ -16,14 +15,13 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
+	"github.com/zarrjournal/zarrjournal/internal/scratch"
 	"github.com/zarrjournal/zarrjournal/internal/wire"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 
 const (
 	maxStreamsPerConnection = 1024
-	// maxSocketPath is what macOS allows; Linux allows 107.
-	maxSocketPath = 103
 	// stopGrace lets the last responses reach their clients.
 	stopGrace = 250 * time.Millisecond
 )
@@ -44,45 +42,24 @@ type Network struct {
 type transport struct {
 	*guard
 	endpoint owner.Endpoint
+	socket   *scratch.Socket
 	servers  []*grpc.Server
 }
 
 func listen(network Network, service api.JournalServiceServer) (*transport, error) {
-	t := &transport{endpoint: owner.Endpoint{Token: rand.Text()}}
-	t.guard = newGuard(t.endpoint.Token)
-	local, err := t.listenOnSocket()
+	socket, err := scratch.Listen()
 	if err != nil {
 		return nil, err
 	}
-	t.serve(local, service)
+	t := &transport{socket: socket, endpoint: owner.Endpoint{Socket: socket.Path(), Token: rand.Text()}}
+	t.guard = newGuard(t.endpoint.Token)
+	t.serve(socket, service)
 	if network.Listen != "" {
 		if err := t.listenOnTCP(network, service); err != nil {
 			return nil, errors.Join(err, t.stop())
 		}
 	}
 	return t, nil
-}
-
-// listenOnSocket uses a folder of its own, so that nobody else can take the name while a record has it.
-// Anybody may connect: the token decides.
-func (t *transport) listenOnSocket() (net.Listener, error) {
-	parent := os.TempDir()
-	if !filepath.IsAbs(parent) || len(parent)+len("/zarrjournal-4294967295/socket") > maxSocketPath {
-		parent = "/tmp"
-	}
-	folder, err := os.MkdirTemp(parent, "zarrjournal-")
-	if err != nil {
-		return nil, err
-	}
-	t.endpoint.Socket = filepath.Join(folder, "socket")
-	listener, err := net.Listen("unix", t.endpoint.Socket)
-	if err == nil {
-		if err = errors.Join(os.Chmod(t.endpoint.Socket, 0o666), os.Chmod(folder, 0o711)); err == nil {
-			return listener, nil
-		}
-		_ = listener.Close()
-	}
-	return nil, errors.Join(err, os.RemoveAll(folder))
 }
 
 func (t *transport) listenOnTCP(network Network, service api.JournalServiceServer) error {
@@ -128,5 +105,5 @@ func (t *transport) stop() error {
 		server.GracefulStop()
 		force.Stop()
 	}
-	return os.RemoveAll(filepath.Dir(t.endpoint.Socket))
+	return t.socket.Remove()
 }

@@ -7,6 +7,8 @@ import (
 	"hash"
 	"io"
 	"os"
+
+	"github.com/zarrjournal/zarrjournal/internal/scratch"
 )
 
 // memoryLimit is the most that an upload holds in memory: enough for a spool's frame. A shard can be far larger.
@@ -28,10 +30,7 @@ func uploadOf(data []byte) *upload {
 
 func (u *upload) Write(p []byte) (n int, err error) {
 	if u.spill == nil && len(u.memory)+len(p) > memoryLimit {
-		if u.spill, err = os.CreateTemp("", "zarrjournal-"); err != nil {
-			return 0, err
-		}
-		if err := os.Remove(u.spill.Name()); err != nil {
+		if u.spill, err = scratch.File(); err != nil {
 			return 0, err
 		}
 		if _, err := u.spill.Write(u.memory); err != nil {

@@ -1,0 +1,21 @@
+// Package scratch makes what a process needs in the temporary folder, so that nothing piles up there
+// when processes are killed. Nothing in it is durable.
+package scratch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+)
+
+// File returns an empty file without a name. Its space is freed when the last process closes it or ends.
+func File() (*os.File, error) {
+	file, err := os.CreateTemp("", "zarrjournal-")
+	if err != nil {
+		return nil, fmt.Errorf("making a temporary file (TMPDIR says where): %w", err)
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
