@@ -221,6 +221,36 @@ func TestPublisherPausedAnywhereIsFenced(t *testing.T) {
 	}
 }
 
+func TestAKillNeverLeavesAFolderInTheWrongGroup(t *testing.T) {
+	for k, killed := 1, true; killed; k++ {
+		disk := simfs.New(simfs.Options{})
+		require.NoError(t, errors.Join(disk.Mkdir("/s", 0o770), disk.SetGroup("/s", 42)))
+		view := disk.View()
+		old := storagetest.Start(t, openOn(t, view, "/s"))
+		publisher, chunk := old.MustStage("1"), old.MustPut("x").Key
+		require.NoError(t, disk.Remove("/s"))
+		end := view.Count() + k
+		view.SetHook(func(op simfs.Op) error {
+			if op.Count >= end {
+				return syscall.EIO
+			}
+			return nil
+		})
+		killed = publisher.Publish(t.Context(), chunk, "u/c/0", nil) != nil
+
+		successor := storagetest.Start(t, openOn(t, disk, "/s"))
+		successor.MustPublish(successor.MustStage("2"), "u/c/0", "x", nil)
+		for _, folder := range []string{"/s", "/s/u", "/s/u/c"} {
+			info, err := disk.Stat(folder)
+			require.NoError(t, err)
+			require.Equal(t, 42, vfs.Group(info), "%s after %d operations", folder, k)
+			entries, err := disk.ReadDir(folder)
+			require.NoError(t, err)
+			require.Len(t, entries, 1, "no draft stays in %s", folder)
+		}
+	}
+}
+
 func TestInitClearsOnlyOldTemporaries(t *testing.T) {
 	disk := simfs.New(simfs.Options{})
 	s := storagetest.Start(t, openOn(t, disk, "/s"))

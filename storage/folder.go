@@ -112,7 +112,7 @@ func (s *folderStore) makePlainRoot() error {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	err = s.mkdirLike(s.plain.root, s.journal.root)
+	err = s.placeFolder(s.plain.root, s.journal.root, tempName(path.Dir(s.plain.root)))
 	if errors.Is(err, fs.ErrNotExist) {
 		return vfs.MkdirAll(s.fs, s.plain.root, vfs.DefaultPerm)
 	}

@@ -261,16 +261,32 @@ func (s *folderStore) requireOfReaders(info fs.FileInfo, needed fs.FileMode) err
 	}
 }
 
-// mkdirLike makes a folder of the plain view with another folder's permissions and group.
+// placeFolder makes a folder like another. It does so under the name draft, beside it, so that a kill
+// never leaves the folder with the wrong group or mode.
+func (s *folderStore) placeFolder(name, like, draft string) error {
+	err := s.mkdirLike(draft, like)
+	if err == nil {
+		err = s.fs.Rename(draft, name)
+	}
+	if err == nil {
+		return nil
+	}
+	_ = s.fs.Remove(draft)
+	if info, statErr := s.fs.Stat(name); statErr == nil && info.IsDir() { // another made it, or only the reply was lost
+		return nil
+	}
+	return err
+}
+
+// mkdirLike makes a folder with another's permissions and group, under a name that only a resent
+// request can find taken.
 func (s *folderStore) mkdirLike(name, like string) error {
 	model, err := s.fs.Stat(like)
 	if err != nil {
 		return err
 	}
 	perm := model.Mode()&(fs.ModePerm|fs.ModeSetgid) | ownerBits
-	if err := s.fs.Mkdir(name, perm); errors.Is(err, fs.ErrExist) {
-		return nil
-	} else if err != nil {
+	if err := s.fs.Mkdir(name, perm); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	acl, err := s.fs.ACL(like)

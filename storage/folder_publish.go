@@ -25,6 +25,7 @@ import (
 // for the length of one change, and a note that tells Fence where that is.
 const (
 	annexPrefix = tempPrefix + "stage-"
+	draftFolder = annexPrefix + "folder"
 	notePrefix  = "annex-"
 	fencedMark  = "fenced-"
 )
@@ -33,7 +34,7 @@ type folderPublisher struct {
 	*folderStore
 	stage string
 	count atomic.Uint64
-	// making keeps a new folder from being the model of another before it has its own group.
+	// making is held while a draft folder exists.
 	making sync.Mutex
 }
 
@@ -294,7 +295,12 @@ func (p *folderPublisher) makePlainFolder(folder string) error {
 	if err := p.makePlainFolder(path.Dir(folder)); err != nil {
 		return err
 	}
-	return p.mkdirLike(folder, path.Dir(folder))
+	// The draft's name is fixed, so that whoever finishes for a killed publisher clears it away.
+	draft := path.Dir(folder) + "/" + draftFolder
+	if err := vfs.RemoveAll(p.fs, draft); err != nil {
+		return err
+	}
+	return p.placeFolder(folder, path.Dir(folder), draft)
 }
 
 func (p *folderPublisher) Unpublish(ctx context.Context, plainKey string, _ *Info) error {
