@@ -16,6 +16,30 @@ import (
 
 type change = manifest.Change[*stored.Entry]
 
+// phase orders the changes. Removals go first, since a file may take a folder's place. Metadata goes
+// before the chunks that it describes, and comes after them.
+type phase int
+
+const (
+	removeDocuments phase = iota
+	removeObjects
+	placeObjects
+	placeDocuments
+	phases
+)
+
+func phaseOf(ch change) phase {
+	switch removal, document := ch.New.GetObject() == nil, manifest.IsDocument(ch.Key); {
+	case removal && document:
+		return removeDocuments
+	case removal:
+		return removeObjects
+	case document:
+		return placeDocuments
+	}
+	return placeObjects
+}
+
 // publication brings the plain view from one version to another.
 type publication struct {
 	*Compactor
@@ -40,19 +64,23 @@ func (c *Compactor) publish(ctx context.Context, keep api.CompactRequest_Resolut
 			return err
 		}
 	}
-	replaced := func(ch change) bool { return ch.Old.GetObject() != nil && !manifest.IsDocument(ch.Key) }
+	var needed [phases]bool
+	replaced := func(ch change) bool {
+		needed[phaseOf(ch)] = true
+		return ch.Old.GetObject() != nil && !manifest.IsDocument(ch.Key)
+	}
 	if err := p.each(ctx, replaced, p.keepBorrowed); err != nil {
 		return err
 	}
 	if err := c.store.Sync(ctx); err != nil {
 		return err
 	}
-	// Removals go first, since a file may take a folder's place. Metadata goes before the chunks
-	// that it describes, and comes after them.
-	for _, phase := range []struct{ removal, document bool }{{true, true}, {true, false}, {false, false}, {false, true}} {
-		inPhase := func(ch change) bool {
-			return (ch.New.GetObject() == nil) == phase.removal && manifest.IsDocument(ch.Key) == phase.document
+	// Each phase walks the changes again, since they may not fit in memory.
+	for now := range phases {
+		if !needed[now] {
+			continue
 		}
+		inPhase := func(ch change) bool { return phaseOf(ch) == now }
 		if err := p.each(ctx, inPhase, p.publishKey); err != nil {
 			return err
 		}
