@@ -51,6 +51,9 @@ func (c *Compactor) Collect(ctx context.Context, request *api.CollectRequest) (*
 			return err
 		}
 		err = confirmed(ctx, c, garbage, func(ctx context.Context, file storage.Info) error { return c.store.Delete(ctx, file.Key) })
+		if err == nil {
+			err = c.claim.ShrinkPredecessors(ctx)
+		}
 		if err != nil {
 			return err
 		}

@@ -214,6 +214,27 @@ func TestDamagedRecordDelaysATakeoverByOneLease(t *testing.T) {
 	})
 }
 
+func TestShrunkEpochsStayTaken(t *testing.T) {
+	ctx, disk := t.Context(), simfs.New(simfs.Options{})
+	store, options := open(t, disk, "/s"), Options{FS: disk, Force: true}
+	paused := mustClaim(t, store, options)
+	require.NoError(t, mustClaim(t, store, options).Release(ctx))
+	last := mustClaim(t, store, options)
+	require.NoError(t, last.ShrinkPredecessors(ctx))
+
+	filled := map[string]bool{}
+	for file, err := range store.Journal().List(ctx, ownerFolder) {
+		require.NoError(t, err)
+		filled[file.Key] = file.Size > 0
+	}
+	delete(filled, heartbeatKey(3))
+	assert.Equal(t, map[string]bool{recordKey(1): false, recordKey(2): false, recordKey(3): true}, filled)
+	assert.ErrorIs(t, store.Create(ctx, recordKey(2), []byte("late"), storage.Writers), os.ErrExist)
+	assert.ErrorIs(t, paused.checkRecord(ctx), fault.Unavailable)
+	assert.ErrorIs(t, paused.ShrinkPredecessors(ctx), fault.Unavailable)
+	assert.Equal(t, last.Record(), find(t, store))
+}
+
 func TestClaimantPausedAnywhereLeavesOneOwner(t *testing.T) {
 	for k, paused := 1, true; paused; k++ {
 		disk := simfs.New(simfs.Options{})
