@@ -57,9 +57,10 @@ func versionText(version client.Version) string {
 func newTag() *cobra.Command {
 	var remove bool
 	command := &cobra.Command{
-		Use:               "tag STORE [NAME [VERSION]]",
-		Short:             "Name a version, or list the names",
-		Long:              "Name a version (by default the latest), which also keeps it from `zj gc`. Without NAME, list the tags.",
+		Use:   "tag STORE [NAME [VERSION]]",
+		Short: "Name a version, or list the names",
+		Long: "Name a version, which also keeps it from `zj gc`. Without NAME, list the tags.\n" +
+			"Without VERSION, compact first, so that the tag holds every acknowledged write.",
 		Args:              cobra.RangeArgs(1, 3),
 		ValidArgsFunction: completes(versionNames, versionNames),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -76,6 +77,11 @@ func newTag() *cobra.Command {
 						return err
 					}
 					return cli.Print(command, map[string]any{"tag": name, "deleted": true}, "removed tag "+cli.Line(name))
+				}
+				if len(args) == 2 {
+					if _, err := store.Compact(ctx); err != nil {
+						return err
+					}
 				}
 				version, err := store.Tag(ctx, name, argument(args, 2, client.Latest))
 				if err != nil {

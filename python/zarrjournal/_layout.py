@@ -13,7 +13,7 @@ from zarr.storage import MemoryStore, StorePath
 
 from zarrjournal._client import Client
 from zarrjournal._frames import Part
-from zarrjournal.errors import NotFoundError, StaleHandleError
+from zarrjournal.errors import NotFoundError, StaleHandleError, UnsupportedError
 from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
 
@@ -35,7 +35,10 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, path: str, described: api.DescribeResponse) -> "Layout":
-        dtype = parse_document(described.document).dtype
+        try:
+            dtype = parse_document(described.document).dtype
+        except ValueError as error:  # such as a codec or a type that it lacks
+            raise UnsupportedError(f"zarr-python cannot open the array {'/' + path!r}: {error}") from error
         variable = dtype.kind in "TO"
         return cls(
             path,

@@ -71,6 +71,18 @@ _BY_STATUS_CODE: dict[int, type[JournalError]] = {
 }
 
 
+# journald names a command as the way out.
+_IN_PYTHON = {
+    "`zj resolve": 'zarrjournal.open(location).resolve("edits") drops the waiting writes in question, as you want if '
+    'you removed the store to start afresh. resolve("writes") keeps them.',
+    "`zj job abort": "zarrjournal.open(location).job(name).abort() drops the job.",
+}
+
+
 def from_status(code: int, message: str) -> JournalError:
     """Return the exception for a gRPC status code."""
-    return _BY_STATUS_CODE.get(code, JournalError)(message)
+    error = _BY_STATUS_CODE.get(code, JournalError)(message)
+    for command, advice in _IN_PYTHON.items():
+        if command in message:
+            error.add_note(f"In Python, {advice}")
+    return error
