@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 import xarray as xr
 import zarr
-from zarr.errors import ContainsArrayError
+from zarr.errors import ContainsArrayError, GroupNotFoundError
 
 import zarrjournal
 
@@ -132,6 +132,7 @@ def test_appends_at_once_keep_labels_and_data_paired(store, path, cluster, zarr_
         (weather([30]).drop_vars("v"), "lacks .'v'."),
         (weather([30]).assign(w=("time", [1])), "store lacks .'w'."),
         (weather([30]).assign_coords(site=["ab", "other"]), "labels of 'site'"),
+        (weather([30]).assign(height=("site", [3, 5])).chunk(), "'height' differs"),
         (weather([30]).assign(v=("time", [0.5])), "cannot hold"),
         (weather([30], start="2026-01-01T00:30"), "finer units"),
     ]:
@@ -179,6 +180,42 @@ def test_resume_computes_only_blocks_with_holes(store, path):
     np.testing.assert_array_equal(dataset(store, path).u, CELLS)
 
 
+@pytest.mark.parametrize("finish", ["resume", "regions"])
+def test_unwritten_times_of_any_calendar_can_be_filled(store, path, zarr_format, finish):
+    times = xr.date_range("1860-01-01", periods=7, calendar="360_day", use_cftime=True).values
+    ds = xr.Dataset({"bounds": (("time", "side"), np.stack([times[:-1], times[1:]], 1))}, {"time": times[:-1]})
+    encoding = {"bounds": {"units": "hours since 1970-01-01", "dtype": "f8", "chunks": (4, 2)}}
+    zarrjournal.to_zarr(ds.chunk(time=3), store, encoding=encoding, zarr_format=zarr_format, compute=False)
+    if finish == "resume":
+        zarrjournal.to_zarr(ds.chunk(time=3), store, encoding=encoding, resume=True)
+    else:
+        for part in (ds.tail(time=3), ds.head(time=3)):
+            zarrjournal.to_zarr(part, store, region="auto")
+    xr.testing.assert_identical(dataset(store, path), ds)
+
+
+def test_an_append_does_not_drop_a_scalar_that_differs(store, path, zarr_format):
+    scalars = {"level": 0.1, "unknown": np.nan, "model": "größer", "run": np.datetime64("2026-01-01", "ns")}
+    encoding = {"level": {"dtype": "f4"}}
+    zarrjournal.to_zarr(weather([0, 1]).assign_coords(scalars), store, encoding=encoding, zarr_format=zarr_format)
+    for name, other in {"level": 0.2, "unknown": 1.0, "model": "gross", "run": np.datetime64("2026-01-02")}.items():
+        with pytest.raises(zarrjournal.InvalidArgumentError, match=f"drop_vars..{name}"):
+            zarrjournal.to_zarr(weather([2]).assign_coords(scalars | {name: other}), store, append_dim="time")
+    zarrjournal.to_zarr(weather([2]).assign_coords(scalars), store, append_dim="time")
+    zarrjournal.to_zarr(weather([3]), store, append_dim="time")
+    xr.testing.assert_identical(dataset(store, path).drop_vars(scalars), weather(range(4)))
+
+
+def test_common_mistakes_name_the_way_out(store):
+    with pytest.raises(GroupNotFoundError, match="first write once"):
+        zarrjournal.to_zarr(weather([0]), store, append_dim="time")
+    zarrjournal.to_zarr(weather([0]), store)
+    with pytest.raises(FileExistsError, match="resume=True"):
+        zarrjournal.to_zarr(weather([0]), store)
+    with pytest.raises(zarrjournal.InvalidArgumentError, match="'/' is a group"):
+        zarrjournal.to_zarr(CELLS, store)
+
+
 def test_to_zarr_into_a_job(store, path, cluster):
     with store.job("run") as job:
         zarrjournal.to_zarr(weather(range(6)).chunk(time=1), job)
@@ -202,3 +239,17 @@ def test_anndata_with_dense_and_sparse_dask_arrays(store, path, cluster, kind):
     assert result.uns["note"] == "größer"
     for cells in (result.X.toarray(), result.layers["dense"], ad.io.read_elem(zarr.open(path)["matrix"]).toarray()):
         np.testing.assert_array_equal(cells, counts)
+
+
+def test_anndata_files_concatenated_lazily(store, path, tmp_path):
+    parts = [ad.AnnData(scipy.sparse.csr_matrix(CELLS * n), obs={"batch": [f"b{n}"] * 60}) for n in (1, 2)]
+    files = [tmp_path / f"{n}.h5ad" for n in (1, 2)]
+    for part, file in zip(parts, files, strict=True):
+        part.raw = part.copy()
+        part.write_h5ad(file)
+    zarrjournal.to_zarr(ad.concat([*map(ad.experimental.read_lazy, files)], index_unique="-"), store)
+    store.compact()
+    result, expected = ad.read_zarr(path), ad.concat(parts, index_unique="-")
+    np.testing.assert_array_equal(result.X.toarray(), expected.X.toarray())
+    np.testing.assert_array_equal(result.raw.X.toarray(), expected.X.toarray())
+    assert result.obs.to_dict() == expected.obs.to_dict()

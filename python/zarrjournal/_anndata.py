@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 import zarr
 from anndata.experimental import write_dispatched
+from anndata.experimental.backed import Dataset2D
 from dask.delayed import delayed
 
 from zarrjournal._array import JournalArray, append_together
@@ -17,18 +18,34 @@ from zarrjournal.errors import UnsupportedError
 
 _SPARSE_CHUNK = 1 << 18
 _MAJOR_AXIS = {"csr": 0, "csc": 1}
+_MEMBERS = {
+    "anndata": ("X", "obs", "var", "obsm", "varm", "obsp", "varp", "layers", "uns"),
+    "raw": ("X", "var", "varm"),
+}
 
 
 def add_whole(plan: Plan, adata: Any, group: zarr.Group, options: Mapping[str, Any]) -> None:
     """Write an AnnData as the empty `group`."""
     # anndata's own way, the key "/", clears the whole store and works only at the root.
-    names = ("X", "obs", "var", "obsm", "varm", "obsp", "varp", "layers", "uns", "raw")
-    for name, elem in ((name, getattr(adata, name)) for name in names):
-        if isinstance(elem, Mapping):
-            elem = {key: value for key, value in elem.items() if key is not None}  # layers[None] is X
-        if elem is not None:
+    if adata.raw is not None:
+        _add_members(plan, adata.raw, group.create_group("raw"), "raw", {})
+    _add_members(plan, adata, group, "anndata", options)
+
+
+def _add_members(plan: Plan, whole: Any, group: zarr.Group, kind: str, options: Mapping[str, Any]) -> None:
+    for name in _MEMBERS[kind]:
+        if (elem := _with_tables_read(getattr(whole, name))) is not None:
             add(plan, group, name, elem, options if name == "X" else {})
-    group.update_attributes({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+    group.update_attributes({"encoding-type": kind, "encoding-version": "0.1.0"})
+
+
+def _with_tables_read(elem: Any) -> Any:
+    """anndata cannot write the tables that its read_lazy gives."""
+    if isinstance(elem, Dataset2D):
+        return elem.to_memory()
+    if isinstance(elem, Mapping):
+        return {key: _with_tables_read(value) for key, value in elem.items() if key is not None}  # layers[None] is X
+    return elem
 
 
 def add(plan: Plan, group: zarr.Group, key: str, elem: Any, options: Mapping[str, Any]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import zarr
-from zarr.errors import ArrayNotFoundError
+from zarr.errors import ArrayNotFoundError, GroupNotFoundError, NodeTypeValidationError
 
 from zarrjournal._array import JournalArray
 from zarrjournal._hook import fast_array
@@ -69,7 +69,7 @@ def to_zarr(
         mode = "a"
 
     plan = Plan(resume=resume, compute=compute, blocks_per_task=blocks_per_task)
-    with _opened(store) as target:
+    with _opened(store) as target, _advice(data):
         if _is(data, "xarray", "Dataset", "DataArray", "DataTree"):
             from zarrjournal import _xarray
 
@@ -124,6 +124,20 @@ def _opened(destination: Any) -> Iterator[Any]:
         yield destination
 
 
+@contextlib.contextmanager
+def _advice(data: Any) -> Iterator[None]:
+    """Add the way out to zarr-python's errors, whose types callers know from xarray and dask."""
+    try:
+        yield
+    except FileExistsError as error:
+        if not _is(data, "anndata", "AnnData"):
+            error.add_note("To finish an interrupted run, pass resume=True.")
+        raise
+    except (ArrayNotFoundError, GroupNotFoundError) as error:
+        error.add_note('append_dim, region and mode "r+" write into what exists: first write once without them.')
+        raise
+
+
 def _store(target: Any) -> JournalStore:
     if not isinstance(target, JournalStore):
         raise InvalidArgumentError(f"expected a location or a store from zarrjournal.open, not {target!r}")
@@ -155,6 +169,8 @@ def _array(source: Any, target: Any, path: str, mode: Mode | None, options: dict
         except ArrayNotFoundError:
             if mode == "r+":
                 raise
+        except NodeTypeValidationError:
+            raise InvalidArgumentError(f"{'/' + path.strip('/')!r} is a group: give the path of an array") from None
     defaults = {"dtype": source.dtype}
     if is_lazy(source) and "shards" not in options:
         defaults["chunks"] = tuple(max(1, n) for n in source.chunksize)

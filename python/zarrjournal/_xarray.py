@@ -94,6 +94,15 @@ class _Writer:
 
 
 class _Backend(ZarrStore):
+    _is_storing = False
+
+    def open_store_variable(self, name: Any) -> Any:
+        # For a stored time's encoding, xarray decodes its first and last cells. cftime fails on unwritten ones.
+        variable = super().open_store_variable(name)  # type: ignore[no-untyped-call]
+        if self._is_storing and variable.dtype.kind in "iuf":
+            return variable.copy(deep=False, data=np.broadcast_to(variable.dtype.type(0), variable.shape))
+        return variable
+
     def store(self, variables: Any, *arguments: Any, **keywords: Any) -> None:
         # xarray wants strings of the very width that is stored. Here it is enough that they fit.
         stored = {} if self._mode == "w" else dict(self.arrays())
@@ -102,6 +111,7 @@ class _Backend(ZarrStore):
             for name, v in variables.items()
             if name in stored and _other_strings(v, stored[name])
         }
+        self._is_storing = True
         super().store(variables | loose, *arguments, **keywords)  # type: ignore[no-untyped-call]
 
     def encode(self, variables: Any, attributes: Any) -> Any:
@@ -148,13 +158,25 @@ class _Appender(_Backend):
             if self._append_dim in variable.dims:
                 _check_time_units(name, variable, stored)
                 blocks.append((_cells(variable.data), fast_array(stored), variable.dims.index(self._append_dim)))
-            elif variable.dims == (name,) and not variable.equals(xr.Variable(name, stored[...].tolist())):
-                raise InvalidArgumentError(f"cannot append: the labels of {name!r} differ from the store's")
+            elif not _is_stored(variable, stored):
+                if variable.dims == (name,):
+                    raise InvalidArgumentError(f"cannot append: the labels of {name!r} differ from the store's")
+                raise InvalidArgumentError(
+                    f"cannot append: {name!r} differs from the store's, and has no {self._append_dim!r} to grow along. "
+                    f"Give it that dimension from the first write on, or keep the store's with drop_vars({name!r})"
+                )
         writer.plan.append(blocks, writer.key)
 
 
 def _cells(data: Any) -> Any:
     return data if is_lazy(data) else np.asarray(data)
+
+
+def _is_stored(variable: Any, stored: Any) -> bool:
+    cells = np.asarray(stored[...])
+    if cells.dtype.kind == "f":  # a write would round them too
+        variable = variable.astype(cells.dtype)
+    return bool(variable.equals(xr.Variable(variable.dims, cells.astype(object) if cells.dtype.kind == "T" else cells)))
 
 
 def _other_strings(variable: Any, stored: Any) -> bool:
