@@ -96,27 +96,40 @@ func (c *Compactor) mark(ctx context.Context, keepSeconds float64) (doomed []*st
 			}
 			continue
 		}
-		version, err := c.history.Load(ctx, record.Version)
-		if err == nil {
-			err = reach.Walk(ctx, version, func(_ string, entry *stored.Entry) error {
-				if entry.Object != nil {
-					reach.Files[manifest.ObjectKey(entry.Object)] = true
-				}
-				return nil
-			})
-		}
+		err = c.addFiles(ctx, reach, record.Version)
 		if err != nil {
 			return nil, nil, err
 		}
 	}
-	return doomed, reach.Files, c.lendPublished(ctx, reach.Files)
+	return doomed, reach.Files, c.lendPublished(ctx, reach.Files, tags)
+}
+
+// addFiles adds a version's tables and objects.
+func (c *Compactor) addFiles(ctx context.Context, reach *manifest.Reach, number uint64) error {
+	version, err := c.history.Load(ctx, number)
+	if err != nil {
+		return err
+	}
+	return reach.Walk(ctx, version, func(_ string, entry *stored.Entry) error {
+		if entry.Object != nil {
+			reach.Files[manifest.ObjectKey(entry.Object)] = true
+		}
+		return nil
+	})
 }
 
 // lendPublished drops from the needed files those that an object store also has at their plain keys.
-func (c *Compactor) lendPublished(ctx context.Context, needed map[string]bool) error {
+// Those of tagged versions stay, or another tool's overwrite would take them from the tag.
+func (c *Compactor) lendPublished(ctx context.Context, needed map[string]bool, tags map[string]uint64) error {
 	head := c.head.Load()
 	if c.store.Traits().Folder != "" || head != c.published.Load() {
 		return nil
+	}
+	tagged := manifest.NewReach()
+	for _, number := range tags {
+		if err := c.addFiles(ctx, tagged, number); err != nil {
+			return err
+		}
 	}
 	edited := map[string]bool{}
 	for e, err := range differences(ctx, head, "") {
@@ -132,8 +145,12 @@ func (c *Compactor) lendPublished(ctx context.Context, needed map[string]bool) e
 		if err != nil {
 			return err
 		}
-		if row.Value.Object != nil && !edited[row.Key] {
-			delete(needed, manifest.ObjectKey(row.Value.Object))
+		if row.Value.Object == nil || edited[row.Key] {
+			continue
+		}
+		// A document is in its entry too.
+		if file := manifest.ObjectKey(row.Value.Object); !tagged.Files[file] || manifest.IsDocument(row.Key) {
+			delete(needed, file)
 		}
 	}
 	return nil

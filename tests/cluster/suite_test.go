@@ -19,6 +19,7 @@ func runSuite(t *testing.T, newLocation func(*testing.T) string) {
 	for name, test := range map[string]func(*site){
 		"adoption copies nothing":                  (*site).adoption,
 		"history, collection and restore":          (*site).history,
+		"a tag outlives a collection and an edit":  (*site).taggedAndEdited,
 		"outside edits":                            (*site).outsideEdits,
 		"a takeover needs the log":                 (*site).takeover,
 		"spools without an owner":                  (*site).spoolsAlone,
@@ -84,6 +85,16 @@ func (s *site) history() {
 	s.compact(open)
 	s.checkPlain()
 	s.verify(open)
+}
+
+func (s *site) taggedAndEdited() {
+	open := s.open()
+	s.scribble(open)
+	tagged := s.compact(open)
+	must(open.Tag(s.ctx, "kept", "latest"))(s)
+	must(open.Collect(s.ctx, 0))(s)
+	s.edit(0, 0, 7)
+	assert.Equal(s, s.cells, s.readVersion(open, tagged))
 }
 
 func (s *site) outsideEdits() {
