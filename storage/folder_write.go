@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"syscall"
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -211,101 +210,4 @@ func (s *folderStore) Delete(ctx context.Context, key string) error {
 		folder = path.Dir(folder)
 	}
 	return nil
-}
-
-func (s *folderStore) Link(ctx context.Context, plain Info, key string) (bool, error) {
-	name, err := s.journal.pathOf(ctx, key)
-	if err != nil {
-		return false, err
-	}
-	source, info, err := s.admit(ctx, plain)
-	if err != nil {
-		return false, err
-	}
-	linkErr := s.inFolder(name, func() error {
-		err := s.fs.Link(source, name)
-		if absent(err) {
-			if _, statErr := s.fs.Stat(source); absent(statErr) {
-				return s.changed(plain)
-			}
-		}
-		return err
-	})
-	if linkRefused(linkErr) {
-		return false, nil
-	}
-	linked, err := s.fs.Stat(name)
-	if linkErr != nil && (err != nil || !vfs.SameFile(info, linked)) { // or else only the reply was lost
-		return false, linkErr
-	}
-	if err == nil && infoOf(plain.Key, linked) != plain {
-		err = s.changed(plain)
-	}
-	if err != nil {
-		_ = s.fs.Remove(name)
-		return false, err
-	}
-	s.syncer.touch(s.journal.root, name)
-	return true, nil
-}
-
-// admit checks that a plain file is as described and may enter the journal, and returns its true path.
-func (s *folderStore) admit(ctx context.Context, plain Info) (string, fs.FileInfo, error) {
-	name, err := s.plain.pathOf(ctx, plain.Key)
-	if err != nil {
-		return "", nil, err
-	}
-	info, err := lookUp(s.plain, name, s.fs.Stat)
-	if absent(err) || err == nil && infoOf(plain.Key, info) != plain {
-		return "", nil, s.changed(plain)
-	}
-	if err != nil {
-		return "", nil, err
-	}
-	if _, err = s.fs.Readlink(name); err == nil {
-		name, err = vfs.Resolve(s.fs, name)
-	}
-	if err != nil && !errors.Is(err, syscall.EINVAL) {
-		return "", nil, err
-	}
-	return name, info, s.guardFile(name, info)
-}
-
-func (s *folderStore) changed(plain Info) error {
-	return fault.Conflict.Errorf("another program changed or removed %s", s.plain.Name(plain.Key))
-}
-
-func linkRefused(err error) bool {
-	return errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EXDEV) || errors.Is(err, syscall.EMLINK) ||
-		errors.Is(err, errors.ErrUnsupported)
-}
-
-func (s *folderStore) Keep(ctx context.Context, plain Info, key string) error {
-	if linked, err := s.Link(ctx, plain, key); linked || err != nil {
-		return err
-	}
-	source, err := s.plain.open(ctx, plain.Key)
-	if absent(err) {
-		return s.changed(plain)
-	}
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	if source.Info() != plain {
-		return s.changed(plain)
-	}
-	name, perms := s.journal.Name(key), s.permissions()
-	perm := noMoreOpen(perms.file(Readers), perms.group, source.opened)
-	if _, err := s.writeInJournal(name, source, perm, source.opened.ModTime()); err != nil {
-		return err
-	}
-	s.syncer.touch(s.journal.root, name)
-	return nil
-}
-
-// WriteTo copies the whole file.
-func (f *folderFile) WriteTo(w io.Writer) (int64, error) {
-	size := f.opened.Size()
-	return io.CopyBuffer(w, io.NewSectionReader(f, 0, size), make([]byte, min(size+1, copyBuffer)))
 }

@@ -24,8 +24,8 @@ const (
 const (
 	MaxDimensions   = 64        // as in NumPy
 	MaxDocumentSize = 64 << 20  // bytes of one document
-	MaxUnitSize     = 1<<31 - 1 // decoded bytes of one unit
-	MaxShardUnits   = 1 << 24   // units in one shard
+	maxUnitSize     = 1<<31 - 1 // decoded bytes of one unit
+	maxShardUnits   = 1 << 24   // units in one shard
 
 	maxAxisLength = 1 << 62 // leaves room to add a chunk's length to an offset
 	maxItemSize   = 16 << 20

@@ -163,7 +163,7 @@ func (e *encoding) finishUnit(codecs []extension) (err error) {
 		cellSize, storedSize = sliceHeaderSize, 1
 	}
 	cells := Cells(u.shape)
-	if cells > MaxUnitSize/int64(cellSize) {
+	if cells > maxUnitSize/int64(cellSize) {
 		return fault.Unsupported.Errorf("chunks of shape %v and type %s are past the limit of 2 GiB: use smaller chunks, or shards",
 			u.shape, u.cell.Name)
 	}

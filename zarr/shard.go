@@ -45,7 +45,7 @@ func (e *encoding) addShards(config *object, rest []extension) (err error) {
 	if level.chain, err = e.parseChain(rest, 1); err != nil {
 		return err
 	}
-	if len(level.chain) > 0 && Cells(e.unit.shape) > MaxUnitSize/2/int64(max(e.unit.cell.Size, 1)) {
+	if len(level.chain) > 0 && Cells(e.unit.shape) > maxUnitSize/2/int64(max(e.unit.cell.Size, 1)) {
 		return unsupportedCodec(rest[0].name, " around a shard of 1 GiB or more")
 	}
 	e.shards, e.unit.shape = append(e.shards, level), level.inner
@@ -74,9 +74,9 @@ func (e *encoding) divideShard(level *shardLevel, chunkShape value) error {
 	if !fits {
 		return fault.Invalid.Errorf("inner chunk shape %v does not divide shard shape %v", inner, permute(shard, level.order))
 	}
-	if Cells(GridShape(e.chunk, level.inner)) > MaxShardUnits {
+	if Cells(GridShape(e.chunk, level.inner)) > maxShardUnits {
 		return fault.Unsupported.Errorf("shards of shape %v have more than %d inner chunks of shape %v: use smaller shards",
-			e.chunk, MaxShardUnits, level.inner)
+			e.chunk, maxShardUnits, level.inner)
 	}
 	level.grid = GridShape(shard, level.inner)
 	return nil
@@ -133,7 +133,7 @@ type shard struct {
 
 func (l *shardLevel) open(stored span) (*shard, error) {
 	if len(l.chain) > 0 {
-		data, err := l.chain.read(nil, stored, MaxUnitSize)
+		data, err := l.chain.read(nil, stored, maxUnitSize)
 		if err != nil {
 			return nil, err
 		}

@@ -69,7 +69,7 @@ func (u *unitCodec) decode(dst *Block, stored span) error {
 
 func (u *unitCodec) decodeAsStored(dst *Block, stored span) error {
 	if u.cell.Size == 0 {
-		data, err := u.chain.read(nil, stored, MaxUnitSize)
+		data, err := u.chain.read(nil, stored, maxUnitSize)
 		if err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func encodeItems(items [][]byte) ([]byte, error) {
 	for _, item := range items {
 		size += 4 + len(item)
 	}
-	if size > MaxUnitSize {
+	if size > maxUnitSize {
 		return nil, fault.Invalid.Errorf("the cells of one chunk take %d bytes, past the limit of 2 GiB: use smaller chunks", size)
 	}
 	data := binary.LittleEndian.AppendUint32(pool.Get(size)[:0], uint32(len(items)))

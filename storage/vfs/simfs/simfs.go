@@ -121,13 +121,6 @@ func (f *FS) SetHook(hook Hook) { f.hook.Store(&hook) }
 // Count returns how many mutating operations this view has begun.
 func (f *FS) Count() int { return int(f.count.Load()) }
 
-// SetCapacity changes Options.Capacity.
-func (f *FS) SetCapacity(bytes int64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.options.Capacity = bytes
-}
-
 // run performs one operation under the disk's lock, or else refused, if given, when the hook fails it.
 func (f *FS) run(op Op, perform func() error, refused func()) error {
 	if op.Kind.Mutates() {
