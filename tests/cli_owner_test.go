@@ -22,6 +22,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/tests/internal/child"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -49,18 +50,18 @@ func TestConnectStartsOneDetachedJournald(t *testing.T) {
 	reader, writer, err := os.Pipe()
 	require.NoError(t, err)
 	defer reader.Close()
-	var processes []*process
+	var processes []*child.Process
 	for range 6 {
 		connect := command("zj", "connect", filepath.Base(store), "--start")
 		connect.Dir, connect.ExtraFiles = filepath.Dir(store), []*os.File{writer}
-		processes = append(processes, start(t, connect))
+		processes = append(processes, child.Start(t, connect))
 	}
 	require.NoError(t, writer.Close())
 	for _, p := range processes {
-		assert.Equal(t, processes[0].succeeds(t), p.succeeds(t))
+		assert.Equal(t, processes[0].Exits(0).Stdout, p.Exits(0).Stdout)
 	}
 	var found map[string]string
-	require.NoError(t, json.Unmarshal([]byte(processes[0].exit.stdout), &found))
+	require.NoError(t, json.Unmarshal([]byte(processes[0].Wait().Stdout), &found))
 	assert.Equal(t, store, found["location"])
 	assert.Regexp(t, "^unix:/", found["target"])
 	assert.NotEmpty(t, found["token"])
@@ -75,7 +76,7 @@ func TestConnectReplacesAPausedOwner(t *testing.T) {
 	killOwnerAtEnd(t, store)
 	paused := startJournald(t, store, "--lease", "1s")
 	before := mustRun(t, "zj", "connect", store)
-	paused.signal(syscall.SIGSTOP)
+	paused.Signal(syscall.SIGSTOP)
 	assert.NotEqual(t, before, mustRun(t, "zj", "connect", store, "--start"))
 	assert.Equal(t, make([]int32, 6), readRow(t, store))
 }
@@ -119,7 +120,7 @@ func TestWritesApplyOnceThroughKilledJournalds(t *testing.T) {
 	for range 4 {
 		before := runs[1].Load()
 		require.Eventually(t, func() bool { return runs[1].Load() > before+2 }, time.Minute, time.Millisecond)
-		journald.kill()
+		journald.End(syscall.SIGKILL)
 		journald = startJournald(t, location)
 	}
 	stop.Store(true)
@@ -154,7 +155,7 @@ func TestAWriteCutShortIsSentAgainWhole(t *testing.T) {
 		passes++
 		for i := range int64(6) {
 			if passes == 1 && i == 4 {
-				journald.kill()
+				journald.End(syscall.SIGKILL)
 			}
 			if !yield(u.Put(zarr.Box([]int64{i * part}, []int64{part}), slices.Repeat([]int32{int32(i + 1)}, part)), nil) {
 				return
@@ -179,13 +180,13 @@ func TestAPausedJournaldHoldsNeitherCallerNorBuffer(t *testing.T) {
 	u, err := client.CreateArray[int32](ctx, store, "u", zarr.Spec{Shape: []int64{cells}, Chunks: []int64{1 << 20}})
 	require.NoError(t, err)
 
-	journald.signal(syscall.SIGSTOP)
+	journald.Signal(syscall.SIGSTOP)
 	brief, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
 	buffer := slices.Repeat([]int32{1}, cells)
 	require.ErrorIs(t, u.Write(brief, zarr.Whole(u.Shape()), buffer), context.DeadlineExceeded)
 	clear(buffer)
-	journald.signal(syscall.SIGCONT)
+	journald.Signal(syscall.SIGCONT)
 
 	first := zarr.Whole([]int64{1})
 	require.NoError(t, u.Write(ctx, first, []int32{2}))
@@ -193,12 +194,12 @@ func TestAPausedJournaldHoldsNeitherCallerNorBuffer(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []zarr.Region{zarr.Box([]int64{1}, []int64{cells - 1})}, missing)
 
-	journald.kill()
+	journald.End(syscall.SIGKILL)
 	err = u.Write(ctx, first, []int32{3})
 	require.ErrorIs(t, err, fault.Unavailable)
 	assert.ErrorContains(t, err, "start journald")
 }
 
 func TestTheDemoChecksEveryCell(t *testing.T) {
-	assert.Contains(t, start(t, exec.Command("go", "run", "../examples/demo")).succeeds(t), "all 16777216 cells are right")
+	assert.Contains(t, succeeds(t, exec.Command("go", "run", "../examples/demo")), "all 16777216 cells are right")
 }

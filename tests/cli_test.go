@@ -18,6 +18,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/cli"
+	"github.com/zarrjournal/zarrjournal/tests/internal/child"
 )
 
 func saveRow[T any](t *testing.T, values ...T) string {
@@ -48,9 +49,9 @@ func refuses(t *testing.T, kind fault.Kind, cause, name string, args ...string) 
 		Error string
 		Code  fault.Kind
 	}
-	require.NoError(t, json.Unmarshal([]byte(got.stderr), &report), "%v: %+v", args, got)
+	require.NoError(t, json.Unmarshal([]byte(got.Stderr), &report), "%v: %+v", args, got)
 	assert.Equal(t, kind, report.Code, "%v: %s", args, report.Error)
-	assert.Equal(t, cli.ExitCode(kind), got.code, args)
+	assert.Equal(t, cli.ExitCode(kind), got.Code, args)
 	assert.Contains(t, report.Error, cause, args)
 }
 
@@ -88,7 +89,7 @@ func TestStatusShowsAllThatJournaldReports(t *testing.T) {
 	require.NoError(t, errors.Join(err, connected.Close(t.Context())))
 	assert.Equal(t, want, runJSON[client.Status](t, "zj", "status", store))
 
-	require.Zero(t, journald.stop().code)
+	require.Zero(t, journald.End(syscall.SIGTERM).Code)
 	assert.Empty(t, runJSON[client.Status](t, "zj", "status", store).URL, "it would end with the command")
 }
 
@@ -169,7 +170,7 @@ func TestCommandsRefuseBadInputAndChangeNothing(t *testing.T) {
 		refuses(t, c.kind, c.cause, "zj", c.args...)
 	}
 	refuses(t, fault.NotFound, "no store", "compact", absent)
-	assert.Regexp(t, `^compact: there is no store[^\n]+\n$`, run(t, "compact", absent).stderr)
+	assert.Regexp(t, `^compact: there is no store[^\n]+\n$`, run(t, "compact", absent).Stderr)
 
 	status := runJSON[client.Status](t, "zj", "status", store)
 	assert.True(t, status.Complete)
@@ -187,7 +188,7 @@ func TestCommandsKeepHistory(t *testing.T) {
 		mustRun(t, "zj", "write", store, "u", saveRow(t, i+1))
 		compact := command("compact", store)
 		compact.Env = append(os.Environ(), fmt.Sprint("ZJ_MESSAGE=run ", i+1))
-		start(t, compact).succeeds(t)
+		succeeds(t, compact)
 	}
 	mustRun(t, "zj", "tag", store, "first", "1")
 	assert.Equal(t, map[string]int{"first": 1}, runJSON[map[string]int](t, "zj", "tag", store))
@@ -275,29 +276,29 @@ func TestCommandsServeWhoMayOnlyRead(t *testing.T) {
 		nobody = &syscall.Credential{Uid: 65534, Gid: 65534}
 		require.NoError(t, os.Chmod(filepath.Dir(outputs), 0o755))
 	} else {
-		chmod := func(mode string) { start(t, exec.Command("chmod", "-R", mode, filepath.Dir(store))).succeeds(t) }
+		chmod := func(mode string) { succeeds(t, exec.Command("chmod", "-R", mode, filepath.Dir(store))) }
 		chmod("u-w")
 		defer chmod("u+w")
 	}
-	asReader := func(args ...string) *process {
+	asReader := func(args ...string) *child.Process {
 		zj := command("zj", args...)
 		zj.SysProcAttr = &syscall.SysProcAttr{Credential: nobody}
-		return start(t, zj)
+		return child.Start(t, zj)
 	}
-	assert.Equal(t, "4 0 0 0 0 0\n", asReader("read", store, "u", "--version", "latest").succeeds(t))
-	assert.Contains(t, asReader("status", store).succeeds(t), "holds version 1")
+	assert.Equal(t, "4 0 0 0 0 0\n", asReader("read", store, "u", "--version", "latest").Exits(0).Stdout)
+	assert.Contains(t, asReader("status", store).Exits(0).Stdout, "holds version 1")
 	for _, args := range [][]string{{"log"}, {"tag"}, {"verify"}, {"diff", "0", "1"}, {"export", filepath.Join(outputs, "copy.zarr")}} {
-		asReader(append([]string{args[0], store}, args[1:]...)...).succeeds(t)
+		asReader(append([]string{args[0], store}, args[1:]...)...).Exits(0)
 	}
-	live := asReader("read", store, "u").wait()
-	assert.Equal(t, cli.ExitCode(fault.Denied), live.code)
-	assert.Contains(t, live.stderr, "--version latest")
+	live := asReader("read", store, "u").Wait()
+	assert.Equal(t, cli.ExitCode(fault.Denied), live.Code)
+	assert.Contains(t, live.Stderr, "--version latest")
 }
 
 func TestProcessesCreateWriteAndCompactAtOnce(t *testing.T) {
 	for _, format := range []string{"2", "3"} {
 		store := newStore(t)
-		var processes []*process
+		var processes []*child.Process
 		for i := range int32(8) {
 			script := `zj create "$0" u --shape 8 --chunks 8 --dtype int32 --zarr-format $1 && zj write "$0" u "$2" --at $3`
 			if i%4 == 0 {
@@ -305,10 +306,10 @@ func TestProcessesCreateWriteAndCompactAtOnce(t *testing.T) {
 			}
 			shell := exec.Command("sh", "-c", script, store, format, saveRow(t, i+1), fmt.Sprint(i))
 			shell.Env = append(os.Environ(), "PATH="+binFolder)
-			processes = append(processes, start(t, shell))
+			processes = append(processes, child.Start(t, shell))
 		}
 		for _, p := range processes {
-			p.succeeds(t)
+			p.Exits(0)
 		}
 		mustRun(t, "compact", store)
 		assert.Equal(t, []int32{1, 2, 3, 4, 5, 6, 7, 8}, readRow(t, store, "--version", "latest"))

@@ -1,7 +1,7 @@
+// Package tests_test runs the commands, and what else crosses packages or processes.
 package tests_test
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/zarrjournal/zarrjournal/tests/internal/child"
 )
 
 // binFolder holds journald, compact and zj, built once for all tests.
@@ -29,8 +31,8 @@ func buildAndRun(m *testing.M) (err error) {
 		return err
 	}
 	defer os.RemoveAll(binFolder)
-	if output, err := exec.Command("go", "build", "-o", binFolder, "../cmd/journald", "../cmd/compact", "../cmd/zj").CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, output)
+	if err := child.Build(binFolder); err != nil {
+		return err
 	}
 	if err := os.Chmod(binFolder, 0o755); err != nil { // some tests run them as another user
 		return err
@@ -51,70 +53,22 @@ func command(name string, args ...string) *exec.Cmd {
 	return exec.Command(filepath.Join(binFolder, name), args...)
 }
 
-// exit is how a process ended. Its code is -1 after a signal.
-type exit struct {
-	code           int
-	stdout, stderr string
-}
-
-// process is a running command, which is killed at the end of its test.
-type process struct {
-	*exec.Cmd
-	ended chan struct{}
-	exit  exit
-}
-
-func start(t testing.TB, cmd *exec.Cmd) *process {
+// succeeds runs a process that has to succeed, and returns its standard output.
+func succeeds(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	require.NoError(t, cmd.Start())
-	p := &process{Cmd: cmd, ended: make(chan struct{})}
-	go func() {
-		_ = cmd.Wait()
-		p.exit = exit{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
-		close(p.ended)
-	}()
-	t.Cleanup(func() { p.kill() })
-	return p
-}
-
-func (p *process) wait() exit {
-	<-p.ended
-	return p.exit
-}
-
-func (p *process) signal(signal syscall.Signal) { _ = p.Process.Signal(signal) }
-
-// kill is kill -9.
-func (p *process) kill() exit {
-	p.signal(syscall.SIGKILL)
-	return p.wait()
-}
-
-// stop asks for a clean exit.
-func (p *process) stop() exit {
-	p.signal(syscall.SIGTERM)
-	return p.wait()
-}
-
-// succeeds waits for the process, and returns its standard output.
-func (p *process) succeeds(t testing.TB) string {
-	t.Helper()
-	require.Zero(t, p.wait().code, "%v: %s", p.Args, p.exit.stderr)
-	return p.exit.stdout
+	return child.Start(t, cmd).Exits(0).Stdout
 }
 
 // run runs one of the three commands to its end.
-func run(t testing.TB, name string, args ...string) exit {
+func run(t testing.TB, name string, args ...string) child.Exit {
 	t.Helper()
-	return start(t, command(name, args...)).wait()
+	return child.Start(t, command(name, args...)).Wait()
 }
 
 // mustRun runs a command that has to succeed, and returns its standard output.
 func mustRun(t testing.TB, name string, args ...string) string {
 	t.Helper()
-	return start(t, command(name, args...)).succeeds(t)
+	return succeeds(t, command(name, args...))
 }
 
 // runJSON is mustRun with --json.
@@ -125,11 +79,11 @@ func runJSON[T any](t testing.TB, name string, args ...string) (result T) {
 }
 
 // startJournald returns once an owner of the store answers.
-func startJournald(t testing.TB, store string, flags ...string) *process {
+func startJournald(t testing.TB, store string, flags ...string) *child.Process {
 	t.Helper()
-	journald := start(t, command("journald", append([]string{store}, flags...)...))
-	if connect := run(t, "zj", "connect", store, "--wait", "1m"); connect.code != 0 {
-		require.Fail(t, "journald does not answer", "%s%s", connect.stderr, journald.kill().stderr)
+	journald := child.Start(t, command("journald", append([]string{store}, flags...)...))
+	if connect := run(t, "zj", "connect", store, "--wait", "1m"); connect.Code != 0 {
+		require.Fail(t, "journald does not answer", "%s%s", connect.Stderr, journald.End(syscall.SIGKILL).Stderr)
 	}
 	return journald
 }
@@ -141,5 +95,5 @@ func runPython(t testing.TB, folder, script string, args ...string) string {
 	require.NoError(t, err)
 	python := exec.Command(cmp.Or(os.Getenv("ZJ_PYTHON"), fallback), append([]string{"-c", script}, args...)...)
 	python.Dir = folder
-	return start(t, python).succeeds(t)
+	return succeeds(t, python)
 }

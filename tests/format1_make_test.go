@@ -29,7 +29,7 @@ func makeFormat1(t *testing.T) {
 		anonymize(t, location)
 	}
 	require.NoError(t, os.MkdirAll(filepath.Dir(format1Archive), 0o755))
-	start(t, exec.Command("tar", "-czf", format1Archive, "--format=pax", "--owner=0", "--group=0", "--numeric-owner", "-C", folder, ".")).succeeds(t)
+	succeeds(t, exec.Command("tar", "-czf", format1Archive, "--format=pax", "--owner=0", "--group=0", "--numeric-owner", "-C", folder, "."))
 }
 
 // withU opens a store for one owner's or task's time, and leaves what was written waiting.

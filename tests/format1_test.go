@@ -28,7 +28,7 @@ func TestFormat1(t *testing.T) {
 	}
 	for name, flags := range map[string]string{"with its times": "-xpozf", "without its times": "-xpomzf"} {
 		folder := t.TempDir()
-		start(t, exec.Command("tar", flags, format1Archive, "-C", folder)).succeeds(t)
+		succeeds(t, exec.Command("tar", flags, format1Archive, "-C", folder))
 		for _, zarrFormat := range []int{2, 3} {
 			t.Run(fmt.Sprintf("v%d %s", zarrFormat, name), func(t *testing.T) {
 				location := format1Store(folder, zarrFormat)

@@ -23,7 +23,7 @@ func TestAnotherModuleImportsTheClient(t *testing.T) {
 	} {
 		tool := exec.Command("go", args...)
 		tool.Dir, tool.Env = module, append(os.Environ(), "GOWORK=off", "GOPROXY=off")
-		start(t, tool).succeeds(t)
+		succeeds(t, tool)
 	}
 	const script = "import sys, zarr; print(zarr.open_array(sys.argv[1], path='u')[:].ravel().tolist() == [*range(1, 145)])"
 	require.Equal(t, "True\n", runPython(t, module, script, store))

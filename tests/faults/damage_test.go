@@ -73,7 +73,11 @@ func damage(t *testing.T, rng *rand.Rand, name string, do harm) (restore func())
 	} else {
 		put(harmed)
 	}
-	t.Logf("damaged %s at byte %d of %d", name, offset, len(data))
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("damaged %s at byte %d of %d", name, offset, len(data))
+		}
+	})
 	counts.damages.Add(1)
 	return func() { put(data) }
 }
@@ -151,15 +155,15 @@ func (s *site) checkDamage(kind, how string, names []string) {
 		check("version "+version, want, got, err)
 	}
 	verify := s.run("zj verify")
-	verify.code()
+	verify.Wait()
 	got, err := s.tryLive()
 	check("a live read", victimLive, got, err)
 
 	switch {
 	case kind == "format" && how == "remove":
 		verify.fails(fault.NotFound) // it is no journal until an owner has written that again
-	case verify.code() != 0:
-		requireNamed(s.t, names, verify.output.String())
+	case verify.Wait().Code != 0:
+		requireNamed(s.t, names, verify.Wait().Output())
 	case felt:
 		require.Fail(s.t, "a read fails, but zj verify finds nothing")
 	case how != "remove" && !slices.Contains([]string{"owner", "format", "published"}, kind):

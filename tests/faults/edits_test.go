@@ -18,7 +18,7 @@ import (
 )
 
 // withAndWithoutJournald runs a test beside one journald, and then with a new owner for each step.
-func withAndWithoutJournald(t *testing.T, test func(*site, *child)) {
+func withAndWithoutJournald(t *testing.T, test func(*site, *process)) {
 	t.Helper()
 	for _, name := range []string{"journald", "alone"} {
 		t.Run(name, func(t *testing.T) {
@@ -156,7 +156,7 @@ func TestOutsideEditsAreKeptOrReported(t *testing.T) {
 		for _, keep := range situations {
 			t.Run(name+"/"+keep, func(t *testing.T) {
 				t.Parallel()
-				withAndWithoutJournald(t, func(s *site, _ *child) { edit.check(s, keep) })
+				withAndWithoutJournald(t, func(s *site, _ *process) { edit.check(s, keep) })
 			})
 		}
 	}
@@ -211,7 +211,7 @@ func TestOutsideAttributesAreKeptOrReported(t *testing.T) {
 	for keep, want := range map[string]map[string]any{"": {"theirs": "a", "ours": "b"}, "edits": {"theirs": "a"}, "writes": {"ours": "b"}} {
 		t.Run("keep "+keep, func(t *testing.T) {
 			t.Parallel()
-			withAndWithoutJournald(t, func(s *site, _ *child) {
+			withAndWithoutJournald(t, func(s *site, _ *process) {
 				cells := s.start()
 				if keep != "" {
 					s.do(setAttribute("ours", "b"))
@@ -236,7 +236,7 @@ func TestACopiedOrMovedStoreWorks(t *testing.T) {
 		for _, waiting := range []bool{false, true} {
 			t.Run(fmt.Sprint(command, "/waiting ", waiting), func(t *testing.T) {
 				t.Parallel()
-				withAndWithoutJournald(t, func(s *site, journald *child) {
+				withAndWithoutJournald(t, func(s *site, journald *process) {
 					first := s.start()
 					want := first
 					if waiting {
@@ -265,7 +265,7 @@ func TestNothingComesBackAfterThePlainViewIsRemoved(t *testing.T) {
 	for _, waiting := range []bool{false, true} {
 		t.Run(fmt.Sprint("waiting ", waiting), func(t *testing.T) {
 			t.Parallel()
-			withAndWithoutJournald(t, func(s *site, _ *child) {
+			withAndWithoutJournald(t, func(s *site, _ *process) {
 				first := s.start()
 				if waiting {
 					s.do(write("u", 6, 100))
@@ -285,7 +285,7 @@ func TestNothingComesBackAfterThePlainViewIsRemoved(t *testing.T) {
 
 func TestAChunkCutShortKeepsItsWritesUntilItIsCovered(t *testing.T) {
 	t.Parallel()
-	withAndWithoutJournald(t, func(s *site, _ *child) {
+	withAndWithoutJournald(t, func(s *site, _ *process) {
 		first := s.start()
 		s.replace("u/c/0", bytesOf(1, 2, 3, 4)[:7])
 		s.do(write("u", 1, 100), write("w", 0, 200))

@@ -50,7 +50,7 @@ func (w *workload) killAnOwner(rng *rand.Rand) bool {
 	case choice < 2:
 		epochs := w.entries("stage")
 		starting := w.run("journald", shortLease)
-		await(w.t, "a claim", func() bool { return !slices.Equal(epochs, w.entries("stage")) || starting.ended() })
+		await(w.t, "a claim", func() bool { return !slices.Equal(epochs, w.entries("stage")) || starting.Ended() })
 		nap(rng, 15*time.Millisecond)
 		return starting.kill()
 	case choice < 7:
@@ -65,19 +65,19 @@ func (w *workload) killAnOwner(rng *rand.Rand) bool {
 	case 0:
 		journald.pause()
 		nap(rng, 50*time.Millisecond)
-		journald.send(syscall.SIGCONT)
+		journald.Signal(syscall.SIGCONT)
 		w.awaitProgress(rng, journald)
 	case 1:
 		journald = w.replacePaused(rng, journald)
 	case 2:
-		journald.send(syscall.SIGTERM)
+		journald.Signal(syscall.SIGTERM)
 		nap(rng, 10*time.Millisecond)
 	}
 	return journald.kill()
 }
 
 // replacePaused has a successor write, read and perhaps compact, before the paused owner wakes.
-func (w *workload) replacePaused(rng *rand.Rand, paused *child) *child {
+func (w *workload) replacePaused(rng *rand.Rand, paused *process) *process {
 	paused.pause()
 	successor := w.serve(shortLease)
 	counts.takeovers.Add(1)
@@ -86,15 +86,15 @@ func (w *workload) replacePaused(rng *rand.Rand, paused *child) *child {
 	if rng.IntN(2) == 0 {
 		require.NoError(w.t, a.compactAndRead(ctx))
 	}
-	paused.send(syscall.SIGCONT)
+	paused.Signal(syscall.SIGCONT)
 	paused.fails(fault.Unavailable)
 	w.awaitProgress(rng, successor)
 	return successor
 }
 
-func (w *workload) awaitProgress(rng *rand.Rand, journald *child) {
+func (w *workload) awaitProgress(rng *rand.Rand, journald *process) {
 	goal := w.length() + 1 + rng.IntN(25)
-	await(w.t, "the clients to get on", func() bool { return w.length() >= goal || journald.ended() || w.t.Failed() })
+	await(w.t, "the clients to get on", func() bool { return w.length() >= goal || journald.Ended() || w.t.Failed() })
 	nap(rng, 3*time.Millisecond)
 }
 
@@ -196,7 +196,7 @@ func TestAKilledWorkerAndAKilledCompactorNeedNoRepair(t *testing.T) {
 
 	journald := s.serve()
 	worker := launch(t, thisTest(t, workerVariable, s.path))
-	require.Equal(t, -1, worker.code(), worker.output.String())
+	require.Equal(t, -1, worker.Wait().Code, worker.Wait().Output())
 	requireContents(t, old, s.live(), "a live read after half a write")
 	want := contents{"u": sequence(5, length)}
 	s.do(write("u", 0, want["u"]...))
@@ -204,7 +204,7 @@ func TestAKilledWorkerAndAKilledCompactorNeedNoRepair(t *testing.T) {
 
 	versions, batches := s.entries("manifests"), s.entries("chunks")
 	compactor := s.run("compact")
-	await(t, "the first new shard", func() bool { return !slices.Equal(batches, s.entries("chunks")) || compactor.ended() })
+	await(t, "the first new shard", func() bool { return !slices.Equal(batches, s.entries("chunks")) || compactor.Ended() })
 	require.True(t, compactor.kill())
 	require.Equal(t, versions, s.entries("manifests"), "the kill came after the swap")
 	requireContents(t, old, s.pinned(client.Latest), "the old version")

@@ -11,11 +11,12 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"sync/atomic"
 	"testing"
+
+	"github.com/zarrjournal/zarrjournal/tests/internal/child"
 )
 
 // workshopVariable tells a test binary that another one started it, and where the commands are.
@@ -53,9 +54,7 @@ func runTests(m *testing.M) (err error) {
 	if workshop, err = filepath.EvalSymlinks(workshop); err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", "-o", workshop, "../../cmd/journald", "../../cmd/compact", "../../cmd/zj")
-	build.Stderr = os.Stderr
-	err = errors.Join(build.Run(), os.Chmod(workshop, 0o777|os.ModeSticky),
+	err = errors.Join(child.Build(workshop), os.Chmod(workshop, 0o777|os.ModeSticky),
 		os.Setenv("TMPDIR", workshop), os.Setenv(workshopVariable, workshop), os.Setenv("ZJ_SEED", fmt.Sprint(seed)))
 	if err != nil {
 		return err

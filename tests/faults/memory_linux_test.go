@@ -30,7 +30,7 @@ func TestMemoryDoesNotFollowWhatClientsSendAtOnce(t *testing.T) {
 	}
 	close(begin)
 	require.NoError(t, group.Wait())
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", journald.cmd.Process.Pid))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", journald.PID()))
 	require.NoError(t, err)
 	_, line, _ := strings.Cut(string(status), "VmHWM:")
 	var peak int

@@ -39,7 +39,7 @@ func TestAPausedOwnerAcknowledgesNothingAfterATakeover(t *testing.T) {
 	require.NoError(t, writes.Send(frame("u", 0, -1, -1, -1, -1)))
 	reads, err := service.Read(ctx, &api.ReadRequest{Array: &api.ArrayRef{Path: "u"}, Selections: []*api.Selection{selection(0, 4)}})
 	require.NoError(t, err)
-	old.send(syscall.SIGCONT)
+	old.Signal(syscall.SIGCONT)
 	response, err := writes.Recv()
 	require.Error(t, err, "it answered a write: %v", response)
 	stale, err := reads.Recv()
@@ -82,12 +82,12 @@ func newPausedSite(t *testing.T) *site {
 }
 
 // overtake pauses an owner while it merges, swaps or publishes, and wakes it once a successor has got on.
-func (s *site) overtake(rng *rand.Rand, old *child) {
+func (s *site) overtake(rng *rand.Rand, old *process) {
 	folder, grown := "chunks", 1
 	if rng.IntN(2) == 0 {
 		folder, grown = "manifests", 2
 	}
-	await(s.t, "the compaction", func() bool { return len(s.entries(folder)) > grown || old.ended() })
+	await(s.t, "the compaction", func() bool { return len(s.entries(folder)) > grown || old.Ended() })
 	nap(rng, 4*time.Millisecond)
 	old.pause()
 	successor := s.serve()
@@ -100,11 +100,11 @@ func (s *site) overtake(rng *rand.Rand, old *child) {
 		s.do(compact)
 	}
 	plain, newest := s.plainView(), s.pinned(client.Latest)
-	old.send(syscall.SIGCONT)
-	require.Contains(s.t, []int{0, cli.ExitCode(fault.Unavailable)}, old.code(), "%v: %s", old.cmd.ProcessState, &old.output)
+	old.Signal(syscall.SIGCONT)
+	require.Contains(s.t, []int{0, cli.ExitCode(fault.Unavailable)}, old.Wait().Code, old.Wait().Output())
 
 	// A `compact` that finds itself replaced asks the successor.
-	if compacted || old.code() != 0 {
+	if compacted || old.Wait().Code != 0 {
 		requireContents(s.t, plain, s.plainView(), "the plain view")
 	}
 	if compacted {
@@ -113,5 +113,5 @@ func (s *site) overtake(rng *rand.Rand, old *child) {
 	requireContents(s.t, want, s.live(), "a live read")
 	requireContents(s.t, contents{"u": sequence(1000, pausedLength)}, s.pinned("1"), "the first version")
 	s.endsWith(want)
-	require.False(s.t, successor.ended(), "the paused owner stopped its successor")
+	require.False(s.t, successor.Ended(), "the paused owner stopped its successor")
 }

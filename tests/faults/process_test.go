@@ -13,30 +13,17 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/cli"
+	"github.com/zarrjournal/zarrjournal/tests/internal/child"
 )
 
-// patience is how long anything may take before it counts as hung.
-const patience = 90 * time.Second
+const patience = child.Patience
 
-// child is a process that ends with its test at the latest.
-type child struct {
-	t      *testing.T
-	cmd    *exec.Cmd
-	output strings.Builder // both streams; read it only after the end
-	done   chan struct{}
-}
+// process counts what is done to it.
+type process struct{ *child.Process }
 
-func launch(t *testing.T, cmd *exec.Cmd) *child {
+func launch(t *testing.T, cmd *exec.Cmd) *process {
 	t.Helper()
-	c := &child{t: t, cmd: cmd, done: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr = &c.output, &c.output
-	require.NoError(t, cmd.Start())
-	go func() {
-		defer close(c.done)
-		_ = cmd.Wait()
-	}()
-	t.Cleanup(func() { c.end(syscall.SIGKILL) })
-	return c
+	return &process{child.Start(t, cmd)}
 }
 
 // thisTest returns a command that runs the calling test alone, with a variable that tells it its part.
@@ -47,63 +34,25 @@ func thisTest(t *testing.T, variable, value string) *exec.Cmd {
 	return cmd
 }
 
-func (c *child) send(signal syscall.Signal) { _ = c.cmd.Process.Signal(signal) }
-
-func (c *child) pause() {
-	c.send(syscall.SIGSTOP)
+func (p *process) pause() {
+	p.Signal(syscall.SIGSTOP)
 	counts.pauses.Add(1)
 }
 
-func (c *child) ended() bool {
-	select {
-	case <-c.done:
-		return true
-	default:
-		return false
-	}
-}
-
-// code waits for the exit code, which is -1 after a signal.
-func (c *child) code() int {
-	c.t.Helper()
-	select {
-	case <-c.done:
-	case <-time.After(patience):
-		c.send(syscall.SIGQUIT)
-		<-c.done
-		require.Fail(c.t, "a process hangs", "%v\n%s", c.cmd.Args, &c.output)
-	}
-	return c.cmd.ProcessState.ExitCode()
-}
-
-func (c *child) end(signal syscall.Signal) int {
-	c.send(signal)
-	return c.code()
-}
-
 // kill reports whether the process was still there to be killed. If not, it must have done its job.
-func (c *child) kill() bool {
-	c.t.Helper()
-	if c.end(syscall.SIGKILL) != -1 {
-		c.succeeds()
+func (p *process) kill() bool {
+	if p.End(syscall.SIGKILL).Code != -1 {
+		p.succeeds()
 		return false
 	}
 	counts.kills.Add(1)
 	return true
 }
 
-func (c *child) succeeds() string {
-	c.t.Helper()
-	require.Zero(c.t, c.code(), "%v\n%s", c.cmd.Args, &c.output)
-	return c.output.String()
-}
+// succeeds and fails check the exit code, and return the output.
+func (p *process) succeeds() string { return p.Exits(0).Output() }
 
-// fails checks the exit code of a kind of error, and returns the output.
-func (c *child) fails(kind fault.Kind) string {
-	c.t.Helper()
-	require.Equal(c.t, cli.ExitCode(kind), c.code(), "%v\n%s", c.cmd.Args, &c.output)
-	return c.output.String()
-}
+func (p *process) fails(kind fault.Kind) string { return p.Exits(cli.ExitCode(kind)).Output() }
 
 // command prepares a command line, such as "zj tag", on the store.
 func (s *site) command(words string, args ...string) *exec.Cmd {
@@ -113,28 +62,28 @@ func (s *site) command(words string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (s *site) run(words string, args ...string) *child {
+func (s *site) run(words string, args ...string) *process {
 	s.t.Helper()
 	return launch(s.t, s.command(words, args...))
 }
 
 // serve starts a journald that compacts only when it must, and returns once that is the owner.
-func (s *site) serve(flags ...string) *child {
+func (s *site) serve(flags ...string) *process {
 	s.t.Helper()
 	journald := s.run("journald", append([]string{"--compact-after=0"}, flags...)...)
 	if !s.awaitOwner(journald) {
-		require.Fail(s.t, "journald has ended", journald.output.String())
+		require.Fail(s.t, "journald has ended", journald.Wait().Output())
 	}
 	return journald
 }
 
 // awaitOwner reports whether a process became the owner before it ended.
-func (s *site) awaitOwner(c *child) (owns bool) {
+func (s *site) awaitOwner(c *process) (owns bool) {
 	s.t.Helper()
 	await(s.t, "an owner", func() bool {
 		record := s.owner()
-		owns = record != nil && record.PID == c.cmd.Process.Pid
-		return owns || c.ended()
+		owns = record != nil && record.PID == c.PID()
+		return owns || c.Ended()
 	})
 	return owns
 }

@@ -40,7 +40,7 @@ func TestSalvageKeepsTheWritesBeforeTheDamage(t *testing.T) {
 				requireContents(t, want, left, "what is left")
 				s.do(write("w", 0, 77))
 				journald.kill()
-				require.Contains(t, journald.output.String(), segments[0], "it does not say what it gave up")
+				require.Contains(t, journald.Wait().Output(), segments[0], "it does not say what it gave up")
 				s.endsWith(want.with(contents{"w": {77, 9}}))
 			})
 		})
@@ -74,7 +74,7 @@ func TestSalvageGivesUpADamagedJobForGood(t *testing.T) {
 
 	journald = s.serve("--salvage-log")
 	s.run("zj job commit", "doomed").fails(fault.NotFound)
-	journald.send(syscall.SIGTERM)
+	journald.Signal(syscall.SIGTERM)
 	journald.succeeds()
 	s.endsWith(first.with(contents{"w": {77, 9}}))
 }

@@ -100,7 +100,7 @@ func TestADiskThatOthersFillLosesNothing(t *testing.T) {
 		free()
 		want["u"][1] = 2
 		s.do(write("u", 1, 2))
-		require.False(t, journald.ended())
+		require.False(t, journald.Ended())
 
 		free = fillDisk()
 		journald.kill()

@@ -42,7 +42,7 @@ func (s *site) keepBusy() (cells []int32, peak int64) {
 	return cells, peak
 }
 
-func newLimitedSite(t *testing.T) (*site, *child) {
+func newLimitedSite(t *testing.T) (*site, *process) {
 	s := newSite(t)
 	journald := s.serve(limitedLog)
 	spec := layout(busyLength, busyLength)
@@ -132,7 +132,7 @@ func TestAStalledClientHoldsUpNobody(t *testing.T) {
 			require.LessOrEqual(t, peak, int64(2*logLimit), "the log's files, with what the stalled client still needs")
 			s.do(write("u", 2, 5))
 
-			journald.send(syscall.SIGTERM)
+			journald.Signal(syscall.SIGTERM)
 			journald.succeeds()
 			want := contents{"busy": cells, "u": {0, 0, 5, 0}}
 			requireContents(t, want, s.plainView(), "the plain view after a clean exit")

@@ -27,7 +27,7 @@ func (s *site) as(user *syscall.Credential) *site { return &site{t: s.t, path: s
 
 // newSharedSite returns the author's store, in a folder where the team may write. It has a version,
 // a waiting write and a journald.
-func newSharedSite(t *testing.T, mode os.FileMode) (*site, *child) {
+func newSharedSite(t *testing.T, mode os.FileMode) (*site, *process) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can act as other users")
 	}
@@ -138,7 +138,7 @@ func TestTheTokenIsInNoLogAndNoProcessList(t *testing.T) {
 	require.Contains(t, listed, s.path)
 	said := listed + s.run("zj status").succeeds() + s.run("zj status", "--json").succeeds() + s.run("zj log", "--json").succeeds() +
 		s.run("journald", "--log-level=debug").fails(fault.Exists) + fmt.Sprintf("%v", record)
-	journald.send(syscall.SIGTERM)
+	journald.Signal(syscall.SIGTERM)
 	require.Contains(t, journald.succeeds(), "serving")
 	require.NotContains(t, said+journald.succeeds(), record.Token)
 }
