@@ -190,6 +190,31 @@ def test_consolidated_metadata_follows_an_append(path, zarr_format):
         assert np.isnan(tree["a/b/u"].attrs["missing"])
 
 
+@both_formats
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_arrays_that_grow_in_one_batch_are_seen_together_with_their_consolidated_metadata(path, zarr_format):
+    def rows(start, stop):
+        return xarray.Dataset({name: ("t", np.arange(start, stop) + 1) for name in "ab"})
+
+    def lengths(source, consolidated):
+        group = zarr.open_group(source, mode="r", use_consolidated=consolidated)
+        assert all(group[name][:].all() for name in "ab")
+        return {group[name].shape for name in "ab"}
+
+    rows(0, 4).to_zarr(path, zarr_format=zarr_format, consolidated=True)
+    with zarrjournal.open(path) as store, ThreadPoolExecutor(1) as pool:
+        appends = [pool.submit(zarrjournal.to_zarr, rows(n, n + 2), store, append_dim="t") for n in range(4, 24, 2)]
+        for append in appends:
+            while True:
+                assert len(lengths(store, True)) == 1
+                with zarrjournal.open(path, version=store.compact()) as pinned:
+                    assert len(lengths(pinned, True) | lengths(pinned, False)) == 1
+                if append.done():
+                    break
+            append.result()
+    assert lengths(path, True) == lengths(path, False) == {(24,)}
+
+
 def test_a_damaged_shard_is_named(path):
     zarr.create_array(path, shape=(8,), shards=(4,), chunks=(2,), dtype="i4")[:] = 1
     shard = path / "c/1"

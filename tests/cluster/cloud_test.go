@@ -33,7 +33,10 @@ func TestObjectStores(t *testing.T) {
 		t.Run(string(kind), func(t *testing.T) {
 			v := service{testservers.Start(t, kind)}
 			runSuite(t, v.newLocation)
-			t.Run("throttling and short bodies are never empty chunks", v.throttled)
+			t.Run("throttling and short bodies are never empty chunks", func(t *testing.T) {
+				v.throttled(t, 2)
+				v.throttled(t, 3)
+			})
 			t.Run("many chunks take few looks, and edits are still seen", v.fewLooks)
 			t.Run("a stale publisher's chunk is repaired", v.stalePublisher)
 		})
@@ -59,7 +62,7 @@ func (h halved) Write(body []byte) (int, error) {
 	panic(http.ErrAbortHandler)
 }
 
-func (v service) throttled(t *testing.T) {
+func (v service) throttled(t *testing.T, zarrFormat int) {
 	var count atomic.Int64
 	var cutNext atomic.Bool
 	s := v.behind(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
@@ -74,6 +77,7 @@ func (v service) throttled(t *testing.T) {
 			forward.ServeHTTP(w, r)
 		}
 	})
+	s.zarrFormat = zarrFormat
 	open := s.open()
 	s.scribble(open)
 	s.compact(open)

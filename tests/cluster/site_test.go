@@ -39,6 +39,7 @@ type site struct {
 	*testing.T
 	ctx         context.Context
 	location    string
+	zarrFormat  int // 0 is 3
 	newLocation func(*testing.T) string
 	files       storage.Store
 	cells       []byte
@@ -74,7 +75,9 @@ func (s *site) open(options ...client.Option) session {
 	s.Helper()
 	store := must(zarrjournal.Open(s.ctx, s.location, append(options, client.WithoutCompaction())...))(s)
 	s.Cleanup(func() { _ = store.Close(context.WithoutCancel(s.ctx)) })
-	return session{store, must(client.CreateArray[uint8](s.ctx, store, "u", spec()))(s)}
+	layout := spec()
+	layout.Format = s.zarrFormat
+	return session{store, must(client.CreateArray[uint8](s.ctx, store, "u", layout))(s)}
 }
 
 func (s *site) close(open session) { require.NoError(s, open.Close(s.ctx)) }
@@ -123,13 +126,20 @@ func (s *site) checkPlain() {
 	s.Helper()
 	got := make([]byte, side*side)
 	for i := range 4 {
-		chunk, err := s.files.Plain().ReadAll(s.ctx, fmt.Sprintf("u/c/%d/%d", i/2, i%2))
+		chunk, err := s.files.Plain().ReadAll(s.ctx, s.chunkKey(i/2, i%2))
 		if !errors.Is(err, fs.ErrNotExist) {
 			require.NoError(s, err)
 			placeChunk(got, i/2, i%2, chunk)
 		}
 	}
 	require.Equal(s, s.cells, got)
+}
+
+func (s *site) chunkKey(row, column int) string {
+	if s.zarrFormat == 2 {
+		return fmt.Sprintf("u/%d.%d", row, column)
+	}
+	return fmt.Sprintf("u/c/%d/%d", row, column)
 }
 
 func placeChunk(cells []byte, row, column int, chunk []byte) {
@@ -140,7 +150,7 @@ func placeChunk(cells []byte, row, column int, chunk []byte) {
 
 // edit replaces a chunk behind the journal's back, and returns it.
 func (s *site) edit(row, column int, value byte) []byte {
-	key, scratch, chunk := fmt.Sprintf("u/c/%d/%d", row, column), "scratch/"+rand.Text(), bytes.Repeat([]byte{value}, chunkSide*chunkSide)
+	key, scratch, chunk := s.chunkKey(row, column), "scratch/"+rand.Text(), bytes.Repeat([]byte{value}, chunkSide*chunkSide)
 	must(s.files.Put(s.ctx, scratch, bytes.NewReader(chunk)))(s)
 	var now *storage.Info
 	if info, err := s.files.Plain().Stat(s.ctx, key); err == nil {
