@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -79,7 +81,7 @@ func newTag() *cobra.Command {
 					return cli.Print(command, map[string]any{"tag": name, "deleted": true}, "removed tag "+cli.Line(name))
 				}
 				if len(args) == 2 {
-					if _, err := store.Compact(ctx); err != nil {
+					if err := compactQuietly(ctx, store); err != nil {
 						return err
 					}
 				}
@@ -138,7 +140,12 @@ func newExport() *cobra.Command {
 		ValidArgsFunction: completes(nil),
 		RunE: func(command *cobra.Command, args []string) error {
 			return withHistory(command, args[0], func(ctx context.Context, history *client.History) error {
-				number, err := history.Export(ctx, version, args[1])
+				if version == "" {
+					if err := withStore(command, args[0], compactQuietly); err != nil && !errors.Is(err, fault.Denied) {
+						return err
+					}
+				}
+				number, err := history.Export(ctx, cmp.Or(version, client.Latest), args[1])
 				if err != nil {
 					return err
 				}
@@ -147,11 +154,17 @@ func newExport() *cobra.Command {
 			})
 		},
 	}
-	addVersionFlag(command, &version, client.Latest, "the `version` to copy")
+	addVersionFlag(command, &version, "the `version` to copy (default: the latest, after a compaction if you may write the store)")
 	return command
 }
 
-func addVersionFlag(command *cobra.Command, version *string, otherwise, usage string) {
-	command.Flags().StringVar(version, "version", otherwise, usage)
+// compactQuietly makes the latest version hold every acknowledged write.
+func compactQuietly(ctx context.Context, store *client.Store) error {
+	_, err := store.Compact(ctx)
+	return err
+}
+
+func addVersionFlag(command *cobra.Command, version *string, usage string) {
+	command.Flags().StringVar(version, "version", "", usage)
 	_ = command.RegisterFlagCompletionFunc("version", lister(versionNames).complete) // the flag exists
 }

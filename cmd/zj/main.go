@@ -4,6 +4,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/cli"
 )
 
@@ -31,5 +32,8 @@ VERSION is a number, a tag or "latest".`,
 	group("Arrays", newCreate(), newWrite(), newRead(), newCoverage(), newJob())
 	group("History", newLog(), newDiff(), newTag(), newRestore(), newExport(), newGC())
 	group("The journal", newStatus(), newVerify(), newResolve(), newDetach(), newConnect())
+	root.AddCommand(&cobra.Command{Use: "compact", Hidden: true, DisableFlagParsing: true, RunE: func(*cobra.Command, []string) error {
+		return fault.Invalid.Errorf("compact is a command of its own: run `compact STORE`")
+	}})
 	cli.Main(root)
 }

@@ -34,7 +34,7 @@ or not. With --version it reads that version instead, which needs no journald an
 	command.Flags().StringVar(&r.region, "region", "", "NumPy `slices` and indices, such as 0:4,::2,-1 (default all)")
 	command.Flags().StringVarP(&r.output, "output", "o", "", "save as this .npy `file`, which appears only once it is whole")
 	command.Flags().StringVar(&r.job, "job", "", "include the writes of the open job of this `name`")
-	addVersionFlag(command, &r.version, "", "read this `version`")
+	addVersionFlag(command, &r.version, "read this `version`")
 	command.MarkFlagsMutuallyExclusive("version", "job")
 	return command
 }

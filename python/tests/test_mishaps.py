@@ -46,6 +46,17 @@ def test_zj_tag_holds_the_writes_that_were_waiting(store, path):
     assert zarr.open_array(path, path="u")[:].tolist() == [0, 1, 2, 3]
 
 
+def test_zj_export_holds_the_writes_that_were_waiting(store, path, tmp_path):
+    zarrjournal.to_zarr(np.arange(4), store, "u")
+    subprocess.run([zarrjournal_bin.find("zj"), "export", path, tmp_path / "copy.zarr"], check=True)
+    assert zarr.open_array(tmp_path / "copy.zarr", path="u")[:].tolist() == [0, 1, 2, 3]
+
+
+def test_zj_compact_names_the_right_command(path):
+    done = subprocess.run([zarrjournal_bin.find("zj"), "compact", path, "-m", "x"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (2, "zj: compact is a command of its own: run `compact STORE`\n")
+
+
 @pytest.mark.parametrize(
     ("zarr_format", "change"),
     [(2, {"compressor": {"id": "novel"}}), (3, {"codecs": [{"name": "novel"}]}), (3, {"data_type": "novel"})],
