@@ -44,13 +44,14 @@ WRITE_CELL = """
 import sys, zarr, zarrjournal
 
 with zarrjournal.open(sys.argv[1], compact=False) as store:
-    array = zarr.open_array(store, path="u", mode="a", shape=(8,), chunks=(8,), dtype="int32", fill_value=0)
-    array[int(sys.argv[2])] = int(sys.argv[3])
+    layout = dict(shape=(8,), chunks=(8,), dtype="int32", fill_value=0, zarr_format=int(sys.argv[2]))
+    zarr.open_array(store, path="u", mode="a", **layout)[int(sys.argv[3])] = int(sys.argv[4])
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux" or platform.machine() not in SYSCALLS, reason="needs seccomp")
-def test_racing_creators_writers_and_compactors_need_no_lock_or_link(tmp_path):
+@pytest.mark.parametrize(("zarr_format", "chunk"), [(2, "u/0"), (3, "u/c/0")])
+def test_racing_creators_writers_and_compactors_need_no_lock_or_link(tmp_path, zarr_format, chunk):
     path = tmp_path / "data.zarr"
     restrict = [sys.executable, "-c", RESTRICT.format(syscalls=SYSCALLS[platform.machine()])]
 
@@ -59,11 +60,11 @@ def test_racing_creators_writers_and_compactors_need_no_lock_or_link(tmp_path):
         assert [process.wait() for process in processes] == [0] * len(processes)
 
     two_compactors = [[zarrjournal_bin.find("compact"), path]] * 2
-    all_at_once([sys.executable, "-c", WRITE_CELL, path, cell, cell + 1] for cell in range(8))
+    all_at_once([sys.executable, "-c", WRITE_CELL, path, zarr_format, cell, cell + 1] for cell in range(8))
     all_at_once(two_compactors)
     with zarrjournal.open(path, version="latest") as first:
-        all_at_once([[sys.executable, "-c", WRITE_CELL, path, 0, 99]])
+        all_at_once([[sys.executable, "-c", WRITE_CELL, path, zarr_format, 0, 99]])
         all_at_once(two_compactors)
         assert zarr.open_array(first, path="u", mode="r")[...].tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
     assert zarr.open_array(path, path="u")[...].tolist() == [99, 2, 3, 4, 5, 6, 7, 8]
-    assert (path / "u/c/0").stat().st_nlink == 1
+    assert (path / chunk).stat().st_nlink == 1

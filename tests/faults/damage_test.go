@@ -122,11 +122,12 @@ func TestDamageGivesTheRightDataOrNamesTheFile(t *testing.T) {
 					s := victim.carry(t, "cp", map[bool]string{true: "-pR", false: "-a"}[how == "cut"])
 					name := strings.Replace(targets[rng.IntN(len(targets))], victim.path, s.path, 1)
 					names := s.namesOf(name)
+					checked := s.isChecked(names)
 					restore := damage(t, rng, name, do)
 					if kind == "owner" {
 						s.serve(shortLease) // it cannot tell that the last owner is dead, and waits for a lease
 					}
-					s.checkDamage(kind, how, names)
+					s.checkDamage(kind, how, names, checked)
 					if kind != "owner" {
 						restore()
 					}
@@ -137,7 +138,7 @@ func TestDamageGivesTheRightDataOrNamesTheFile(t *testing.T) {
 	}
 }
 
-func (s *site) checkDamage(kind, how string, names []string) {
+func (s *site) checkDamage(kind, how string, names []string, checked bool) {
 	felt := false
 	check := func(what string, want, got contents, err error) {
 		switch {
@@ -168,7 +169,7 @@ func (s *site) checkDamage(kind, how string, names []string) {
 		require.Fail(s.t, "a read fails, but zj verify finds nothing")
 	case how != "remove" && !slices.Contains([]string{"owner", "format", "published"}, kind):
 		// Those can be harmless, or are written anew by the next owner.
-		require.False(s.t, s.isChecked(names), "zj verify finds nothing")
+		require.False(s.t, checked, "zj verify finds nothing")
 	}
 }
 
