@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"syscall"
 )
 
@@ -70,3 +71,6 @@ func KindOf(err error) Kind {
 	}
 	return Internal
 }
+
+// Text returns an error's message as UTF-8, as protobuf needs it. It may quote a file name of any bytes.
+func Text(err error) string { return strings.ToValidUTF8(err.Error(), "\uFFFD") }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -138,7 +139,7 @@ func (j *Journal) ingest(ctx context.Context, s *spool) error {
 	}
 	if misfit != nil {
 		record.Spool, record.Action = nil, &stored.Record_Reject{Reject: true}
-		if err := j.inbox.reject(ctx, j.files.store, s.number, misfit.Error()); err != nil {
+		if err := j.inbox.reject(ctx, j.files.store, s.number, fault.Text(misfit)); err != nil {
 			return err
 		}
 	}
@@ -170,7 +171,7 @@ func (b *inbox) loadRejected(ctx context.Context, store storage.Store) error {
 		if number, notNumber := strconv.ParseUint(name, 10, 64); notNumber == nil && err == nil {
 			var why []byte
 			why, err = store.Journal().ReadAll(ctx, rejectedKey(number))
-			b.rejected[number] = string(why)
+			b.rejected[number] = strings.ToValidUTF8(string(why), "")
 		}
 	}
 	return err
@@ -186,7 +187,7 @@ func (b *inbox) rejections() map[uint64]string {
 func (j *Journal) Rejected() (reasons []string) {
 	rejected := j.inbox.rejections()
 	for _, number := range slices.Sorted(maps.Keys(rejected)) {
-		reasons = append(reasons, fmt.Sprintf("spool %d: %s", number, validUTF8(rejected[number])))
+		reasons = append(reasons, fmt.Sprintf("spool %d: %s", number, rejected[number]))
 	}
 	return reasons
 }

@@ -71,7 +71,7 @@ func (s *sessions) recall(request *api.WriteRequest, journalID uint64) *api.Outc
 }
 
 func refusal(err error) *api.Outcome {
-	return &api.Outcome{Code: uint32(fault.KindOf(err)), Message: validUTF8(err.Error())}
+	return &api.Outcome{Code: uint32(fault.KindOf(err)), Message: fault.Text(err)}
 }
 
 // update returns what a record must say about its session.

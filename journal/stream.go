@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"strings"
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -187,5 +186,3 @@ func (p *Pending) Wait() (*api.WriteResponse, error) {
 	}
 	return p.response, nil
 }
-
-func validUTF8(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

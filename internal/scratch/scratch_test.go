@@ -38,6 +38,9 @@ func TestOnlyAbandonedSocketsOfThisHostAreRemoved(t *testing.T) {
 	}
 	live, killed, elsewhere := listen(), listen(), filepath.Join(folder, folderPrefix+"1-00000000")
 	require.NoError(t, os.Mkdir(elsewhere, 0o700))
+	second, err := ListenAt(filepath.Join(filepath.Dir(killed.Path()), "second"))
+	require.NoError(t, err)
+	defer second.Close()
 	require.NoError(t, killed.folder.Close())
 
 	next := listen()

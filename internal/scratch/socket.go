@@ -46,15 +46,26 @@ func Listen() (*Socket, error) {
 	if s.folder, err = lock(name); err == nil && os.Rename(name, name+lockedHere) == nil {
 		name += lockedHere // where locks fail, the folder never gets a name that others would remove
 	}
-	path := filepath.Join(name, socketName)
-	if s.Listener, err = net.Listen("unix", path); err == nil {
-		if err = errors.Join(os.Chmod(path, 0o666), os.Chmod(name, 0o711)); err == nil {
+	if s.Listener, err = ListenAt(filepath.Join(name, socketName)); err == nil {
+		if err = os.Chmod(name, 0o711); err == nil {
 			return s, nil
 		}
 		_ = s.Close()
 	}
 	_ = s.folder.Close()
 	return nil, errors.Join(err, os.RemoveAll(name))
+}
+
+// ListenAt makes another socket that anybody may connect to, in the folder of a [Socket].
+func ListenAt(path string) (net.Listener, error) {
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, 0o666); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
 }
 
 // Path is where the socket is.
@@ -93,7 +104,12 @@ func removeAbandoned(parent, suffix string) {
 			continue
 		}
 		if folder, err := lock(filepath.Join(parent, entry.Name())); err == nil {
-			_ = os.Remove(filepath.Join(folder.Name(), socketName))
+			sockets, _ := folder.ReadDir(0)
+			for _, socket := range sockets {
+				if socket.Type() == os.ModeSocket {
+					_ = os.Remove(filepath.Join(folder.Name(), socket.Name()))
+				}
+			}
 			_ = os.Remove(folder.Name())
 			_ = folder.Close()
 		}

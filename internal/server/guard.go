@@ -19,6 +19,8 @@ import (
 // maxCalls is how many calls and streams may be open at once, over all connections.
 const maxCalls = 16_384
 
+const wrongToken = "the token is missing or wrong: `zj connect STORE` prints it for those who may write the store"
+
 var errClosing = fault.Unavailable.Errorf("journald is shutting down")
 
 // guard stands before every call: it checks the token, counts clients, and ends calls at shutdown.
@@ -56,11 +58,15 @@ func (g *guard) serverOptions() []grpc.ServerOption {
 
 // checkToken runs before any of a call's messages is read, so a stranger costs no memory.
 func (g *guard) checkToken(ctx context.Context, info *tap.Info) (context.Context, error) {
-	if given := info.Header.Get("authorization"); len(given) != 1 || subtle.ConstantTimeCompare([]byte(given[0]), g.authorization) != 1 {
-		return nil, status.Error(codes.Unauthenticated, "the token is missing or wrong: `zj connect STORE` prints it for those who may write the store")
+	if given := info.Header.Get("authorization"); len(given) != 1 || !g.admits(given[0]) {
+		return nil, status.Error(codes.Unauthenticated, wrongToken)
 	}
 	connOf(ctx).trusted.Store(true)
 	return ctx, nil
+}
+
+func (g *guard) admits(authorization string) bool {
+	return subtle.ConstantTimeCompare([]byte(authorization), g.authorization) == 1
 }
 
 func (g *guard) run(ctx context.Context, call func(context.Context) error) error {
@@ -112,6 +118,12 @@ func (g *guard) drain() {
 	g.running.Wait()
 }
 
+func (g *guard) countConnections(change int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.connections, g.lastLeft = g.connections+change, time.Now()
+}
+
 // Unused returns for how long no client has been connected.
 func (g *guard) Unused() time.Duration {
 	g.mu.Lock()
@@ -155,12 +167,9 @@ func (connectionCounter) TagConn(ctx context.Context, _ *stats.ConnTagInfo) cont
 }
 
 func (c connectionCounter) HandleConn(_ context.Context, event stats.ConnStats) {
-	g := c.guard
-	g.mu.Lock()
-	defer g.mu.Unlock()
 	if _, began := event.(*stats.ConnBegin); began {
-		g.connections++
+		c.guard.countConnections(1)
 	} else {
-		g.connections, g.lastLeft = g.connections-1, time.Now()
+		c.guard.countConnections(-1)
 	}
 }

@@ -103,7 +103,7 @@ func TestCallsPastTheLimitAreRefusedUntilOthersEnd(t *testing.T) {
 	idle, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
 	for range maxCalls / maxStreamsPerConnection {
-		service := s.connect()
+		service := api.NewJournalServiceClient(s.dial().ClientConn)
 		for range maxStreamsPerConnection {
 			_, err := service.WriteStream(idle)
 			require.NoError(t, err)

@@ -54,20 +54,24 @@ type pacedConn struct {
 	began    time.Time // of the turn that it has; zero for none
 }
 
-func (c *pacedConn) Read(p []byte) (int, error) {
+// awaitTurn returns once the connection may send so much more.
+func (c *pacedConn) awaitTurn(bytes int) {
 	c.mu.Lock()
-	needsTurn := c.trusted.Load() && c.received >= bulkBytes && c.began.IsZero()
+	needsTurn := c.trusted.Load() && c.received+bytes >= bulkBytes && c.began.IsZero()
 	c.mu.Unlock()
 	if needsTurn {
 		c.turns <- struct{}{} // every turn ends in time
 	}
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	if needsTurn {
 		c.began = time.Now()
 	}
 	c.setTimer()
-	c.mu.Unlock()
+}
 
+func (c *pacedConn) Read(p []byte) (int, error) {
+	c.awaitTurn(0)
 	n, err := c.Conn.Read(p)
 	c.mu.Lock()
 	defer c.mu.Unlock()

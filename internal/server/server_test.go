@@ -36,15 +36,15 @@ func serveAt(t testing.TB, path string, network Network) *served {
 	s.Server, err = Start(t.Context(), store, Options{Network: network})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, errors.Join(s.Close(context.Background(), false), store.Close())) })
-	s.JournalServiceClient = s.connect()
+	s.JournalServiceClient = api.NewJournalServiceClient(s.dial())
 	return s
 }
 
-func (s *served) connect() api.JournalServiceClient {
+func (s *served) dial() *wire.Conn {
 	conn, err := wire.Dial(s.Record())
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { _ = conn.Close() })
-	return api.NewJournalServiceClient(conn)
+	return conn
 }
 
 // writeOf is the first write of a new session. The last op takes the data.

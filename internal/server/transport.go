@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"net"
@@ -54,12 +55,23 @@ func listen(network Network, service api.JournalServiceServer) (*transport, erro
 	t := &transport{socket: socket, endpoint: owner.Endpoint{Socket: socket.Path(), Token: rand.Text()}}
 	t.guard = newGuard(t.endpoint.Token)
 	t.serve(socket, service)
-	if network.Listen != "" {
-		if err := t.listenOnTCP(network, service); err != nil {
-			return nil, errors.Join(err, t.stop())
-		}
+	if err = t.listenDirectly(service); err == nil && network.Listen != "" {
+		err = t.listenOnTCP(network, service)
+	}
+	if err != nil {
+		return nil, errors.Join(err, t.stop())
 	}
 	return t, nil
+}
+
+func (t *transport) listenDirectly(service api.JournalServiceServer) error {
+	listener, err := scratch.ListenAt(wire.DirectSocket(t.endpoint.Socket))
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(t.closing, func() { _ = listener.Close() })
+	go (&directServer{guard: t.guard, service: service}).serve(paced(listener))
+	return nil
 }
 
 func (t *transport) listenOnTCP(network Network, service api.JournalServiceServer) error {

@@ -71,7 +71,10 @@ func (s *service) receive(stream api.JournalService_WriteStreamServer, log *jour
 		if err != nil {
 			return err
 		}
-		logged <- pending
+		// A frame with more to come only starts a sync early. It must not wait behind responses that its sender has yet to read.
+		if !request.More || len(logged) == 0 {
+			logged <- pending
+		}
 	}
 }
 

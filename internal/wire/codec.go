@@ -47,29 +47,40 @@ func dataOf(message proto.Message) *[]byte {
 	return nil
 }
 
-// Marshal encodes a message or a [Loan]. Nobody else may use the message meanwhile.
-func (Codec) Marshal(value any) (mem.BufferSlice, error) {
-	var loan Loan
+func loanOf(value any) (Loan, error) {
 	switch value := value.(type) {
 	case Loan:
-		loan = value
+		return value, nil
 	case *Loan:
-		loan = *value
+		return *value, nil
 	case proto.Message:
-		loan = Loan{value, func() {}}
-	default:
-		return nil, fmt.Errorf("cannot encode a %T", value)
+		return Loan{value, func() {}}, nil
 	}
-	field := dataOf(loan.Message)
-	if field == nil || mem.IsBelowBufferPoolingThreshold(len(*field)) {
+	return Loan{}, fmt.Errorf("cannot encode a %T", value)
+}
+
+// marshalApart encodes all of a message but its data.
+func marshalApart(message proto.Message) (head, data []byte, err error) {
+	if field := dataOf(message); field != nil {
+		data, *field = *field, nil
+		defer func() { *field = data }()
+	}
+	head, err = proto.Marshal(message)
+	return head, data, err
+}
+
+// Marshal encodes a message or a [Loan]. Nobody else may use the message meanwhile.
+func (Codec) Marshal(value any) (mem.BufferSlice, error) {
+	loan, err := loanOf(value)
+	if err != nil {
+		return nil, err
+	}
+	if field := dataOf(loan.Message); field == nil || mem.IsBelowBufferPoolingThreshold(len(*field)) {
 		defer loan.Returned()
 		whole, err := proto.Marshal(loan.Message)
 		return mem.BufferSlice{mem.SliceBuffer(whole)}, err
 	}
-	data := *field
-	*field = nil
-	head, err := proto.Marshal(loan.Message)
-	*field = data
+	head, data, err := marshalApart(loan.Message)
 	if err != nil {
 		loan.Returned()
 		return nil, err

@@ -92,8 +92,9 @@ func (r Route) ServerName() string {
 // Conn is a connection to one owner.
 type Conn struct {
 	*grpc.ClientConn
-	open context.Context
-	cut  context.CancelFunc
+	open   context.Context
+	cut    context.CancelFunc
+	direct *direct // nil on another host
 }
 
 // Close cuts the socket at once, even if the owner has stopped reading it.
@@ -110,6 +111,9 @@ func Dial(record *owner.Record) (*Conn, error) {
 	}
 	conn := &Conn{}
 	conn.open, conn.cut = context.WithCancel(context.Background())
+	if route.Network == "unix" {
+		conn.direct = &direct{DirectSocket(route.Address), record.Token, conn.open, make(chan *line, idleLines)}
+	}
 	conn.ClientConn, err = grpc.NewClient("passthrough:///localhost",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			socket, err := new(net.Dialer).DialContext(ctx, route.Network, route.Address)

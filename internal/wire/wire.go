@@ -3,8 +3,6 @@
 package wire
 
 import (
-	"strings"
-
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -24,7 +22,7 @@ func Status(err error) error {
 	if _, ok := err.(interface{ GRPCStatus() *status.Status }); ok || err == nil {
 		return err
 	}
-	return status.Error(codes.Code(fault.KindOf(err)), message(err))
+	return status.Error(codes.Code(fault.KindOf(err)), fault.Text(err))
 }
 
 // Error is the inverse of [Status]. What is not a status, such as nil or io.EOF, stays as it is.
@@ -36,18 +34,10 @@ func Error(err error) error {
 	return classify(carrier.GRPCStatus().Code(), carrier.GRPCStatus().Message())
 }
 
-// Outcome returns the outcome of a write that was refused with err.
-func Outcome(err error) *api.Outcome {
-	return &api.Outcome{Code: uint32(fault.KindOf(err)), Message: message(err)}
-}
-
-// OutcomeError is the inverse of [Outcome]. It is nil for a write that was applied.
+// OutcomeError returns the error in an outcome. It is nil for a write that was applied.
 func OutcomeError(outcome *api.Outcome) error {
 	return classify(codes.Code(outcome.GetCode()), outcome.GetMessage())
 }
-
-// message may quote a file name of any bytes, but a protobuf string must be UTF-8.
-func message(err error) string { return strings.ToValidUTF8(err.Error(), "\uFFFD") }
 
 func classify(code codes.Code, message string) error {
 	kind := fault.Kind(code)

@@ -33,7 +33,7 @@ import (
 func TestErrorsKeepKindAndMessage(t *testing.T) {
 	for _, kind := range []fault.Kind{fault.Canceled, fault.OutcomeUnknown, fault.Conflict, fault.Unavailable, fault.Damaged} {
 		sent := fmt.Errorf("outer: %w", kind.Errorf("100%% \xff"))
-		for _, got := range []error{wire.Error(wire.Status(sent)), wire.OutcomeError(wire.Outcome(sent))} {
+		for _, got := range []error{wire.Error(wire.Status(sent)), wire.OutcomeError(&api.Outcome{Code: uint32(kind), Message: fault.Text(sent)})} {
 			assert.Equal(t, kind, fault.KindOf(got))
 			assert.EqualError(t, got, "outer: 100% \uFFFD")
 		}

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from zarrjournal import _foreign, _frames
+from zarrjournal import _foreign
 from zarrjournal._client import Client
-from zarrjournal._frames import FRAME_BYTES, Part
+from zarrjournal._frames import FRAME_BYTES, Part, Reply
 from zarrjournal._indexing import Indexed
 from zarrjournal._layout import Layout
 from zarrjournal._selection import Box, Piece, Points, pieces
@@ -25,9 +25,8 @@ def read(client: Client, layout: Layout, indexed: Indexed, order: Literal["C", "
     counts, shares = pieces(indexed.selection)
     out = np.empty(counts, layout.dtype, order)
 
-    def consume(responses: Iterator[bytes]) -> None:
-        for response in responses:
-            head, data = _frames.split(response)
+    def consume(replies: Iterator[Reply]) -> None:
+        for head, data in replies:
             tile = api.ReadResponse.FromString(head)
             index = tuple([slice(a, a + n) for a, n in zip(tile.start, tile.count, strict=True)])
             out[shares[tile.selection][1]][index or ...] = layout.decode(data, tuple(tile.count))
@@ -36,7 +35,7 @@ def read(client: Client, layout: Layout, indexed: Indexed, order: Literal["C", "
         _foreign.read(client, layout, shares, out)
     else:
         selections = [ops.Selection(**piece.fields()) for piece, _ in shares]
-        client.stream("Read", api.ReadRequest(view=client.view, array=layout.ref, selections=selections), consume)
+        client.fetch("Read", api.ReadRequest(view=client.view, array=layout.ref, selections=selections), consume)
     result = out.reshape(indexed.shape)
     return np.flip(result, indexed.flipped) if indexed.flipped else result
 

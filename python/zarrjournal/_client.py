@@ -1,12 +1,13 @@
 """The calls that stores and arrays share, on one view of one store."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from google.protobuf.message import Message
 
 from zarrjournal import _frames, _writes
-from zarrjournal._frames import Part
+from zarrjournal._frames import Part, Reply
+from zarrjournal._link import only
 from zarrjournal._service import Address, Service, service_at
 from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
@@ -30,21 +31,16 @@ class Client(NamedTuple):
         return api.View(job=self.job) if self.job else None
 
     def ask[R: Message](self, method: str, request: Message, response: type[R]) -> R:
-        data = request.SerializeToString()
-        return response.FromString(self.service.call(lambda link: link.call(method, data)))
+        return response.FromString(self.fetch(method, request, only))
+
+    def fetch[T](self, method: str, request: Message, consume: Callable[[Iterator[Reply]], T]) -> T:
+        """Pass the responses to `consume`, which starts over if the owner changes."""
+        requests = [_frames.Message(request.SerializeToString())]
+        return self.service.call(lambda link: link.exchange(method, requests, consume))
 
     def stream[T](self, method: str, request: Message, consume: Callable[[Iterator[bytes]], T]) -> T:
-        """Pass the responses to `consume`, which starts over if the owner changes."""
-        data = request.SerializeToString()
-
-        def attempt(link: Any) -> T:
-            responses = link.call(method, data)
-            try:
-                return consume(responses)
-            finally:
-                responses.cancel()
-
-        return self.service.call(attempt)
+        """`fetch`, for responses without data."""
+        return self.fetch(method, request, lambda replies: consume(head for head, _ in replies))
 
     def write(self, parts: Iterable[Part], key: str | None = None) -> ops.Outcome:
         return _writes.write(self.service, parts, job=self.job, key=key)
@@ -55,12 +51,12 @@ class Client(NamedTuple):
     def get(self, key: str, offset: int = 0, length: int | None = None) -> tuple[bytes, int] | None:
         """Return a range of a value and the whole value's size, or None if the key is absent."""
 
-        def consume(responses: Iterator[bytes]) -> tuple[bytes, int] | None:
-            heads, data = zip(*map(_frames.split, responses), strict=True)
+        def consume(replies: Iterator[Reply]) -> tuple[bytes, int] | None:
+            heads, data = zip(*((head, bytes(data)) for head, data in replies), strict=True)
             first = api.GetResponse.FromString(heads[0])
             return (b"".join(data), first.size) if first.found else None
 
-        return self.stream("Get", api.GetRequest(view=self.view, key=key, offset=offset, length=length), consume)
+        return self.fetch("Get", api.GetRequest(view=self.view, key=key, offset=offset, length=length), consume)
 
     def keys(self, prefix: str, *, shallow: bool = False) -> list[str]:
         def consume(responses: Iterator[bytes]) -> list[str]:

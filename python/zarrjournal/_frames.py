@@ -1,7 +1,6 @@
-"""Messages whose data, field 15, is copied once: into a request, or out of a response."""
+"""Messages with their data, field 15, kept apart, so that protobuf never copies it."""
 
-import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,19 +15,46 @@ _DATA_TAG = 15 << 3 | 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
 # What an op is taken to add to a frame, beside its data and points.
 _OP_BYTES = 128
-_SMALL_BYTES = 64 << 10
+
+type Data = bytes | NDArray[Any]
+# A serialized response without its data, and the data.
+type Reply = tuple[bytes, memoryview]
 
 
 class Part(NamedTuple):
     """An op and its data, which may be any view of cells in their wire type."""
 
     op: ops.Op
-    data: bytes | NDArray[Any] = b""
+    data: Data = b""
     points_size: int = 0
 
     @property
     def size(self) -> int:
         return self.op.data_size + self.points_size + _OP_BYTES
+
+
+class Message(NamedTuple):
+    """A serialized request without its data, and the data, which may be views of the caller's memory."""
+
+    head: bytes
+    data: Sequence[Data] = ()
+    size: int = 0
+
+    def buffers(self) -> list[Any]:
+        return [part if isinstance(part, bytes) else np.ascontiguousarray(part) for part in self.data]
+
+    def copy(self) -> "Message":
+        """Return one that has its own memory."""
+        if len(self.data) == 1 and not isinstance(self.data[0], bytes):
+            return Message(self.head, [self.data[0].copy()], self.size)
+        return Message(self.head, [b"".join(self.buffers())], self.size)
+
+    def resent(self, mark: bytes) -> "Message":
+        """Mark a write's frame as sent before. Joined messages merge."""
+        return self._replace(head=api.WriteRequest(resent_since=mark).SerializeToString() + self.head)
+
+    def joined(self) -> bytes:
+        return b"".join([self.head, _data_prefix(self.size), *self.buffers()]) if self.size else self.head
 
 
 def group(parts: Iterable[Part]) -> list[list[Part]]:
@@ -44,26 +70,16 @@ def group(parts: Iterable[Part]) -> list[list[Part]]:
     return frames
 
 
-def serialize(frames: list[list[Part]], **fields: Any) -> Iterator[bytes]:
-    """Yield the WriteRequests of one write, copying each one's data only when it is asked for."""
+def serialize(frames: list[list[Part]], **fields: Any) -> Iterator[Message]:
+    """Yield the WriteRequests of one write."""
     for number, parts in enumerate(frames, 1):
         request = api.WriteRequest(ops=[part.op for part in parts], more=number < len(frames), **fields)
         size = sum([part.op.data_size for part in parts])
-        head = request.SerializeToString() + _data_prefix(size)
-        data = [part.data for part in parts]
-        if size <= _SMALL_BYTES * len(parts):
-            yield b"".join([head, *[d if isinstance(d, bytes) else np.ascontiguousarray(d) for d in data]])
-        else:
-            yield _gather(head, data, size)
+        yield Message(request.SerializeToString(), [part.data for part in parts], size)
 
 
-def resent(frame: bytes, mark: bytes) -> bytes:
-    """Mark a serialized frame as sent before. Joined messages merge."""
-    return api.WriteRequest(resent_since=mark).SerializeToString() + frame
-
-
-def split(message: bytes) -> tuple[bytes, memoryview]:
-    """Return a response without its data, and a view of the data."""
+def split(message: bytes) -> Reply:
+    """Take a whole response apart, without copying its data."""
     at = 0
     while at < len(message):
         start = at
@@ -77,21 +93,6 @@ def split(message: bytes) -> tuple[bytes, memoryview]:
         if tag & 7 == 2:
             at += value
     return message, memoryview(b"")
-
-
-def _gather(head: bytes, data: list[bytes | NDArray[Any]], size: int) -> bytes:
-    # grpcio takes only bytes. BytesIO lends its bytes out for writing, then hands them over without a copy.
-    frame = io.BytesIO(bytes(len(head) + size))
-    with frame.getbuffer() as view:
-        at = 0
-        for item in (head, *data):
-            if isinstance(item, bytes):
-                view[at : at + len(item)] = item
-                at += len(item)
-            else:
-                np.ndarray(item.shape, item.dtype, view, at)[...] = item
-                at += item.nbytes
-    return frame.getvalue()
 
 
 def _data_prefix(size: int) -> bytes:

@@ -1,14 +1,18 @@
-"""One gRPC channel to one journald."""
+"""The way to one journald: a gRPC channel and, on its host, the direct socket."""
 
 import functools
+import queue
 import subprocess
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
+from urllib.parse import unquote
 
 import grpc
 
+from zarrjournal import _direct, _frames
 from zarrjournal._commands import Endpoint
+from zarrjournal._frames import Message, Reply
 from zarrjournal.v1 import service_pb2 as api
 
 _SERVICE = api.DESCRIPTOR.services_by_name["JournalService"]
@@ -38,6 +42,43 @@ def _keep_grpc_running() -> grpc.Channel:
     return grpc.insecure_channel("unix:/dev/null", _OPTIONS)  # never called, so it never connects
 
 
+class Call(Protocol):
+    """A call under way, for one thread at a time. It must be closed."""
+
+    def send(self, message: Message) -> None: ...
+    def end(self) -> None: ...
+    def receive(self) -> Reply | None: ...
+    def close(self) -> None: ...
+
+
+class _GrpcCall:
+    def __init__(self, start: Callable[[Any], Any], *, streams: bool) -> None:
+        self._start = start
+        self._streams = streams
+        self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        # gRPC's own thread takes the requests of a stream, and so copies one at a time.
+        self._responses: Any = start(map(Message.joined, iter(self._outbox.get, None))) if streams else iter(())
+
+    def send(self, message: Message) -> None:
+        if self._streams:
+            self._outbox.put(message)
+        else:
+            answer = self._start(message.joined())
+            self._responses = iter([answer]) if isinstance(answer, bytes) else answer
+
+    def end(self) -> None:
+        self._outbox.put(None)
+
+    def receive(self) -> Reply | None:
+        response = next(self._responses, None)
+        return None if response is None else _frames.split(response)
+
+    def close(self) -> None:
+        self.end()
+        if isinstance(self._responses, grpc.RpcContext):
+            self._responses.cancel()
+
+
 class Link:
     """Calls take and return serialized messages, so that callers decide how often data is copied."""
 
@@ -54,6 +95,8 @@ class Link:
             self._channel = grpc.secure_channel(endpoint.target, trusted, (*_OPTIONS, name))
         else:
             self._channel = grpc.insecure_channel(endpoint.target, _OPTIONS)
+        local = endpoint.target.startswith("unix:")
+        self._lines = _direct.Lines(unquote(endpoint.target.removeprefix("unix:")), endpoint.token) if local else None
         self._methods: dict[str, Any] = {}
         for method in _SERVICE.methods:
             kind = "_".join("stream" if s else "unary" for s in (method.client_streaming, method.server_streaming))
@@ -64,9 +107,28 @@ class Link:
         """Return the response, or for a streaming method an iterator of them."""
         return self._methods[method](request, timeout, self._authorization)
 
+    def begin(self, method: str) -> Call:
+        streams, line = method == "WriteStream", None
+        if self._lines is not None and method in _direct.METHODS:
+            line = self._lines.begin(f"/{_SERVICE.full_name}/{method}", streams=streams)
+        return line or _GrpcCall(functools.partial(self.call, method), streams=streams)
+
+    def exchange[T](self, method: str, requests: Iterable[Message], consume: Callable[[Iterator[Reply]], T]) -> T:
+        """Send all requests, then pass the responses to `consume`. Each one's data lasts until the next."""
+        call = self.begin(method)
+        try:
+            for request in requests:
+                call.send(request)
+            call.end()
+            return consume(iter(call.receive, None))
+        finally:
+            call.close()
+
     def hang_up(self) -> None:
         """Cancel all calls, and return once no thread is inside gRPC for this link."""
         self.closed = True
+        if self._lines is not None:
+            self._lines.hang_up()
         self._channel.close()
         deadline = time.monotonic() + 1  # a caller may be this very thread, in a signal handler
         while self.callers and time.monotonic() < deadline:
@@ -76,3 +138,9 @@ class Link:
         self.hang_up()
         if self.child is not None:
             self.child.communicate()
+
+
+def only(replies: Iterator[Reply]) -> bytes:
+    """Return a call's single response."""
+    ((head, _),) = replies
+    return head

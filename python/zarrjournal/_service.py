@@ -10,14 +10,15 @@ from typing import Literal, NamedTuple
 import grpc
 
 from zarrjournal._commands import Endpoint, start_private, zj
+from zarrjournal._direct import DirectError
 from zarrjournal._link import Link
 from zarrjournal.errors import UnavailableError, from_status
 from zarrjournal.v1 import service_pb2 as api
 
-_OWNER_LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.CANCELLED)
+_OWNER_LOST = {grpc.StatusCode[name].value[0] for name in ("UNAVAILABLE", "UNAUTHENTICATED", "CANCELLED")}
 
 # What a call on a Link raises: grpcio reports a closed channel as a ValueError.
-LINK_ERRORS = (grpc.RpcError, ValueError)
+LINK_ERRORS = (grpc.RpcError, DirectError, ValueError)
 
 type Mode = Literal["live", "read-only", "spool"]
 
@@ -82,12 +83,12 @@ class Service:
     def recover(self, link: Link, error: Exception, outage: Outage | None) -> Outage:
         """Return when it is time to try again, or raise what `error` means."""
         if isinstance(error, grpc.RpcError):
-            cause = error.details() or ""
-            if error.code() not in _OWNER_LOST:
-                raise from_status(error.code().value[0], cause) from None
-        elif link.closed:
-            cause = str(error)
-        else:
+            error = DirectError(error.code().value[0], error.details() or "")
+        cause = str(error)
+        if isinstance(error, DirectError):
+            if error.code not in _OWNER_LOST:
+                raise from_status(error.code, cause) from None
+        elif not link.closed:
             raise error
         if outage is None or link.closed:  # if this process hung up, the owner has not failed this call
             outage = Outage(self.address)

@@ -1,13 +1,14 @@
 """Sending writes: one at a time, or pipelined. Either way, a write that is resent applies once."""
 
-import queue
 from collections import deque
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 from zarrjournal import _frames
-from zarrjournal._frames import Part
-from zarrjournal._link import Link
+from zarrjournal._frames import Message, Part, Reply
+from zarrjournal._link import Call, Link, only
 from zarrjournal._service import LINK_ERRORS, Service, Session
 from zarrjournal.errors import JournalError, from_status
 from zarrjournal.v1 import ops_pb2 as ops
@@ -29,13 +30,10 @@ def write(service: Service, parts: Iterable[Part], **fields: Any) -> ops.Outcome
     fields.update(session=session.id, answered=session.counter, counter=session.counter + 1)
     session.counter += 1
 
-    def attempt(link: Link) -> Any:
+    def attempt(link: Link) -> bytes:
         requests = _frames.serialize(frames, **fields)
         fields["resent_since"] = mark
-        if len(frames) == 1:
-            return link.call("Write", next(requests))
-        (response,) = link.call("WriteStream", requests)
-        return response
+        return link.exchange("Write" if len(frames) == 1 else "WriteStream", requests, only)
 
     response = api.WriteResponse.FromString(service.call(attempt))
     service.idle_sessions.append(session)  # not after a failure, when its last write has no answer
@@ -50,9 +48,15 @@ def _outcome(service: Service, response: api.WriteResponse) -> ops.Outcome:
     return outcome
 
 
-class _Unanswered(NamedTuple):
-    frames: list[bytes]
+@dataclass
+class _Unanswered:
+    frames: list[Message]
     mark: bytes
+    tried: bool = False
+
+    @property
+    def size(self) -> int:
+        return sum([len(frame.head) + frame.size for frame in self.frames])
 
 
 class Pipeline:
@@ -64,23 +68,19 @@ class Pipeline:
         self._session = Session()
         self._unanswered: deque[_Unanswered] = deque()
         self._bytes = 0
-        self._link: Link | None = None
-        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._responses: Any = None
+        self._stream: tuple[Link, Call] | None = None
+        self._sent = 0  # how many of the unanswered writes went by that stream
 
     def send(self, parts: list[Part]) -> None:
         """Copy the parts' data and queue them as one write. May raise an earlier write's refusal."""
         session = self._session
         mark = self._service.newest_mark()
         numbers = {"counter": session.counter + 1, "answered": session.counter - len(self._unanswered)}
-        frames = list(_frames.serialize(_frames.group(parts), session=session.id, job=self._job, **numbers))
-        if self._link is None:
-            self._service.call(self._open)
+        frames = _frames.serialize(_frames.group(parts), session=session.id, job=self._job, **numbers)
+        self._unanswered.append(_Unanswered([frame.copy() for frame in frames], mark))
         session.counter += 1
-        self._unanswered.append(_Unanswered(frames, mark))
-        for frame in frames:
-            self._bytes += len(frame)
-            self._outbox.put(frame)
+        self._bytes += self._unanswered[-1].size
+        self._on_stream(self._send_rest)
         while self._bytes > _WINDOW_BYTES and len(self._unanswered) > 2:
             self._receive()
 
@@ -98,31 +98,38 @@ class Pipeline:
             raise refusal
 
     def close(self) -> None:
-        if self._link is not None:
-            self._link = None
-            self._outbox.put(None)
-            self._responses.cancel()
+        stream, self._stream, self._sent = self._stream, None, 0
+        if stream is not None:
+            stream[1].close()
 
-    def _open(self, link: Link) -> None:
-        self._outbox = queue.SimpleQueue()
-        self._responses = link.call("WriteStream", iter(self._outbox.get, None))
-        self._link = link
-        for frames, mark in self._unanswered:
-            for frame in frames:
-                self._outbox.put(_frames.resent(frame, mark))
-
-    def _receive(self) -> None:
+    def _on_stream[T](self, use: Callable[[Call], T]) -> T:
+        """Run `use` until an owner has served it."""
         outage = None
         while True:
-            if self._link is None:
-                self._service.call(self._open)
-            link = self._link
-            assert link is not None
+            link, call = self._stream = self._stream or self._service.call(lambda new: (new, new.begin("WriteStream")))
             try:
-                response = api.WriteResponse.FromString(next(self._responses))
-                break
+                return use(call)
             except LINK_ERRORS as error:
                 self.close()
                 outage = self._service.recover(link, error, outage)
-        self._bytes -= sum(map(len, self._unanswered.popleft().frames))
-        _outcome(self._service, response)
+            except BaseException:
+                self.close()  # it may have stopped within a frame
+                raise
+
+    def _send_rest(self, call: Call) -> None:
+        for write in islice(self._unanswered, self._sent, None):
+            resent, write.tried = write.tried, True
+            for frame in write.frames:
+                call.send(frame.resent(write.mark) if resent else frame)
+            self._sent += 1
+
+    def _receive(self) -> None:
+        def next_response(call: Call) -> Reply | None:
+            self._send_rest(call)
+            return call.receive()
+
+        reply = self._on_stream(next_response)
+        assert reply is not None  # journald ends a stream only with an error, or when told to
+        self._bytes -= self._unanswered.popleft().size
+        self._sent -= 1
+        _outcome(self._service, api.WriteResponse.FromString(reply[0]))

@@ -13,11 +13,14 @@ import (
 	"github.com/zarrjournal/zarrjournal/internal/wire"
 )
 
-func TestMemoryDoesNotFollowWhatClientsSendAtOnce(t *testing.T) {
+func TestMemoryDoesNotFollowWhatClientsSendAtOnce(t *testing.T) { onEachSocket(t, sendAllAtOnce) }
+
+func sendAllAtOnce(t *testing.T, closeOther func(*site)) {
 	const clients, length = 256, wire.FrameSize / 4
 	s, spec := newSite(t), layout(length, length/4)
 	spec.Compressor = "zstd"
 	journald := s.serve("--max-journal-size=256MiB")
+	closeOther(s)
 	s.do(create("u", spec))
 	cells, begin := slices.Repeat([]int32{7}, length), make(chan struct{})
 	var group errgroup.Group

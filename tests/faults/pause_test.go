@@ -22,12 +22,19 @@ const pausedLength = 256
 
 func TestAPausedOwnerAcknowledgesNothingAfterATakeover(t *testing.T) {
 	t.Parallel()
+	onEachSocket(t, wakeAfterATakeover)
+}
+
+func wakeAfterATakeover(t *testing.T, closeOther func(*site)) {
 	s, ctx := newSite(t), t.Context()
 	// Its heartbeat is too slow to warn it, which leaves the fence.
 	old := s.serve("--lease=1h")
 	s.do(create("u", layout(4, 4)), write("u", 0, 1))
+	closeOther(s)
 	service := s.dial()
 	writes, err := service.WriteStream(ctx)
+	require.NoError(t, err)
+	_, err = service.Describe(ctx, &api.DescribeRequest{Path: "u"}) // leaves a connection for the read
 	require.NoError(t, err)
 	old.pause()
 	s.endLease()

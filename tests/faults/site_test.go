@@ -76,6 +76,14 @@ func (s *site) dial() api.JournalServiceClient {
 	return api.NewJournalServiceClient(conn)
 }
 
+// onEachSocket runs a test twice. closeOther leaves clients of the present owner only the socket whose turn it is.
+func onEachSocket(t *testing.T, test func(t *testing.T, closeOther func(*site))) {
+	t.Run("direct", func(t *testing.T) { test(t, func(*site) {}) })
+	t.Run("gRPC", func(t *testing.T) {
+		test(t, func(s *site) { require.NoError(t, os.Remove(wire.DirectSocket(s.owner().Socket))) })
+	})
+}
+
 // try works through the running journald, or else as the owner. It does not compact.
 func (s *site) try(work func(context.Context, *client.Store) error) error {
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)

@@ -3,6 +3,7 @@ package faults_test
 import (
 	"os"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -115,18 +116,33 @@ var stalls = map[string]func(*site, api.JournalServiceClient){
 		require.NoError(s.t, err)
 		// Each refusal quotes the path, so these fill the stream's window.
 		request := frame(string(slices.Repeat([]byte("long name/"), 100))+"u", 0, 1)
-		for ; request.Counter < 5000; request.Counter++ {
-			require.NoError(s.t, stream.Send(request))
-		}
+		var sent atomic.Uint64
+		go func() {
+			// journald stops taking them, and then so may Send.
+			for ; request.Counter < 5000 && stream.Send(request) == nil; request.Counter++ {
+				sent.Add(1)
+			}
+		}()
+		last := uint64(0)
+		await(s.t, "the stream to fill", func() bool {
+			before := last
+			last = sent.Load()
+			return last > 1000 && last == before
+		})
 	},
 }
 
 func TestAStalledClientHoldsUpNobody(t *testing.T) {
 	t.Parallel()
+	onEachSocket(t, stallInEachWay)
+}
+
+func stallInEachWay(t *testing.T, closeOther func(*site)) {
 	for name, stall := range stalls {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s, journald := newLimitedSite(t)
+			closeOther(s)
 			stall(s, s.dial())
 			cells, peak := s.keepBusy()
 			require.LessOrEqual(t, peak, int64(2*logLimit), "the log's files, with what the stalled client still needs")
