@@ -38,17 +38,25 @@ def test_a_job_that_no_longer_fits_can_be_dropped(store):
     assert store.jobs() == []
 
 
-def test_zj_tag_holds_the_writes_that_were_waiting(store, path):
+@pytest.mark.parametrize("by", ["python", "zj"])
+def test_a_tag_holds_the_writes_that_were_waiting(store, path, by):
     zarrjournal.to_zarr(np.arange(4), store, "u")
-    subprocess.run([zarrjournal_bin.find("zj"), "tag", path, "good"], check=True)
+    if by == "python":
+        store.tag("good")
+    else:
+        subprocess.run([zarrjournal_bin.find("zj"), "tag", path, "good"], check=True)
     store.array("u")[:] = 0
     store.restore("good")
     assert zarr.open_array(path, path="u")[:].tolist() == [0, 1, 2, 3]
 
 
-def test_zj_export_holds_the_writes_that_were_waiting(store, path, tmp_path):
+@pytest.mark.parametrize("by", ["python", "zj"])
+def test_an_export_holds_the_writes_that_were_waiting(store, path, tmp_path, by):
     zarrjournal.to_zarr(np.arange(4), store, "u")
-    subprocess.run([zarrjournal_bin.find("zj"), "export", path, tmp_path / "copy.zarr"], check=True)
+    if by == "python":
+        store.export(tmp_path / "copy.zarr")
+    else:
+        subprocess.run([zarrjournal_bin.find("zj"), "export", path, tmp_path / "copy.zarr"], check=True)
     assert zarr.open_array(tmp_path / "copy.zarr", path="u")[:].tolist() == [0, 1, 2, 3]
 
 

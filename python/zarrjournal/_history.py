@@ -4,7 +4,7 @@ import builtins
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -45,6 +45,7 @@ class Status:
     jobs: list[OpenJob]
     conflicts: list[str]
     compaction_error: str
+    url: str = field(repr=False)  # of the page and the versions; it holds a secret
 
 
 @dataclass(frozen=True)
@@ -103,12 +104,15 @@ class History(KeyStore):
         return zj("diff", str(self), str(old), str(new))
 
     def export(self, destination: str | os.PathLike[str], version: Version | None = None) -> None:
-        """Write a version as a plain store elsewhere: by default the pinned one, or else the newest."""
-        zj("export", str(self), os.fspath(destination), flags=(f"--version={self._or_own(version)}",))
+        """Write a version as a plain store elsewhere: by default the pinned one, or else a new compaction's."""
+        chosen = self._client.version if version is None else version
+        zj("export", str(self), os.fspath(destination), flags=() if chosen is None else (f"--version={chosen}",))
 
-    def tag(self, name: str, version: Version = "latest") -> int:
-        """Name a version, which keeps it from gc. Return its number."""
+    def tag(self, name: str, version: Version | None = None) -> int:
+        """Name a version, which keeps it from gc, and return its number. By default, compact and name the result."""
         self._check_writable()
+        if version is None:
+            version = self.compact()
         return self._client.ask("Tag", api.TagRequest(name=name, version=str(version)), api.TagResponse).version
 
     def tags(self) -> dict[str, int]:
@@ -139,9 +143,6 @@ class History(KeyStore):
             raise DamagedError("\n".join(response.problems))
         return _report(Verified, response)
 
-    def _or_own(self, version: Version | None) -> Version:
-        return next(choice for choice in (version, self._client.version, "latest") if choice is not None)
-
     def _compact(self, request: api.CompactRequest) -> api.Compaction:
         self._check_writable()
 
@@ -154,7 +155,7 @@ class History(KeyStore):
 
 
 def _report[T](kind: type[T], message: Message, **converted: Any) -> T:
-    return kind(**{field.name: getattr(message, field.name) for field in fields(kind)} | converted)  # type: ignore[arg-type]
+    return kind(**{each.name: getattr(message, each.name) for each in fields(kind)} | converted)  # type: ignore[arg-type]
 
 
 def _is_watched() -> bool:
