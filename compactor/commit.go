@@ -49,6 +49,11 @@ func (m *commit) serve(ctx context.Context, request *api.CompactRequest) error {
 		return err
 	}
 	if keep := request.GetResolution(); keep != api.CompactRequest_RESOLUTION_UNSPECIFIED {
+		if keep == api.CompactRequest_RESOLUTION_KEEP_EDITS {
+			if err := m.abortRemovedJobs(ctx); err != nil {
+				return err
+			}
+		}
 		err := m.inTurn(ctx, func() error { return m.whilePaused(func() error { return m.resolve(ctx, keep) }) })
 		if err == nil && keep == api.CompactRequest_RESOLUTION_KEEP_EDITS {
 			err = m.journal.DiscardRejected(ctx)

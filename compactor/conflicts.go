@@ -87,11 +87,11 @@ func (k *conflicts) keys() []string {
 func conflictError(keys []string) error {
 	named := strings.Join(keys[:min(len(keys), 3)], ", ")
 	switch {
-	case named == "/":
+	case slices.Contains(keys, "/"):
 		named = "the whole store"
 	case len(keys) > 3:
 		named += fmt.Sprintf(" and %d more", len(keys)-3)
 	}
 	return fault.Conflict.Errorf("conflict: another tool changed or removed %s while writes were waiting for it; "+
-		"both are kept until `zj resolve --keep writes` or `--keep edits` chooses", named)
+		"`zj resolve STORE --keep edits` drops those writes, as you want to start afresh, and `--keep writes` applies them", named)
 }

@@ -89,7 +89,8 @@ func (c *Compactor) judgeNodes(ctx context.Context, v *verdict, view *merge.View
 		if err != nil {
 			return nil, err
 		}
-		if busy {
+		// A script that is run again would rejoin its old job, and bring back what was removed.
+		if busy || v.removed && path == "" && len(c.journal.Jobs()) > 0 {
 			v.nodes[path] = true
 		}
 	}

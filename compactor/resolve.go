@@ -2,6 +2,8 @@ package compactor
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"slices"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -23,7 +25,7 @@ func (m *commit) resolve(ctx context.Context, keep api.CompactRequest_Resolution
 		return err
 	}
 	v, err := m.takeIn(ctx, "")
-	if err != nil || !m.journal.HasWork() {
+	if err != nil || !m.journal.HasWork() && !v.hasConflicts() {
 		return err
 	}
 	if keep == api.CompactRequest_RESOLUTION_KEEP_EDITS {
@@ -43,6 +45,19 @@ func (m *commit) resolve(ctx context.Context, keep api.CompactRequest_Resolution
 		return err
 	}
 	return m.publish(ctx, keep)
+}
+
+// abortRemovedJobs aborts the open jobs if the store was removed under them. Writes are not paused.
+func (m *commit) abortRemovedJobs(ctx context.Context) error {
+	if _, err := noteRemoval(ctx, m.store, m.options.Journal.FS); err != nil {
+		return err
+	}
+	if _, err := m.store.Journal().Stat(ctx, removedKey); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return m.journal.AbortJobs(ctx)
 }
 
 // keepEdits has the commit take the contested keys as they are in the plain view.

@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,6 +60,22 @@ func (j *Journal) Jobs() []*api.Job {
 		return cmp.Or(a.Began.AsTime().Compare(b.Began.AsTime()), cmp.Compare(a.Name, b.Name))
 	})
 	return jobs
+}
+
+// AbortJobs aborts every open job. One that ends meanwhile is no error.
+func (j *Journal) AbortJobs(ctx context.Context) error {
+	for _, open := range j.Jobs() {
+		request := &api.WriteRequest{Session: make([]byte, sessionIDSize), Counter: 1, Control: &api.WriteRequest_AbortJob{AbortJob: open.Id}}
+		_, _ = rand.Read(request.Session) // it never fails
+		pending, err := j.Write(ctx, request)
+		if err == nil {
+			_, err = pending.Wait()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func checkJobName(name string) error {

@@ -28,6 +28,30 @@ def test_a_removed_store_starts_afresh(path, interrupted, monkeypatch):
     assert {name: array[:].tolist() for name, array in zarr.open_group(path).arrays()} == {"u": [1, 1]}
 
 
+@pytest.mark.parametrize("earlier", [False, True], ids=["first run", "later run"])
+@pytest.mark.parametrize("restarted", [False, True], ids=["same owner", "next owner"])
+@pytest.mark.parametrize(("keep", "expected"), [("edits", {"new"}), ("writes", {"new", "old"})])
+def test_an_open_job_does_not_outlive_a_removed_store_unasked(journald, path, earlier, restarted, keep, expected):
+    def run():
+        with zarrjournal.open(path) as store, store.job("run", commit=False) as job:
+            zarrjournal.to_zarr(np.ones(2), job, "new")
+            job.commit()
+
+    if earlier:
+        zarrjournal.to_zarr(np.zeros(2), path, "new")
+    with zarrjournal.open(path) as store:
+        zarrjournal.to_zarr(np.ones(2), store.job("run"), "old")
+    shutil.rmtree(path)
+    if restarted:
+        journald.restart()
+    with pytest.raises(zarrjournal.ConflictError, match="the whole store"):
+        run()
+    with zarrjournal.open(path) as store:
+        store.resolve(keep)
+    run()
+    assert set(zarr.open_group(path)) == expected
+
+
 def test_a_job_that_no_longer_fits_can_be_dropped(store):
     zarrjournal.to_zarr(np.arange(4), store, "u")
     store.job("run").array("u")[0] = 9
