@@ -3,7 +3,6 @@ package compactor
 import (
 	"bytes"
 	"context"
-	"runtime"
 	"slices"
 
 	"golang.org/x/sync/semaphore"
@@ -27,7 +26,7 @@ type builder struct {
 }
 
 func newBuilder(view *merge.View) *builder {
-	cores := runtime.GOMAXPROCS(0)
+	cores := parallel.Cores()
 	return &builder{
 		view: view, cores: semaphore.NewWeighted(int64(cores)), memory: semaphore.NewWeighted(int64(cores) * memoryPerCore),
 		workers: max(view.Base.History().Store().Traits().Parallel, 2*cores),

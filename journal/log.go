@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -19,14 +20,27 @@ const (
 	// Up to this size, copying a payload behind its record is cheaper than a second system call.
 	smallPayload = 32 << 10
 	newSuffix    = ".new"
+
+	// After a run of small syncs, zeros are written ahead of the frames. A sync then has no block
+	// to allocate and no size to record, which halves its time.
+	smallSync     = 256 << 10
+	runOfSyncs    = 8
+	maxZerosAhead = 1 << 20
 )
+
+var zeros [64 << 10]byte
 
 // activeSegment is the one being appended to.
 type activeSegment struct {
 	id     uint64
 	file   vfs.File
 	buffer []byte // for appending
-	marks  int64  // written so far
+	zeroed int64  // where the zeros end
+
+	// These are the syncer's.
+	marks      int64 // written so far
+	synced     int64
+	smallSyncs atomic.Int64 // in a row
 }
 
 // Begin starts an empty log for a store's first version, and returns that version's checkpoint.
@@ -86,7 +100,8 @@ func (j *Journal) roll() error {
 // append writes a frame and applies it, and so makes a new tip. The caller holds mu. After an error
 // other than fault.Unavailable the frame is not in the log, and the next one takes its place.
 func (j *Journal) append(record *stored.Record, payload []byte) error {
-	if j.tip.Load().end >= cmp.Or(j.options.SegmentSize, DefaultSegmentSize) {
+	full := cmp.Or(j.options.SegmentSize, DefaultSegmentSize)
+	if j.tip.Load().end >= full {
 		if err := j.roll(); err != nil {
 			return err
 		}
@@ -116,7 +131,27 @@ func (j *Journal) append(record *stored.Record, payload []byte) error {
 	if err := j.apply(&next, f); err != nil {
 		return j.fail(err)
 	}
+	if err := segment.zeroAhead(f.end, full); err != nil {
+		return j.fail(err)
+	}
 	j.tip.Store(&next)
+	return nil
+}
+
+// zeroAhead at most doubles a segment whose frames have reached the end of its zeros.
+func (s *activeSegment) zeroAhead(end, full int64) error {
+	if end < s.zeroed || s.smallSyncs.Load() < runOfSyncs {
+		return nil
+	}
+	s.zeroed = min(end+min(end, maxZerosAhead), full)
+	for at := end; at < s.zeroed; at += int64(len(zeros)) {
+		if _, err := s.file.WriteAt(zeros[:min(int64(len(zeros)), s.zeroed-at)], at); err != nil {
+			if fault.KindOf(err) == fault.NoSpace {
+				break // it only affects speed
+			}
+			return err
+		}
+	}
 	return nil
 }
 
@@ -153,6 +188,10 @@ func (j *Journal) sync(tip *state) error {
 	if err := j.checkFence(); err != nil {
 		return err
 	}
+	if segment.smallSyncs.Add(1); tip.end-segment.synced > smallSync {
+		segment.smallSyncs.Store(0)
+	}
+	segment.synced = tip.end
 	// The mark rides on the next sync. It only serves to tell damage from a torn tail.
 	segment.marks++
 	if _, err := segment.file.WriteAt(encodeMark(tip.end), markSpacing*(1+segment.marks%2)); err != nil {

@@ -21,7 +21,7 @@ import (
 //	     0  magic | id u64 | previous id u64 | previous size u64 | checksum u32
 //	   512  synced offset u64 | checksum u32     two marks, in sectors of their own and
 //	  1024  synced offset u64 | checksum u32     written in turn, so a torn one does no harm
-//	  4096  frame, frame, ...
+//	  4096  frame, frame, ...                    and then perhaps zeros
 //
 //	frame:  checksum u32 | record size u32 | payload size u32 | Record | payload
 //

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ PATIENCE = 300.0  # seconds, for what has no limit of its own
 # It sets up in a new process, and returns the work to time.
 type Task = Callable[[], Callable[[], Any]]
 
+_racers: list[tuple[BaseProcess, Connection]] = []
 _CONTEXT = multiprocessing.get_context("forkserver")
 # Not icechunk: importing it starts threads, for which a forked process would wait for ever.
 _CONTEXT.set_forkserver_preload(
@@ -56,15 +58,18 @@ class Finish:
 
 
 def race(tasks: Iterable[Task], limit: float = PATIENCE) -> Finish:
-    """Give each task a process, and start the clock when all are set up. Past the limit, raise TimeoutError."""
-    processes, pipes = [], []
+    """Give each task a process, and start the clock when all are set up. Past the limit, raise TimeoutError.
+
+    The processes then sleep until their store's block ends: an exit takes cores, which no peer is charged for.
+    """
+    pipes = []
     try:
         for task in tasks:
             ours, theirs = _CONTEXT.Pipe()
             process = _CONTEXT.Process(target=_serve, args=(task, theirs))
             process.start()
             theirs.close()
-            processes.append(process)
+            _racers.append((process, ours))
             pipes.append(ours)
         _gather(pipes, PATIENCE)
         clock = Stopwatch()
@@ -72,13 +77,19 @@ def race(tasks: Iterable[Task], limit: float = PATIENCE) -> Finish:
             pipe.send(None)
         answers = _gather(pipes, limit)
         return Finish(clock, clock(), answers)
-    finally:
-        # Killed, so that an orderly exit takes no cores from what is still being timed.
-        for process in processes:
-            assert process.pid is not None
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
+    except BaseException:
+        _end_racers()
+        raise
+
+
+def _end_racers() -> None:
+    while _racers:
+        process, _ = _racers.pop()
+        assert process.pid is not None
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        process.join()
 
 
 def _gather(pipes: list[Connection], limit: float) -> list[Any]:
@@ -113,12 +124,28 @@ def _end_with_parent() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
+@functools.cache
+def _stores_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="zarrjournal-bench-")
+
+
 @contextmanager
 def new_store() -> Iterator[str]:
-    """Yield a path in $TMPDIR, on a disk that has nothing left to write."""
-    with tempfile.TemporaryDirectory(prefix="zarrjournal-bench-") as folder:
-        os.sync()
+    """Yield a path in $TMPDIR, on a disk that has nothing left to write.
+
+    Its files are emptied afterwards, and removed only when the run ends. For some seconds after a
+    removal ext4 can take ten times as long to create a file, which the next trial would pay for.
+    """
+    folder = tempfile.mkdtemp(dir=_stores_folder().name)
+    os.sync()
+    try:
         yield f"{folder}/data.zarr"
+    finally:
+        _end_racers()
+        for parent, _, names in os.walk(folder):
+            for name in names:
+                with suppress(FileNotFoundError):  # a contender that gave up may still be renaming
+                    os.truncate(os.path.join(parent, name), 0)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/parallel"
 )
 
 // version is set by the linker in a release.
@@ -28,6 +29,7 @@ Environment:
 // Main runs a command and exits. The first SIGINT or SIGTERM ends the command's context, and the
 // second the process. If the command has a --json flag and it is set, an error is a line of JSON.
 func Main(root *cobra.Command) {
+	parallel.AddSpareThreads()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	os.Exit(run(ctx, root, os.Args[1:]))

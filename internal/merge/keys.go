@@ -5,11 +5,11 @@ import (
 	"context"
 	"io"
 	"iter"
-	"runtime"
 	"strings"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/zarrjournal/zarrjournal/internal/parallel"
 	"github.com/zarrjournal/zarrjournal/internal/scratch"
 	"github.com/zarrjournal/zarrjournal/internal/sorted"
 	"github.com/zarrjournal/zarrjournal/manifest"
@@ -24,7 +24,7 @@ func (v *View) Open(ctx context.Context, key string) (Value, error) {
 		}
 		return nil, nil
 	}
-	built, err := v.Build(ctx, key, semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))))
+	built, err := v.Build(ctx, key, semaphore.NewWeighted(int64(parallel.Cores())))
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package merge
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -54,7 +53,7 @@ func (v *View) ReadInto(ctx context.Context, ref *api.ArrayRef, selection *api.S
 // Workers returns how many units of an array to read at once: one a core, or more to hide an object store's latency.
 func (v *View) Workers(array *catalog.Array) int {
 	const memory = 128 << 20
-	cores, traits := runtime.GOMAXPROCS(0), v.Base.History().Store().Traits()
+	cores, traits := parallel.Cores(), v.Base.History().Store().Traits()
 	if traits.Folder != "" {
 		return cores
 	}

@@ -3,12 +3,13 @@ package server
 import (
 	"context"
 	"net"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/peer"
+
+	"github.com/zarrjournal/zarrjournal/internal/parallel"
 )
 
 const (
@@ -28,7 +29,7 @@ type pacer struct {
 }
 
 func paced(listener net.Listener) net.Listener {
-	return &pacer{listener, make(chan struct{}, max(16, 4*runtime.GOMAXPROCS(0)))}
+	return &pacer{listener, make(chan struct{}, max(16, 4*parallel.Cores()))}
 }
 
 func (p *pacer) Accept() (net.Conn, error) {
