@@ -3,10 +3,13 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
-	"sync"
 	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
@@ -16,8 +19,8 @@ type folderPublisher struct {
 	*folderStore
 	stage string
 	count atomic.Uint64
-	// making is held while a draft folder exists.
-	making sync.Mutex
+	// making lets one goroutine at a time use a folder's draft.
+	making singleflight.Group
 }
 
 func (p *folderPublisher) Publish(ctx context.Context, journalKey, plainKey string, _ *Info) error {
@@ -117,10 +120,7 @@ func (p *folderPublisher) moveOut(staged, target string) (moved bool, err error)
 func (p *folderPublisher) inPlainFolder(folder string, create func() error) error {
 	err := create()
 	for attempt := 0; absent(err) && attempt < folderAttempts; attempt++ {
-		p.making.Lock()
-		err = p.makePlainFolder(folder)
-		p.making.Unlock()
-		if err == nil || absent(err) {
+		if err = p.makePlainFolder(folder); err == nil || absent(err) {
 			err = create()
 		}
 	}
@@ -128,6 +128,11 @@ func (p *folderPublisher) inPlainFolder(folder string, create func() error) erro
 }
 
 func (p *folderPublisher) makePlainFolder(folder string) error {
+	_, err, _ := p.making.Do(folder, func() (any, error) { return nil, p.makeThroughDraft(folder) })
+	return err
+}
+
+func (p *folderPublisher) makeThroughDraft(folder string) error {
 	if folder == p.plain.root {
 		return p.makePlainRoot()
 	}
@@ -140,8 +145,8 @@ func (p *folderPublisher) makePlainFolder(folder string) error {
 	if err := p.makePlainFolder(path.Dir(folder)); err != nil {
 		return err
 	}
-	// The draft's name is fixed, so that whoever finishes for a killed publisher clears it away.
-	draft := path.Dir(folder) + "/" + draftFolder
+	// The draft's name follows from the folder's, so that whoever finishes for a killed publisher clears it away.
+	draft := fmt.Sprintf("%s/%s%016x", path.Dir(folder), draftPrefix, xxhash.Sum64String(path.Base(folder)))
 	if err := vfs.RemoveAll(p.fs, draft); err != nil {
 		return err
 	}

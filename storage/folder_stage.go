@@ -22,7 +22,7 @@ import (
 // for the length of one change, and a note that tells Fence where that is.
 const (
 	annexPrefix = tempPrefix + "stage-"
-	draftFolder = annexPrefix + "folder"
+	draftPrefix = annexPrefix + "folder-"
 	notePrefix  = "annex-"
 	fencedMark  = "fenced-"
 )
