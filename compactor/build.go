@@ -35,15 +35,19 @@ func newBuilder(view *merge.View) *builder {
 
 // build returns the new entry of a key that is not a document, unless it is unchanged.
 func (b *builder) build(ctx context.Context, key string) (entry *stored.Entry, changed bool, _ error) {
-	weight := int64(1)
+	weight, turns := int64(1), b.cores
 	if array, _ := b.view.Catalog.ChunkAt(key); array != nil && array.Chunks != nil {
 		weight = min(merge.ChunkBytes(array), memoryPerCore)
+		if b.view.Base.History().Store().Traits().Folder == "" {
+			// In a bucket, a unit spends its turn waiting for its stored self, or for spools.
+			turns = semaphore.NewWeighted(int64(b.view.Workers(array)))
+		}
 	}
 	if err := b.memory.Acquire(ctx, weight); err != nil {
 		return nil, false, err
 	}
 	defer b.memory.Release(weight)
-	built, err := b.view.Build(ctx, key, b.cores)
+	built, err := b.view.Build(ctx, key, turns)
 	if err != nil {
 		return nil, false, err
 	}

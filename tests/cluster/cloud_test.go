@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -38,6 +39,7 @@ func TestObjectStores(t *testing.T) {
 				v.throttled(t, 3)
 			})
 			t.Run("many chunks take few looks, and edits are still seen", v.fewLooks)
+			t.Run("stored chunks are fetched together, whatever the cores", v.fetchedTogether)
 			t.Run("a stale publisher's chunk is repaired", v.stalePublisher)
 		})
 	}
@@ -125,6 +127,35 @@ func (v service) fewLooks(t *testing.T) {
 	conflict("u/c/4/5")
 	s.cells = bytes.Repeat([]byte{3}, side*side)
 	s.checkPlain()
+}
+
+func (v service) fetchedTogether(t *testing.T) {
+	const chunks = 16
+	var armed atomic.Bool
+	var fetching atomic.Int64
+	all := make(chan struct{})
+	s := v.behind(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if armed.Load() && r.Method == http.MethodGet && strings.Contains(r.URL.Path, "/chunks/") {
+			if fetching.Add(1) == chunks {
+				close(all)
+			}
+			select {
+			case <-all:
+			case <-r.Context().Done():
+			}
+		}
+		forward.ServeHTTP(w, r)
+	})
+	open := s.open()
+	require.NoError(t, open.u.Resize(s.ctx, []int64{side, chunks * chunkSide}))
+	must(open.Apply(s.ctx, open.u.PutValue(zarr.Whole(open.u.Shape()), 1)))(t)
+	s.compact(open)
+	must(open.Apply(s.ctx, open.u.PutValue(zarr.Whole([]int64{1, chunks * chunkSide}), 2)))(t)
+	armed.Store(true)
+	ctx, cancel := context.WithTimeout(s.ctx, time.Minute)
+	defer cancel()
+	must(open.Compact(ctx))(t)
+	require.GreaterOrEqual(t, fetching.Load(), int64(chunks))
 }
 
 // A copy to an absent key is held up until its owner is gone and the key is absent again.

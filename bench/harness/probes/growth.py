@@ -26,18 +26,26 @@ _SIDE = 8  # of the chunks where only their number matters
 def tenfold(setting: Setting) -> Iterator[Verdict]:
     for name in REFERENCE:
         work, source = setting.workload(name)
+        peaks: list[float] = []
         (small,) = setting.medians(partial(_time_buffered, work, source))
-        with new_store() as path:
-            large = replace(work, shape=(10 * work.shape[0], *work.shape[1:]))
-            large.create(path)
-            with journald(path) as owner:
-                clock = ours.python_writers(Trial(large, source, path), buffered=True).clock
-                owner.store.compact()
-                spent, peak = Figure.exactly(clock()), Figure.exactly(owner.peak_mib())
-            # Reading all of it would take longer than writing it.
-            check(zarr.open_array(path, path=ARRAY, mode="r")[-work.shape[0] :], source.load())
+        (spent,) = setting.medians(partial(_time_tenfold, work, source, peaks))
+        peak = Figure.exactly(max(peaks))
         yield Verdict(f"Time at ten times the size, {name}", spent / small, at_most=12, detail=versus(spent, small))
         yield Verdict(f"journald's peak memory then, {name}", peak, at_most=512, unit=" MiB")
+
+
+def _time_tenfold(work: Workload, source: Source, peaks: list[float]) -> float:
+    with new_store() as path:
+        large = replace(work, shape=(10 * work.shape[0], *work.shape[1:]))
+        large.create(path)
+        with journald(path) as owner:
+            clock = ours.python_writers(Trial(large, source, path), buffered=True).clock
+            owner.store.compact()
+            spent = clock()
+            peaks.append(owner.peak_mib())
+        # Reading all of it would take longer than writing it.
+        check(zarr.open_array(path, path=ARRAY, mode="r")[-work.shape[0] :], source.load())
+    return spent
 
 
 def _time_buffered(work: Workload, source: Source) -> float:
