@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 
 	pool "github.com/libp2p/go-buffer-pool"
 	"golang.org/x/sync/errgroup"
@@ -57,17 +58,24 @@ func onCores(ctx context.Context, cores *semaphore.Weighted, count int, task fun
 		defer cores.Release(1)
 		return task(0)
 	}
+	// A worker keeps its core until the tasks run out: handing it over takes about as long as a small one.
 	group, running := errgroup.WithContext(ctx)
-	for i := range count {
-		if err := cores.Acquire(running, 1); err != nil {
-			return cmp.Or(group.Wait(), err)
-		}
+	hiring, allTaken := context.WithCancel(running)
+	defer allTaken()
+	var next atomic.Int64
+	for workers := 0; workers < count && cores.Acquire(hiring, 1) == nil; workers++ {
 		group.Go(func() error {
 			defer cores.Release(1)
-			return task(i)
+			defer allTaken()
+			for i := next.Add(1) - 1; i < int64(count) && running.Err() == nil; i = next.Add(1) - 1 {
+				if err := task(int(i)); err != nil {
+					return err
+				}
+			}
+			return nil
 		})
 	}
-	return group.Wait()
+	return cmp.Or(group.Wait(), ctx.Err())
 }
 
 // encodeUnit returns pooled bytes, or nil if the unit is to be left out.
