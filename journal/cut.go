@@ -114,7 +114,7 @@ func (j *Journal) Pause() (resume func(), err error) {
 func (j *Journal) Rebase(ctx context.Context, version *manifest.Snapshot, cut *Cut) error {
 	dead, err := j.rebase(context.WithoutCancel(ctx), version, cut)
 	if err == nil && cut != nil {
-		j.retire(func() {})
+		j.retire()
 		err = j.index.prune(dead)
 	}
 	if err != nil {

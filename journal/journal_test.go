@@ -218,3 +218,25 @@ func FuzzRecord(f *testing.F) {
 		}
 	})
 }
+
+func TestZerosAheadOfSmallWritesAreNoFrames(t *testing.T) {
+	b := newBare(t, Options{})
+	cells := bytes.Repeat([]byte("."), 64)
+	for round := range 2 {
+		for i := range cells {
+			cells[i] = byte('a' + (i+round)%26)
+			b.send(put(fmt.Sprint("s", round), uint64(i+1), int64(i), cells[i:i+1]))
+		}
+		tip := b.tip.Load()
+		info, err := tip.segment.file.Stat()
+		require.NoError(t, err)
+		require.Greater(t, info.Size(), tip.end)
+		require.LessOrEqual(t, info.Size(), 2*tip.end)
+
+		require.NoError(t, b.reopen())
+		b.requireCells(string(cells))
+		damage, err := b.Verify(t.Context())
+		require.NoError(t, err)
+		require.Empty(t, damage)
+	}
+}

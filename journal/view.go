@@ -85,18 +85,20 @@ func (j *Journal) open(choose func() *state, job span) (*View, error) {
 	view := &View{View: merge.View{Catalog: s.catalog, Base: s.base, Waiting: j.pieces(entries, s, job)}, state: s}
 	view.close = sync.OnceFunc(func() {
 		_ = entries.Close() // it never fails
-		j.retire(func() { delete(j.views, view) })
+		j.syncMu.Lock()
+		delete(j.views, view)
+		j.syncMu.Unlock()
+		j.retire()
 	})
 	j.views[view] = struct{}{}
 	return view, nil
 }
 
-// retire makes a change to the views or the spent files, and then deletes those that no view needs.
+// retire deletes the spent files that no view needs.
 // A reader that stalls keeps only what was in the log when it began.
-func (j *Journal) retire(change func()) {
+func (j *Journal) retire() {
 	var unused []uint64
 	j.syncMu.Lock()
-	change()
 	j.spent = slices.DeleteFunc(j.spent, func(file spentFile) bool {
 		for view := range j.views {
 			if view.Base.Version < file.version && view.state.segment.id >= file.logged {
@@ -121,7 +123,12 @@ func (j *Journal) Bases() (versions []uint64) {
 }
 
 // ChangesMetadata reports whether any write that is waiting does.
-func (j *Journal) ChangesMetadata() bool { return len(j.tip.Load().catalog.Rewritten()) > 0 }
+func (j *Journal) ChangesMetadata() bool {
+	for range j.tip.Load().catalog.Changed("") {
+		return true
+	}
+	return false
+}
 
 // Files returns the reader of the journal's tiles.
 func (j *Journal) Files() *Files { return j.files }

@@ -26,7 +26,7 @@ var (
 	writers = flag.Int("writers", 4, "the number of writers, each with a connection")
 )
 
-// BenchmarkWorkloads runs the server and its writers in one process, through gRPC and with fsync, so
+// BenchmarkWorkloads runs the server and its writers in one process, through its sockets and with fsync, so
 // cpu-s and peak-MiB include the writers. A profile has the label "phase" on what is not measured:
 //
 //	go test -bench Workloads/tiles/pipelined -run - -benchtime 3x -cpuprofile cpu.prof ./bench/...

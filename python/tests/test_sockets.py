@@ -1,5 +1,6 @@
 """Cells travel by the direct socket on journald's host, and by gRPC otherwise. Both must behave alike."""
 
+import contextlib
 import os
 import signal
 import threading
@@ -81,3 +82,25 @@ def test_a_write_gives_up_on_a_paused_journald_and_applies_once(journald, path, 
         os.kill(journald.process.pid, signal.SIGSTOP)
         assert array.append([7]) == slice(0, 1)
         assert array[:].tolist() == [7]
+
+
+@pytest.mark.parametrize("buffered", [False, True])
+def test_an_interrupted_write_never_lands_on_the_next(connected, journald, buffered):
+    length = 1 << 17  # enough that journald takes longer over it than over one cell
+    zarr.create_array(connected, shape=(length,), chunks=(64,), dtype="i4")
+    array, pid = connected.array(), journald.process.pid
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(array.__getitem__, [...] * 8))  # leaves connections for both writes
+
+    def write_ones():
+        with array.buffered() if buffered else contextlib.nullcontext(array) as target:
+            os.kill(pid, signal.SIGSTOP)
+            threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+            target[:length] = np.ones(length, "i4")
+
+    with pytest.raises(KeyboardInterrupt):
+        write_ones()
+    threading.Timer(0.1, os.kill, [pid, signal.SIGCONT]).start()
+    array[0] = 2
+    connected.compact()
+    assert array[0] == 2

@@ -115,6 +115,13 @@ class Service:
         self.mark = response.mark
         return response.version
 
+    def take_session(self) -> Session:
+        """Return the last one put in `idle_sessions`. A write given up there cannot land on top of the next."""
+        try:
+            return self.idle_sessions.pop()
+        except IndexError:
+            return Session()
+
     def newest_mark(self) -> bytes:
         if not self.mark:
             self.hello()

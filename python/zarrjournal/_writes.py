@@ -1,5 +1,6 @@
 """Sending writes: one at a time, or pipelined. Either way, a write that is resent applies once."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 from zarrjournal import _frames
 from zarrjournal._frames import Message, Part, Reply
 from zarrjournal._link import Call, Link, only
-from zarrjournal._service import LINK_ERRORS, Service, Session
+from zarrjournal._service import LINK_ERRORS, Service
 from zarrjournal.errors import JournalError, from_status
 from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
@@ -23,10 +24,7 @@ def write(service: Service, parts: Iterable[Part], **fields: Any) -> ops.Outcome
     """Return once the write is durable. `fields` are those of WriteRequest."""
     frames = _frames.group(parts)
     mark = service.newest_mark()
-    try:
-        session = service.idle_sessions.pop()
-    except IndexError:
-        session = Session()
+    session = service.take_session()
     fields.update(session=session.id, answered=session.counter, counter=session.counter + 1)
     session.counter += 1
 
@@ -35,9 +33,10 @@ def write(service: Service, parts: Iterable[Part], **fields: Any) -> ops.Outcome
         fields["resent_since"] = mark
         return link.exchange("Write" if len(frames) == 1 else "WriteStream", requests, only)
 
-    response = api.WriteResponse.FromString(service.call(attempt))
-    service.idle_sessions.append(session)  # not after a failure, when its last write has no answer
-    return _outcome(service, response)
+    try:
+        return _outcome(service, api.WriteResponse.FromString(service.call(attempt)))
+    finally:
+        service.idle_sessions.append(session)
 
 
 def _outcome(service: Service, response: api.WriteResponse) -> ops.Outcome:
@@ -65,7 +64,8 @@ class Pipeline:
     def __init__(self, service: Service, job: int) -> None:
         self._service = service
         self._job = job
-        self._session = Session()
+        self._process = os.getpid()
+        self._session = service.take_session()
         self._unanswered: deque[_Unanswered] = deque()
         self._bytes = 0
         self._stream: tuple[Link, Call] | None = None
@@ -77,9 +77,10 @@ class Pipeline:
         mark = self._service.newest_mark()
         numbers = {"counter": session.counter + 1, "answered": session.counter - len(self._unanswered)}
         frames = _frames.serialize(_frames.group(parts), session=session.id, job=self._job, **numbers)
-        self._unanswered.append(_Unanswered([frame.copy() for frame in frames], mark))
+        waiting = _Unanswered([frame.copy() for frame in frames], mark)
         session.counter += 1
-        self._bytes += self._unanswered[-1].size
+        self._unanswered.append(waiting)
+        self._bytes += waiting.size
         self._on_stream(self._send_rest)
         while self._bytes > _WINDOW_BYTES and len(self._unanswered) > 2:
             self._receive()
@@ -98,6 +99,11 @@ class Pipeline:
             raise refusal
 
     def close(self) -> None:
+        self._hang_up()
+        if self._process == os.getpid():  # a forked child must not share its parent's session
+            self._service.idle_sessions.append(self._session)
+
+    def _hang_up(self) -> None:
         stream, self._stream, self._sent = self._stream, None, 0
         if stream is not None:
             stream[1].close()
@@ -110,10 +116,10 @@ class Pipeline:
             try:
                 return use(call)
             except LINK_ERRORS as error:
-                self.close()
+                self._hang_up()
                 outage = self._service.recover(link, error, outage)
             except BaseException:
-                self.close()  # it may have stopped within a frame
+                self._hang_up()  # it may have stopped within a frame
                 raise
 
     def _send_rest(self, call: Call) -> None:
