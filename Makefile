@@ -43,7 +43,7 @@ test-python: build .venv/dev
 	$(VENV)/pytest -q $(PYTEST_MARKS)
 
 soak: build
-	ZJ_SOAK=1 go test -count=1 -timeout=2h -v ./tests/simulation ./tests/faults | grep -v -e '=== ' -e '--- PASS' > soak.log; \
+	ZJ_SOAK=1 go test -count=1 -timeout=2h -v ./tests/simulation ./tests/faults | grep -Ev '^ *(=== |--- PASS)|^PASS$$' > soak.log; \
 	cat soak.log; ! grep -q FAIL soak.log
 
 # golangci-lint's cache holds absolute paths, so checkouts must not share it.

@@ -20,6 +20,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -122,6 +123,9 @@ var ErrNoJournal = errors.New("it is a plain Zarr store until something writes t
 // checkJournal tells a store without a journal from no store at all.
 func checkJournal(ctx context.Context, files storage.Store) error {
 	if err := manifest.CheckFormat(ctx, files); !errors.Is(err, fault.NotFound) {
+		return err
+	}
+	if err := storage.CheckOutermost(vfs.OS, files); err != nil {
 		return err
 	}
 	names, err := files.Plain().Children(ctx, "")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -68,12 +67,9 @@ func checkIsZarr(ctx context.Context, store storage.Store, fsys vfs.FS) error {
 		if info, err := fsys.Stat(location); err == nil && !info.IsDir() {
 			return fault.Invalid.Errorf("%s is a file, not the folder of a Zarr store", location)
 		}
-		for _, name := range []string{zarr.V3Document, zarr.V2Group, zarr.V2Array} {
-			if _, err := fsys.Stat(filepath.Join(filepath.Dir(location), name)); err == nil {
-				return fault.Invalid.Errorf("%s lies inside the Zarr store %s: open that one, and name %q as the path in it",
-					location, filepath.Dir(location), filepath.Base(location))
-			}
-		}
+	}
+	if err := storage.CheckOutermost(fsys, store); err != nil {
+		return err
 	}
 	names, err := store.Plain().Children(ctx, "")
 	if err != nil || slices.ContainsFunc(names, zarr.IsDocument) {

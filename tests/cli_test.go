@@ -324,3 +324,12 @@ func TestCommandsExplainThemselves(t *testing.T) {
 	}
 	assert.Contains(t, mustRun(t, "zj", "completion", "bash"), "__start_zj")
 }
+
+func TestANodeIsNotTakenForAStoreOfItsOwn(t *testing.T) {
+	store := newStore(t)
+	mustRun(t, "zj", "create", store, "g/u", "--shape", "4", "--chunks", "2", "--dtype", "int32")
+	mustRun(t, "compact", store)
+	for _, line := range [][]string{{"zj", "status"}, {"zj", "log"}, {"zj", "coverage"}, {"compact"}} {
+		refuses(t, fault.Invalid, `name "g/u" as the path`, line[0], append(line[1:], store+"/g/u")...)
+	}
+}
