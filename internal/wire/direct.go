@@ -41,6 +41,10 @@ const (
 
 var errFrame = fault.Invalid.Errorf("a malformed frame on the direct socket: use the client of journald's own release")
 
+func tooLarge(limit int64) error {
+	return fault.Invalid.Errorf("a message is past the limit of %d bytes: store the value in smaller chunks or keys", limit)
+}
+
 // DirectSocket returns the name of the direct socket that goes with an owner's gRPC socket.
 func DirectSocket(socket string) string { return filepath.Join(filepath.Dir(socket), "direct") }
 
@@ -101,7 +105,7 @@ func (p *Pipe) WriteMessage(value any) error {
 		return err
 	}
 	if len(head)+len(data) > MaxMessage {
-		return fault.Invalid.Errorf("a message of %d bytes is past the limit of %d", len(head)+len(data), MaxMessage)
+		return tooLarge(MaxMessage)
 	}
 	return p.write(MessageFrame, head, data)
 }
@@ -123,7 +127,10 @@ func (p *Pipe) next(limit int64) (kind uint32, head []byte, dataSize int, err er
 	}
 	le := binary.LittleEndian
 	kind, headSize, size := le.Uint32(header), int64(le.Uint32(header[4:])), int64(le.Uint32(header[8:]))
-	if headSize+size > limit || size > 0 && kind != MessageFrame {
+	if headSize+size > limit {
+		return 0, nil, 0, tooLarge(limit)
+	}
+	if size > 0 && kind != MessageFrame {
 		return 0, nil, 0, errFrame
 	}
 	_, _ = p.in.Discard(frameHeader)

@@ -104,3 +104,10 @@ def test_an_interrupted_write_never_lands_on_the_next(connected, journald, buffe
     array[0] = 2
     connected.compact()
     assert array[0] == 2
+
+
+def test_a_value_past_the_limit_is_refused_by_name(store):
+    value = zarr.buffer.cpu.Buffer.from_array_like(np.zeros(514 << 20, np.uint8))
+    with pytest.raises(zarrjournal.InvalidArgumentError, match="past the limit"):
+        store.set_sync("huge", value)
+    assert store.status().waiting_writes == 0

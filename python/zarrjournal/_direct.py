@@ -22,6 +22,7 @@ _WINDOW_BYTES = 1 << 20
 # Up to this size, joining a message's parts is cheaper than a system call for each.
 _SMALL_BYTES = 64 << 10
 _READ_BYTES = 4096
+_REFUSED_BYTES = 2**32 - 1  # the most that a header can say, and far past journald's limit
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
@@ -131,7 +132,9 @@ class Line:
 
     def send(self, message: Message) -> None:
         """Return once the message's memory is no longer needed."""
-        start = self._unsent + _HEADER.pack(_MESSAGE, len(message.head), message.size) + message.head
+        start = (
+            self._unsent + _HEADER.pack(_MESSAGE, len(message.head), min(message.size, _REFUSED_BYTES)) + message.head
+        )
         self._unsent = b""
         if message.size <= _SMALL_BYTES * len(message.data):
             self._write(b"".join([start, *message.buffers()]))
