@@ -46,7 +46,7 @@ def command(name: str, *arguments: str) -> None:
 def writer(way: str, trial: Trial, number: int, environment: dict[str, str]) -> Callable[[], float]:
     """Set up one writer. Its work returns the CPU time that it took, its spooler's included."""
     os.environ.update(environment)
-    write_to = partial(trial.write_share, number, trial.source.load())
+    write_to = trial.share(number)
     if way.startswith("TensorStore"):
         target = s3.open_tensorstore(trial.path.rpartition("/")[2])
     else:

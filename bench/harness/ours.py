@@ -36,7 +36,7 @@ go_pipelined = partial(write_and_compact, partial(go_writers, pipelined=True))
 def _python_writer(trial: Trial, writer: int, buffered: bool, job: str) -> Callable[[], None]:
     store = zarrjournal.open(trial.path, start=False, compact=False)
     array = (store.job(job, commit=False) if job else store).array(ARRAY)
-    write_to = partial(trial.write_share, writer, trial.source.load())
+    write_to = trial.share(writer)
 
     def write_buffered() -> None:
         with array.buffered() as pipeline:

@@ -46,21 +46,21 @@ def floor(trial: Trial, _: int) -> Callable[[], object]:
 
 
 def tensorstore_durable(trial: Trial, writer: int) -> Callable[[], object]:
-    return partial(trial.write_share, writer, trial.source.load(), open_tensorstore(trial.path))
+    return partial(trial.share(writer), open_tensorstore(trial.path))
 
 
 def tensorstore_transaction(trial: Trial, writer: int) -> Callable[[], object]:
-    target, cells = open_tensorstore(trial.path), trial.source.load()
+    target, write_to = open_tensorstore(trial.path), trial.share(writer)
 
     def write() -> None:
         with tensorstore.Transaction() as transaction:
-            trial.write_share(writer, cells, target.with_transaction(transaction))
+            write_to(target.with_transaction(transaction))
 
     return write
 
 
 def zarr_unlocked(trial: Trial, writer: int) -> Callable[[], object]:
-    return partial(trial.write_share, writer, trial.source.load(), zarr.open_array(trial.path, path=ARRAY, mode="r+"))
+    return partial(trial.share(writer), zarr.open_array(trial.path, path=ARRAY, mode="r+"))
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def zarrs_locked(trial: Trial, writer: int) -> Callable[[], object]:
     zarr.config.set(ZARRS)
     array = zarr.open_array(trial.path, path=ARRAY, mode="r+")
     locks = os.open(f"{trial.path}.locks", os.O_RDWR | os.O_CREAT)
-    return partial(trial.write_share, writer, trial.source.load(), _Locked(array, trial.work, locks))
+    return partial(trial.share(writer), _Locked(array, trial.work, locks))
 
 
 def tiledb_consolidated(trial: Trial) -> Times:
@@ -104,11 +104,11 @@ def tiledb_consolidated(trial: Trial) -> Times:
 
 
 def _tiledb_writer(trial: Trial, writer: int) -> Callable[[], object]:
-    array, cells = tiledb.open(trial.path, "w"), trial.source.load()
+    array, write_to = tiledb.open(trial.path, "w"), trial.share(writer)
 
     def write() -> None:
         with array:
-            trial.write_share(writer, cells, array)
+            write_to(array)
 
     return write
 

@@ -1,9 +1,8 @@
 """One contender's attempt at one workload."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from harness.processes import PATIENCE
 from harness.workloads import Source, Workload, cut
@@ -17,10 +16,15 @@ class Trial:
     writers: int = 4
     limit: float = PATIENCE
 
-    def write_share(self, writer: int, cells: np.ndarray, target: Any) -> None:
-        """Blocks are dealt to the writers in turn."""
-        for region in self.work.regions()[writer :: self.writers]:
-            target[region] = cut(cells, region)
+    def share(self, writer: int) -> Callable[[Any], None]:
+        """Return what writes a writer's blocks to a target. Blocks are dealt to the writers in turn."""
+        cells, regions = self.source.load(), self.work.regions()[writer :: self.writers]
+
+        def write_to(target: Any) -> None:
+            for region in regions:
+                target[region] = cut(cells, region)
+
+        return write_to
 
 
 @dataclass(frozen=True)
