@@ -30,7 +30,7 @@ def parse_options(field: dict[str, Contender]) -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=names, default=STAGES, metavar="NAME", help=", ".join(names))
     parser.add_argument("--skip", nargs="+", choices=names, default=(), metavar="NAME", help="leave these out")
     parser.add_argument("--give-up", type=float, default=6, help="the seconds that the least patient peers get")
-    parser.add_argument("--budget", type=float, default=3, help="seconds to spend on repeats of a result; 0 for none")
+    parser.add_argument("--budget", type=float, default=5, help="seconds to spend on repeats of a result; 0 for none")
     parser.add_argument("--minutes", type=float, default=math.inf, help="begin no measurement after this long")
     record.add_options(parser)
     return parser.parse_args()

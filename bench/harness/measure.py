@@ -33,7 +33,7 @@ class Referee:
         self._losses: dict[tuple[Source, bytes], float] = {}
 
     def measure(self, contender: Contender, work: Workload, source: Source) -> Result:
-        """Run once or, if that takes under half the budget, three to five times."""
+        """Run once or, if that takes under half the budget, three to nine times."""
         limit = self._give_up * contender.patience
         acked, done, lost, stored, wanted = [], list[float](), 0.0, 0, 1
         while len(done) < wanted:
@@ -49,7 +49,7 @@ class Referee:
             acked.append(times.acked)
             done.append(times.done)
             if done[0] < self._budget / 2:
-                wanted = min(5, max(3, int(self._budget / done[0])))
+                wanted = min(9, max(3, int(self._budget / done[0])))
         return Result(limit, statistics.median(acked), statistics.median(done), lost, stored, tuple(done))
 
     def _loss(self, contender: Contender, source: Source, path: str) -> float:
