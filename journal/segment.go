@@ -38,6 +38,9 @@ const (
 	maxRecordSize = 1 << 30
 )
 
+// usualHead is how much of a frame is read at first. Most records then take no second read.
+const usualHead = 512
+
 var le = binary.LittleEndian
 
 // errBadFrame is bytes that are not a frame, as opposed to a failure to read them.
@@ -141,19 +144,28 @@ func encodeFrame(buffer []byte, at place, record *stored.Record, payloadSize int
 
 // readFrame reads the record of a frame that must end by limit.
 func readFrame(file io.ReaderAt, at place, limit int64) (frame, error) {
-	var prefix [framePrefix]byte
-	if err := readFull(file, prefix[:], at.offset); err != nil {
+	head := pool.Get(usualHead)
+	defer func() { pool.Put(head) }()
+	have, err := file.ReadAt(head, at.offset)
+	if have < len(head) && !errors.Is(err, io.EOF) {
 		return frame{}, err
 	}
-	recordSize := int64(le.Uint32(prefix[4:]))
-	f := frame{place: at, record: &stored.Record{}, payload: at.offset + framePrefix + recordSize}
-	if f.end = f.payload + int64(le.Uint32(prefix[8:])); f.end > limit || recordSize > maxRecordSize {
+	if have < framePrefix {
 		return frame{}, errBadFrame
 	}
-	head := pool.Get(framePrefix + int(recordSize))
-	defer pool.Put(head)
-	if err := readFull(file, head, at.offset); err != nil {
-		return frame{}, err
+	recordSize := int64(le.Uint32(head[4:]))
+	f := frame{place: at, record: &stored.Record{}, payload: at.offset + framePrefix + recordSize}
+	if f.end = f.payload + int64(le.Uint32(head[8:])); f.end > limit || recordSize > maxRecordSize {
+		return frame{}, errBadFrame
+	}
+	if size := framePrefix + int(recordSize); size <= have {
+		head = head[:size]
+	} else {
+		pool.Put(head)
+		head = pool.Get(size)
+		if err := readFull(file, head, at.offset); err != nil {
+			return frame{}, err
+		}
 	}
 	if le.Uint32(head) != frameChecksum(at, head) || proto.Unmarshal(head[framePrefix:], f.record) != nil {
 		return frame{}, errBadFrame
