@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import time
 
@@ -67,6 +68,13 @@ class Journald:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)  # the signal takes a moment to reach every thread
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
 
     def restart(self):
         self.kill()

@@ -1,7 +1,6 @@
 """Cells travel by the direct socket on journald's host, and by gRPC otherwise. Both must behave alike."""
 
 import contextlib
-import os
 import signal
 import threading
 import time
@@ -76,10 +75,10 @@ def test_a_write_gives_up_on_a_paused_journald_and_applies_once(journald, path, 
         def resume_once_it_has_hung_up():
             while not first.closed:
                 time.sleep(0.02)
-            os.kill(journald.process.pid, signal.SIGCONT)
+            journald.resume()
 
         threading.Thread(target=resume_once_it_has_hung_up, daemon=True).start()
-        os.kill(journald.process.pid, signal.SIGSTOP)
+        journald.pause()
         assert array.append([7]) == slice(0, 1)
         assert array[:].tolist() == [7]
 
@@ -88,19 +87,19 @@ def test_a_write_gives_up_on_a_paused_journald_and_applies_once(journald, path, 
 def test_an_interrupted_write_never_lands_on_the_next(connected, journald, buffered):
     length = 1 << 17  # enough that journald takes longer over it than over one cell
     zarr.create_array(connected, shape=(length,), chunks=(64,), dtype="i4")
-    array, pid = connected.array(), journald.process.pid
+    array = connected.array()
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(array.__getitem__, [...] * 8))  # leaves connections for both writes
 
     def write_ones():
         with array.buffered() if buffered else contextlib.nullcontext(array) as target:
-            os.kill(pid, signal.SIGSTOP)
+            journald.pause()
             threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
             target[:length] = np.ones(length, "i4")
 
     with pytest.raises(KeyboardInterrupt):
         write_ones()
-    threading.Timer(0.1, os.kill, [pid, signal.SIGCONT]).start()
+    threading.Timer(0.1, journald.resume).start()
     array[0] = 2
     connected.compact()
     assert array[0] == 2
@@ -111,3 +110,20 @@ def test_a_value_past_the_limit_is_refused_by_name(store):
     with pytest.raises(zarrjournal.InvalidArgumentError, match="past the limit"):
         store.set_sync("huge", value)
     assert store.status().waiting_writes == 0
+
+
+@pytest.mark.parametrize("length", [1, 1 << 20], ids=["receiving", "sending"])
+def test_the_callers_own_alarm_ends_a_write(connected, journald, length):
+    zarr.create_array(connected, shape=(length,), dtype="i4")
+    array = connected.array()
+
+    def ring(*_):
+        journald.resume()
+        raise TimeoutError("ours")
+
+    earlier = signal.signal(signal.SIGUSR1, ring)
+    journald.pause()
+    threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1]).start()
+    with pytest.raises(TimeoutError, match="ours"):
+        array[:length] = np.ones(length, "i4")
+    signal.signal(signal.SIGUSR1, earlier)

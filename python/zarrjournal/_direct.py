@@ -34,6 +34,12 @@ class DirectError(Exception):
         self.code = code
 
 
+def _broken(error: OSError) -> DirectError:
+    if error.errno is None:  # from the caller's own signal handler, as a TimeoutError is
+        raise error
+    return DirectError(_UNAVAILABLE, f"the connection broke: {error}")
+
+
 def _frame(kind: int, head: bytes) -> bytes:
     return _HEADER.pack(kind, len(head), 0) + head
 
@@ -122,7 +128,7 @@ class Line:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _WINDOW_BYTES)
             connection.connect(path)
         except OSError as error:
-            raise DirectError(_UNAVAILABLE, str(error)) from None
+            raise _broken(error) from None
         self._write(greeting)
         self.receive()
         self._greeted = True
@@ -175,7 +181,9 @@ class Line:
                 sent = self._socket.send(data, _NO_SIGNAL)
             except BlockingIOError:
                 self._wait_on()
-            except OSError:
+            except OSError as error:
+                if error.errno is None:
+                    raise
                 # The next receive says why. Nothing more may follow half a frame.
                 with contextlib.suppress(OSError):
                     self._socket.shutdown(socket.SHUT_WR)
@@ -208,7 +216,7 @@ class Line:
                 self._wait_on()
                 continue
             except OSError as error:
-                raise DirectError(_UNAVAILABLE, f"the connection broke: {error}") from None
+                raise _broken(error) from None
             if not got:
                 raise DirectError(_UNAVAILABLE, "the connection was closed")
             return got
