@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/zarrjournal/zarrjournal/internal/scratch"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
@@ -97,6 +98,6 @@ func removeDeadSocket(ctx context.Context, record *Record) {
 	if err == nil {
 		_ = conn.Close()
 	} else if errors.Is(err, syscall.ECONNREFUSED) && os.Remove(record.Socket) == nil {
-		_ = syscall.Rmdir(filepath.Dir(record.Socket))
+		scratch.RemoveSocketFolder(filepath.Dir(record.Socket))
 	}
 }

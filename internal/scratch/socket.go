@@ -104,14 +104,20 @@ func removeAbandoned(parent, suffix string) {
 			continue
 		}
 		if folder, err := lock(filepath.Join(parent, entry.Name())); err == nil {
-			sockets, _ := folder.ReadDir(0)
-			for _, socket := range sockets {
-				if socket.Type() == os.ModeSocket {
-					_ = os.Remove(filepath.Join(folder.Name(), socket.Name()))
-				}
-			}
-			_ = os.Remove(folder.Name())
+			RemoveSocketFolder(folder.Name())
 			_ = folder.Close()
 		}
 	}
+}
+
+// RemoveSocketFolder removes the folder of a [Socket] whose process is dead, if it holds only sockets.
+// Any other folder goes only if it is empty.
+func RemoveSocketFolder(folder string) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if entry.Type() == os.ModeSocket && strings.HasPrefix(filepath.Base(folder), folderPrefix) {
+			_ = os.Remove(filepath.Join(folder, entry.Name()))
+		}
+	}
+	_ = syscall.Rmdir(folder)
 }

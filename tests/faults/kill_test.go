@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -229,4 +230,20 @@ func dieMidWrite(s *site, length int) {
 		}))
 		return err
 	})
+}
+
+// As under a scheduler that gives each job its own temporary folder, only the owner's record leads to them.
+func TestASuccessorRemovesAKilledOwnersSockets(t *testing.T) {
+	s := newSite(t)
+	elsewhere, err := os.MkdirTemp("/tmp", "zj") // short enough for a socket
+	require.NoError(t, err)
+	defer os.RemoveAll(elsewhere)
+	killed := s.serve()
+	folder := filepath.Dir(s.owner().Socket)
+	killed.kill()
+	require.DirExists(t, folder)
+	t.Setenv("TMPDIR", elsewhere)
+	s.serve()
+	s.dial() // returns once it serves, and so has tidied up
+	require.NoDirExists(t, folder)
 }
