@@ -93,5 +93,5 @@ func conflictError(keys []string) error {
 		named += fmt.Sprintf(" and %d more", len(keys)-3)
 	}
 	return fault.Conflict.Errorf("conflict: another tool changed or removed %s while writes were waiting for it; "+
-		"`zj resolve STORE --keep edits` drops those writes, as you want to start afresh, and `--keep writes` applies them", named)
+		"both are kept until `zj resolve STORE --keep writes` applies those writes, or `--keep edits` drops them to start afresh", named)
 }

@@ -73,8 +73,8 @@ _BY_STATUS_CODE: dict[int, type[JournalError]] = {
 
 # journald names a command as the way out.
 _IN_PYTHON = {
-    "`zj resolve": 'zarrjournal.open(location).resolve("edits") drops the waiting writes in question, as you want if '
-    'you removed the store to start afresh. resolve("writes") keeps them.',
+    "`zj resolve": 'zarrjournal.open(location).resolve("edits") drops the waiting writes in question, which is the way '
+    'to start afresh after removing the store. resolve("writes") keeps them.',
     "`zj job abort": "zarrjournal.open(location).job(name).abort() drops the job.",
 }
 
