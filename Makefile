@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 
 PYTHON ?= $(shell scripts/find-python)
 VERSION ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
-LDFLAGS = -X github.com/zarrjournal/zarrjournal/internal/cli.version=$(VERSION)
+LDFLAGS = -X github.com/zarrjournal/zarrjournal/internal/commands/cli.version=$(VERSION)
 COMMANDS = ./cmd/journald ./cmd/compact ./cmd/zj
 VENV = .venv/bin
 export PATH := $(CURDIR)/.tools/linters/bin:$(PATH)

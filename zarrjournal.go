@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/client"
-	"github.com/zarrjournal/zarrjournal/internal/server"
+	"github.com/zarrjournal/zarrjournal/internal/service/server"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 

@@ -3,7 +3,7 @@ package client
 import (
 	pool "github.com/libp2p/go-buffer-pool"
 
-	"github.com/zarrjournal/zarrjournal/internal/wire"
+	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 

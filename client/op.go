@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/wire"
+	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/wire"
+	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 

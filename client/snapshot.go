@@ -3,7 +3,7 @@ package client
 import (
 	"context"
 
-	"github.com/zarrjournal/zarrjournal/internal/merge"
+	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )

@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/zarrjournal/zarrjournal/internal/merge"
-	"github.com/zarrjournal/zarrjournal/internal/parallel"
-	"github.com/zarrjournal/zarrjournal/internal/sorted"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/base/sorted"
+	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 )

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/catalog"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/zarrjournal/zarrjournal/internal/catalog"
-	"github.com/zarrjournal/zarrjournal/internal/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/zarr"

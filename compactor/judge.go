@@ -5,8 +5,8 @@ import (
 	"errors"
 	"io/fs"
 
-	"github.com/zarrjournal/zarrjournal/internal/catalog"
-	"github.com/zarrjournal/zarrjournal/internal/merge"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )

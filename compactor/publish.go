@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/catalog"
-	"github.com/zarrjournal/zarrjournal/internal/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )

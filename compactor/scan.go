@@ -11,9 +11,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/zarrjournal/zarrjournal/internal/catalog"
-	"github.com/zarrjournal/zarrjournal/internal/parallel"
-	"github.com/zarrjournal/zarrjournal/internal/sorted"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/base/sorted"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"

@@ -1,7 +1,8 @@
 // Package fault sorts errors by what the caller can do about them.
 //
 // Test for a kind with [errors.Is]: errors.Is(err, fault.Conflict). Kinds survive wrapping and the
-// trip through journald. A message names the cause and, where there is one, the way out.
+// trip through journald. A message names the cause. Where the way out depends on the interface, such as
+// a flag or a method, the error has a [Reason], for which each interface words its own advice.
 package fault
 
 import (

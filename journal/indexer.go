@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/catalog"
-	"github.com/zarrjournal/zarrjournal/internal/merge"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"

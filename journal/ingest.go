@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 )

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/zarrjournal/zarrjournal/internal/catalog"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"

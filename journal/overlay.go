@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/zarrjournal/zarrjournal/internal/catalog"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 )

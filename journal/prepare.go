@@ -8,9 +8,9 @@ import (
 	pool "github.com/libp2p/go-buffer-pool"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/catalog"
-	"github.com/zarrjournal/zarrjournal/internal/checksum"
-	"github.com/zarrjournal/zarrjournal/internal/merge"
+	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/zarr"

@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/zarrjournal/zarrjournal/internal/scratch"
+	"github.com/zarrjournal/zarrjournal/internal/base/scratch"
 )
 
 func openIndex() (*index, error) {

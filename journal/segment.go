@@ -12,7 +12,7 @@ import (
 	pool "github.com/libp2p/go-buffer-pool"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/zarrjournal/zarrjournal/internal/checksum"
+	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 )
 

@@ -10,10 +10,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/catalog"
-	"github.com/zarrjournal/zarrjournal/internal/checksum"
-	"github.com/zarrjournal/zarrjournal/internal/merge"
-	"github.com/zarrjournal/zarrjournal/internal/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 )

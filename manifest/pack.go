@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/zarrjournal/zarrjournal/internal/checksum"
+	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 )
 

@@ -11,7 +11,7 @@ import (
 	pool "github.com/libp2p/go-buffer-pool"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/checksum"
+	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 )

@@ -9,7 +9,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 COMMANDS = ("compact", "journald", "zj")
-VERSION_VARIABLE = "github.com/zarrjournal/zarrjournal/internal/cli.version"
+VERSION_VARIABLE = "github.com/zarrjournal/zarrjournal/internal/commands/cli.version"
 
 # The commands are static, so the wheel asks no more of a system than Go does.
 PLATFORM_TAGS = {

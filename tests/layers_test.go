@@ -12,11 +12,11 @@ import (
 
 // layers are as in docs/design.md. Each stands for the packages below its folder too.
 var layers = []string{
-	"fault", "proto", "internal/checksum", "internal/parallel", "internal/scratch", "internal/sorted",
-	"zarr", "storage", "internal/owner", "manifest", "internal/catalog", "internal/merge", "journal", "compactor",
-	"internal/heatmap", "internal/wire", "client",
-	"internal/metrics", "internal/server", "internal/web",
-	".", "internal/cli", "cmd", "internal/testservers", "bench", "examples", "tests",
+	"fault", "proto", "internal/base", "zarr", "storage", "internal/owner", "manifest",
+	"internal/view/catalog", "internal/view/merge", "internal/view/heatmap", "internal/history",
+	"journal", "internal/spool", "compactor", "internal/plainview", "internal/engine",
+	"internal/service/wire", "client", "internal/service/metrics", "internal/service/server", "internal/service/web",
+	".", "internal/commands", "cmd", "tests/testservers", "bench", "examples", "tests",
 }
 
 func TestPackagesImportOnlyEarlierLayers(t *testing.T) {

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.servers
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """Start the server, and then Dask workers that know of it."""
-    line = ["go", "run", "./internal/testservers/cmd/testserver", "s3"]
+    line = ["go", "run", "./tests/testservers/cmd/testserver", "s3"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(line, cwd=CHECKOUT, **pipes) as server, pytest.MonkeyPatch.context() as patch:
         for name, value in json.loads(server.stdout.readline())["env"].items():

@@ -9,7 +9,7 @@ import (
 
 	pool "github.com/libp2p/go-buffer-pool"
 
-	"github.com/zarrjournal/zarrjournal/internal/scratch"
+	"github.com/zarrjournal/zarrjournal/internal/base/scratch"
 )
 
 const (

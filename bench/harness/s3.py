@@ -29,7 +29,7 @@ _REQUEST = re.compile(rb"(GET|PUT|HEAD|POST|DELETE) /\S* HTTP/1\.1\r\n")
 @contextmanager
 def server() -> Iterator[None]:
     """Run SeaweedFS, and lead this process and its children to it."""
-    line = ["go", "run", "./internal/testservers/cmd/testserver", "s3"]
+    line = ["go", "run", "./tests/testservers/cmd/testserver", "s3"]
     with subprocess.Popen(line, cwd=CHECKOUT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout is not None
         os.environ.update(json.loads(process.stdout.readline())["env"])

@@ -7,8 +7,8 @@ import (
 	"os"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/metrics"
-	"github.com/zarrjournal/zarrjournal/internal/web"
+	"github.com/zarrjournal/zarrjournal/internal/service/metrics"
+	"github.com/zarrjournal/zarrjournal/internal/service/web"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/cli"
-	"github.com/zarrjournal/zarrjournal/internal/server"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
+	"github.com/zarrjournal/zarrjournal/internal/service/server"
 	_ "github.com/zarrjournal/zarrjournal/storage/cloud"
 )
 

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/compactor"
-	"github.com/zarrjournal/zarrjournal/internal/cli"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
-	"github.com/zarrjournal/zarrjournal/internal/server"
+	"github.com/zarrjournal/zarrjournal/internal/service/server"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
-	"github.com/zarrjournal/zarrjournal/internal/wire"
+	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 

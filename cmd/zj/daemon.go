@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/cli"
-	"github.com/zarrjournal/zarrjournal/internal/scratch"
+	"github.com/zarrjournal/zarrjournal/internal/base/scratch"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 )
 
 // shownLog is how much of a failed journald's output is quoted, from its end.

@@ -9,7 +9,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/cmd/internal/stores"
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/cli"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 )
 
 // withStore opens a store that must exist. One without a journal gets one.

@@ -10,7 +10,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/cmd/zj/internal/npy"
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/cli"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 

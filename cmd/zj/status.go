@@ -11,7 +11,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/cli"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 )
 
 // statusReport leaves out what only an owner knows, where the user may not be or reach one.

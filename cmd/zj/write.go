@@ -12,7 +12,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/cmd/internal/stores"
 	"github.com/zarrjournal/zarrjournal/cmd/zj/internal/npy"
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/cli"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/zarrjournal/zarrjournal/internal/scratch"
+	"github.com/zarrjournal/zarrjournal/internal/base/scratch"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 

@@ -5,7 +5,7 @@ import (
 	"path"
 	"strconv"
 
-	"github.com/zarrjournal/zarrjournal/internal/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 

@@ -23,9 +23,9 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
-	"github.com/zarrjournal/zarrjournal/internal/testservers"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/storagetest"
+	"github.com/zarrjournal/zarrjournal/tests/testservers"
 )
 
 type server struct{ *testservers.Server }

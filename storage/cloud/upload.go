@@ -8,7 +8,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/zarrjournal/zarrjournal/internal/scratch"
+	"github.com/zarrjournal/zarrjournal/internal/base/scratch"
 )
 
 // memoryLimit is the most that an upload holds in memory: enough for a spool's frame. A shard can be far larger.

@@ -20,8 +20,8 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/testservers"
 	_ "github.com/zarrjournal/zarrjournal/storage/cloud"
+	"github.com/zarrjournal/zarrjournal/tests/testservers"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 

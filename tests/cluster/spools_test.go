@@ -10,7 +10,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/server"
+	"github.com/zarrjournal/zarrjournal/internal/service/server"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )

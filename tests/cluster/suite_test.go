@@ -11,7 +11,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/server"
+	"github.com/zarrjournal/zarrjournal/internal/service/server"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/wire"
+	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 )
 
 const shortLease = "--lease=200ms"

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/zarrjournal/zarrjournal/internal/wire"
+	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 )
 
 func TestMemoryDoesNotFollowWhatClientsSendAtOnce(t *testing.T) { onEachSocket(t, sendAllAtOnce) }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/wire"
+	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 )
 
 // bulkLength makes a write of the whole array take two frames.

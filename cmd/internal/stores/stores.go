@@ -12,7 +12,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal"
 	"github.com/zarrjournal/zarrjournal/client"
-	"github.com/zarrjournal/zarrjournal/internal/cli"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	_ "github.com/zarrjournal/zarrjournal/storage/cloud" // s3://, gs:// and azblob:// stores
 )
 

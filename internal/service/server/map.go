@@ -1,0 +1,23 @@
+package server
+
+import (
+	"context"
+
+	"github.com/zarrjournal/zarrjournal/compactor"
+	"github.com/zarrjournal/zarrjournal/internal/view/heatmap"
+	"github.com/zarrjournal/zarrjournal/internal/view/merge"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+)
+
+func (s *service) Map(ctx context.Context, request *api.MapRequest) (response *api.MapResponse, err error) {
+	path := request.Array.GetPath()
+	if err := checkPath(path); err != nil {
+		return nil, err
+	}
+	notice := func(c *compactor.Compactor, _ *merge.View) error { return c.Notice(ctx, nil, []string{path}) }
+	err = s.view(ctx, request.View, notice, func(view *merge.View) error {
+		response, err = heatmap.Answer(ctx, view, request)
+		return err
+	})
+	return response, err
+}

@@ -1,0 +1,150 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/zarrjournal/zarrjournal/compactor"
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/view/merge"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/storage"
+)
+
+const cachedVersions = 16
+
+// service implements the API. Calls wait until it is opened.
+type service struct {
+	api.UnimplementedJournalServiceServer
+	store storage.Store
+
+	inFlight atomic.Int64 // bytes of writes that were received and are not yet logged
+
+	ready     chan struct{}
+	history   *manifest.History
+	compactor *compactor.Compactor // nil in a server that only reads
+	// unowned returns the live view of a server that is not the owner, if it has one.
+	unowned func(job uint64) (*merge.View, error)
+	pinned  *lru.Cache[uint64, *merge.View]
+}
+
+func (s *service) open(history *manifest.History, owned *compactor.Compactor) {
+	s.history, s.compactor = history, owned
+	s.pinned, _ = lru.New[uint64, *merge.View](cachedVersions)
+	close(s.ready)
+}
+
+func (s *service) await(ctx context.Context) error {
+	select {
+	case <-s.ready:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// owned returns the compactor, for calls that only the owner can serve.
+func (s *service) owned(ctx context.Context) (*compactor.Compactor, error) {
+	if err := s.await(ctx); err != nil {
+		return nil, err
+	}
+	if s.compactor == nil {
+		return nil, fault.Denied.Errorf("this journald is read-only: it serves versions of %s, and nothing else", s.store.Location())
+	}
+	return s.compactor, nil
+}
+
+func (s *service) pin(ctx context.Context, number uint64) (*merge.View, error) {
+	if err := s.await(ctx); err != nil {
+		return nil, err
+	}
+	if view, ok := s.pinned.Get(number); ok {
+		return view, nil
+	}
+	version, err := s.history.Load(ctx, number)
+	if err != nil {
+		return nil, err
+	}
+	view, err := merge.Pin(ctx, version)
+	if err == nil {
+		s.pinned.Add(number, view)
+	}
+	return view, err
+}
+
+// noticer takes in other tools' edits to what a read is about to see. It is given the view as it is before.
+type noticer func(*compactor.Compactor, *merge.View) error
+
+// view runs read on the view that a request chooses.
+func (s *service) view(ctx context.Context, choice *api.View, notice noticer, read func(*merge.View) error) error {
+	if pinned, ok := choice.GetKind().(*api.View_Version); ok {
+		view, err := s.pin(ctx, pinned.Version)
+		if err != nil {
+			return err
+		}
+		return read(view)
+	}
+	if s.unowned != nil {
+		view, err := s.unowned(choice.GetJob())
+		if err != nil {
+			return err
+		}
+		return read(view)
+	}
+	c, err := s.owned(ctx)
+	if err != nil {
+		return err
+	}
+	view, err := c.Journal().JobView(ctx, choice.GetJob())
+	if err != nil {
+		return err
+	}
+	defer func() { view.Close() }()
+	if err := notice(c, &view.View); err != nil {
+		return err
+	}
+	if c.Head() != view.Base {
+		newer, err := c.Journal().JobView(ctx, choice.GetJob())
+		if err != nil {
+			return err
+		}
+		view.Close()
+		view = newer
+	}
+	return read(&view.View)
+}
+
+func (s *service) Hello(ctx context.Context, request *api.HelloRequest) (*api.HelloResponse, error) {
+	if err := s.await(ctx); err != nil {
+		return nil, err
+	}
+	response := &api.HelloResponse{}
+	if c := s.compactor; c != nil {
+		// A conflict must not keep out the client that would resolve it.
+		if err := c.NoticeNode(ctx, ""); err != nil && !errors.Is(err, fault.Conflict) {
+			return nil, err
+		}
+		if err := c.Ingest(ctx); err != nil {
+			return nil, err
+		}
+		view, err := c.Journal().View()
+		if err != nil {
+			return nil, err
+		}
+		view.Close()
+		response.Mark, response.Version = view.Mark(), view.Base.Version
+	}
+	var err error
+	if request.Version != "" {
+		if response.Version, err = s.history.Resolve(ctx, request.Version); err == nil {
+			_, err = s.history.Load(ctx, response.Version)
+		}
+	} else if s.compactor == nil {
+		response.Version, err = s.history.Latest(ctx)
+	}
+	return response, err
+}

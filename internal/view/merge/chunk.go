@@ -1,0 +1,122 @@
+package merge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// chunk is one chunk or shard under a view. Boxes in it are given by their shape, since all start at its corner.
+type chunk struct {
+	base
+	array  *catalog.Array
+	coords []int64
+	inside []int64 // the part within the array
+	grid   []int64 // of units
+	clips  []*stored.Clip
+
+	opening sync.Once
+	value   Value
+	decoder *zarr.Chunk
+	openErr error
+}
+
+func (v *View) chunkAt(ctx context.Context, array *catalog.Array, coords []int64) (*chunk, error) {
+	b, err := v.baseOf(ctx, array.ChunkKey(coords))
+	return newChunk(b, array, coords), err
+}
+
+func newChunk(b base, array *catalog.Array, coords []int64) *chunk {
+	return &chunk{
+		base: b, array: array, coords: coords, inside: array.Inside(coords),
+		grid: zarr.GridShape(array.Chunks, array.Unit), clips: b.view.Catalog.Clips(array.Path, b.seq),
+	}
+}
+
+// stored returns the decoder of the chunk's base, or nil if there is none. It opens it on first use.
+func (c *chunk) stored(ctx context.Context) (*zarr.Chunk, error) {
+	c.opening.Do(func() {
+		if c.value, c.openErr = c.open(ctx); c.value != nil {
+			c.decoder = c.array.OpenChunk(c.value, c.value.Size())
+		}
+	})
+	return c.decoder, c.openErr
+}
+
+func (c *chunk) close() {
+	if c.value != nil {
+		_ = c.value.Close()
+	}
+}
+
+// explain names the chunk in an error about it.
+func (c *chunk) explain(err error) error {
+	if errors.Is(err, fault.Damaged) {
+		return fmt.Errorf("chunk %s: %w; writing all of the chunk replaces it", c.key, err)
+	}
+	return err
+}
+
+// kept returns the part of the chunk that no shrink has cut off since a sequence number.
+func (c *chunk) kept(seq uint64) []int64 {
+	kept := c.array.Chunks
+	for _, clip := range c.clips {
+		if clip.Seq > seq {
+			kept = least(kept, within(clip.Shape, c.array.Corner(c.coords), c.array.Chunks))
+		}
+	}
+	return kept
+}
+
+// inUnit returns the part of a box of the chunk that lies in a unit.
+func (c *chunk) inUnit(box []int64, unit int64) []int64 {
+	if slices.Equal(box, c.array.Chunks) {
+		return c.array.Unit
+	}
+	return within(box, c.array.UnitCorner(zarr.Unravel(unit, c.grid)), c.array.Unit)
+}
+
+// within returns the part of a box at the origin that lies in another box.
+func within(box, corner, shape []int64) []int64 {
+	part := make([]int64, len(shape))
+	for axis := range part {
+		part[axis] = min(max(box[axis]-corner[axis], 0), shape[axis])
+	}
+	return part
+}
+
+func least(a, b []int64) []int64 { return within(a, make([]int64, len(a)), b) }
+
+// unitsIn returns, in order, the units that a box of the chunk meets.
+func (c *chunk) unitsIn(box []int64) []int64 {
+	var units []int64
+	for coords := range zarr.Whole(box).Tiles(c.array.Unit) {
+		units = append(units, zarr.Ravel(coords, c.grid))
+	}
+	return units
+}
+
+// hasBase reports whether any of the chunk's base survives.
+func (c *chunk) hasBase() bool { return c.exists() && zarr.Cells(c.kept(c.seq)) > 0 }
+
+// changedUnits returns, in order, the units that differ from the base.
+func (c *chunk) changedUnits() ([]int64, error) {
+	units, err := c.view.Waiting.Units(c.key, c.seq)
+	if kept := c.kept(c.seq); c.hasBase() && !slices.Equal(kept, c.array.Chunks) {
+		for unit := range zarr.Cells(c.grid) {
+			if !slices.Equal(c.inUnit(kept, unit), c.array.Unit) {
+				units = append(units, unit)
+			}
+		}
+		slices.Sort(units)
+		units = slices.Compact(units)
+	}
+	return units, err
+}

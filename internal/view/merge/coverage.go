@@ -1,0 +1,117 @@
+package merge
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// WholeCoverage returns the coverage of a chunk that was stored whole. What lies past the array's
+// edge does not count, so that it is missing once the array grows.
+func WholeCoverage(array *catalog.Array, coords []int64) *stored.Coverage {
+	if array == nil || array.Chunks == nil {
+		return nil
+	}
+	return boxCoverage(array, array.Inside(coords))
+}
+
+func boxCoverage(array *catalog.Array, box []int64) *stored.Coverage {
+	if slices.Equal(box, array.Chunks) {
+		return nil
+	}
+	return &stored.Coverage{Extent: box}
+}
+
+// baseCoverage returns the cells written in the chunk's base, before any shrink. Nil means all.
+func (c *chunk) baseCoverage() *stored.Coverage {
+	switch {
+	case c.whole != nil:
+		return boxCoverage(c.array, c.whole.Count)
+	case c.entry != nil:
+		return c.entry.Coverage
+	}
+	return &stored.Coverage{}
+}
+
+// written returns the cells of a unit that were written: those of the base that are kept, and more.
+func (c *chunk) written(unit int64, more *mask) (*mask, error) {
+	if more != nil && more.full() {
+		return more, nil
+	}
+	coverage, shape := c.baseCoverage(), c.array.Unit
+	_, full := slices.BinarySearch(coverage.GetFullUnits(), unit)
+	slot, partial := slices.BinarySearchFunc(coverage.GetPartialUnits(), unit, func(p *stored.PartialUnit, unit int64) int {
+		return cmp.Compare(p.Unit, unit)
+	})
+	written := newMask(shape)
+	switch {
+	case coverage == nil || full:
+		written = boxMask(shape, shape)
+	case partial:
+		var err error
+		if written, err = decodeMask(shape, coverage.PartialUnits[slot].Mask); err != nil {
+			return nil, err
+		}
+	case len(coverage.Extent) == len(shape) && len(shape) > 0:
+		written = boxMask(shape, c.inUnit(coverage.Extent, unit))
+	}
+	if written = written.within(c.inUnit(least(c.kept(c.seq), c.inside), unit)); more != nil {
+		written = written.union(more)
+	}
+	return written, nil
+}
+
+// coverageBuilder collects the coverage of a chunk, unit by unit.
+type coverageBuilder struct {
+	chunk *chunk
+
+	mu       sync.Mutex
+	coverage stored.Coverage
+	added    map[int64]bool
+	cells    int64
+}
+
+func (b *coverageBuilder) add(unit int64, more *mask) error {
+	written, err := b.chunk.written(unit, more)
+	if err != nil {
+		return err
+	}
+	var partial *stored.PartialUnit
+	if !written.full() && written.count > 0 {
+		partial = &stored.PartialUnit{Unit: unit, Mask: written.encode()}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.added == nil {
+		b.added = map[int64]bool{}
+	}
+	b.added[unit], b.cells = true, b.cells+written.count
+	if partial != nil {
+		b.coverage.PartialUnits = append(b.coverage.PartialUnits, partial)
+	} else if written.count > 0 {
+		b.coverage.FullUnits = append(b.coverage.FullUnits, unit)
+	}
+	return nil
+}
+
+// finish takes the units that were not added from the base. It also reports whether any cell was written.
+func (b *coverageBuilder) finish() (*stored.Coverage, bool, error) {
+	c := b.chunk
+	for _, unit := range c.unitsIn(c.inside) {
+		if !b.added[unit] {
+			if err := b.add(unit, nil); err != nil {
+				return nil, false, err
+			}
+		}
+	}
+	if b.cells == zarr.Cells(c.inside) {
+		return boxCoverage(c.array, c.inside), b.cells > 0, nil
+	}
+	slices.Sort(b.coverage.FullUnits)
+	slices.SortFunc(b.coverage.PartialUnits, func(a, b *stored.PartialUnit) int { return cmp.Compare(a.Unit, b.Unit) })
+	return &b.coverage, b.cells > 0, nil
+}

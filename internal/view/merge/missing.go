@@ -1,0 +1,135 @@
+package merge
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/sorted"
+	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// Missing returns disjoint boxes that hold exactly the cells of an array that nobody has written.
+// Its time follows the chunks that were written to, not the array's size.
+func (v *View) Missing(ctx context.Context, ref *api.ArrayRef) ([]zarr.Region, error) {
+	missing, _, err := v.gaps(ctx, ref, false)
+	return missing, err
+}
+
+// Gaps is Missing, and also returns the cells that no waiting write covers, the missing ones included.
+func (v *View) Gaps(ctx context.Context, ref *api.ArrayRef) (missing, settled []zarr.Region, _ error) {
+	return v.gaps(ctx, ref, true)
+}
+
+func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, both bool) (missing, settled []zarr.Region, _ error) {
+	array, err := v.Catalog.Resolve(ref)
+	if err != nil {
+		return nil, nil, err
+	}
+	if array.Chunks == nil {
+		return nil, nil, fault.Unsupported.Errorf("%v: %w", array, array.Unreadable())
+	}
+	grid := zarr.GridShape(array.Shape, array.Chunks)
+	if zarr.Cells(grid) == math.MaxInt64 {
+		return nil, nil, fault.Invalid.Errorf("%v has too many chunks to count", array)
+	}
+	var unwritten, uncovered gaps
+	prefix := catalog.Prefix(array.Path)
+	rowKey, itself := func(row manifest.Row[*stored.Entry]) string { return row.Key }, func(key string) string { return key }
+	for pair, err := range sorted.Join(v.Base.ObjectTable().Scan(ctx, prefix, ""), rowKey, v.Waiting.Keys(prefix, ""), itself) {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, nil, err
+		}
+		coords, ok := array.ParseChunkKey(pair.Key[len(prefix):])
+		if !ok || zarr.Cells(array.Inside(coords)) == 0 {
+			continue
+		}
+		index := zarr.Ravel(coords, grid)
+		unwritten.touched = append(unwritten.touched, index)
+		// Where nothing waits, the scan has already given what a lookup would.
+		b := base{view: v, key: pair.Key, entry: pair.A.Value}
+		if pair.InB || v.Catalog.DeletedAt(pair.Key) > 0 {
+			b, err = v.baseOf(ctx, pair.Key)
+		} else if b.entry.Coverage == nil && !v.Catalog.IsCut(array.Path) {
+			continue
+		}
+		covered := false
+		if both && pair.InB && err == nil {
+			covered, err = uncovered.addUncovered(ctx, b, array, coords, index)
+		}
+		if !covered && err == nil {
+			err = newChunk(b, array, coords).addMissing(ctx, &unwritten.boxes)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	return unwritten.finish(array, grid), uncovered.finish(array, grid), nil
+}
+
+// gaps is some boxes in the chunks that were touched, and all of every other chunk.
+type gaps struct {
+	boxes
+	touched []int64
+}
+
+// addUncovered adds what would be missing from a chunk if nothing were stored, and reports whether that is nothing.
+func (g *gaps) addUncovered(ctx context.Context, b base, array *catalog.Array, coords []int64, index int64) (covered bool, _ error) {
+	var found boxes
+	b.entry, g.touched = nil, append(g.touched, index)
+	err := newChunk(b, array, coords).addMissing(ctx, &found)
+	for _, box := range found {
+		g.add(box)
+	}
+	return len(found) == 0, err
+}
+
+func (g *gaps) finish(array *catalog.Array, grid []int64) []zarr.Region {
+	slices.Sort(g.touched)
+	next := int64(0)
+	for _, index := range append(g.touched, zarr.Cells(grid)) {
+		runBoxes(grid, next, index-next, func(chunks zarr.Region) {
+			corner := array.Corner(chunks.Start)
+			g.add(zarr.Box(corner, within(array.Shape, corner, array.Corner(chunks.Count))))
+		})
+		next = index + 1
+	}
+	return g.joined()
+}
+
+func (c *chunk) addMissing(ctx context.Context, missing *boxes) error {
+	if coverage := c.baseCoverage(); len(c.clips) == 0 && (coverage == nil || len(coverage.Extent) > 0 && slices.Equal(coverage.Extent, c.inside)) {
+		return nil
+	}
+	chunkCorner := c.array.Corner(c.coords)
+	for coords, inside := range zarr.Whole(c.inside).Tiles(c.array.Unit) {
+		unit := zarr.Ravel(coords, c.grid)
+		s, err := c.survey(ctx, unit)
+		if err != nil {
+			return err
+		}
+		written, err := c.written(unit, s.written)
+		if err != nil {
+			return err
+		}
+		var inUnit boxes
+		for first, count := range written.gaps() {
+			runBoxes(c.array.Unit, first, count, inUnit.add)
+		}
+		for _, box := range inUnit.joined() {
+			if part, ok := box.Intersect(zarr.Whole(inside.Count)); ok {
+				for axis := range part.Start {
+					part.Start[axis] += chunkCorner[axis] + inside.Start[axis]
+				}
+				missing.add(part.Region)
+			}
+		}
+	}
+	return nil
+}
