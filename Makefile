@@ -4,7 +4,8 @@ export CGO_ENABLED := 0
 PYTHON ?= $(shell scripts/find-python)
 VERSION ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 LDFLAGS = -X github.com/zarrjournal/zarrjournal/internal/commands/cli.version=$(VERSION)
-COMMANDS = ./cmd/journald ./cmd/compact ./cmd/zj
+# The three commands are one program, which goes by the name that it is called with.
+OTHER_NAMES = ln -sf zj $(1)/journald && ln -sf zj $(1)/compact
 VENV = .venv/bin
 export PATH := $(CURDIR)/.tools/linters/bin:$(PATH)
 
@@ -18,7 +19,8 @@ endif
 .PHONY: build demo test test-go test-race test-python soak lint bench generate dist
 
 build:
-	go build -ldflags "$(LDFLAGS)" -o bin/ $(COMMANDS)
+	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/zj
+	$(call OTHER_NAMES,bin)
 
 demo:
 	go run ./examples/demo
@@ -64,7 +66,8 @@ generate: .venv/dev
 
 dist: .venv/dev
 	for target in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64; do \
-		GOOS=$${target%/*} GOARCH=$${target#*/} go build -trimpath -ldflags "-s -w $(LDFLAGS)" \
-			-o dist/$${target%/*}-$${target#*/}/ $(COMMANDS) || exit; \
+		folder=dist/$${target%/*}-$${target#*/}; \
+		GOOS=$${target%/*} GOARCH=$${target#*/} go build -trimpath -ldflags "-s -w $(LDFLAGS)" -o $$folder/ ./cmd/zj && \
+			$(call OTHER_NAMES,$$folder) || exit; \
 	done
 	GOFLAGS=-trimpath $(VENV)/python -m build --wheel --outdir dist

@@ -1,4 +1,4 @@
-"""Build the Go commands into the wheel. An editable install uses the checkout's bin/ instead."""
+"""Build the Go commands, which are one program, into the wheel. An editable install uses the checkout's bin/ instead."""
 
 import os
 import shutil
@@ -8,7 +8,6 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-COMMANDS = ("compact", "journald", "zj")
 VERSION_VARIABLE = "github.com/zarrjournal/zarrjournal/internal/commands/cli.version"
 
 # The commands are static, so the wheel asks no more of a system than Go does.
@@ -30,13 +29,11 @@ class GoCommands(BuildHookInterface):  # type: ignore[type-arg]
         if (system, machine) not in PLATFORM_TAGS:
             raise RuntimeError(f"zarrjournal runs on Linux and macOS, on amd64 and arm64; not on {system}/{machine}")
         self._folder = tempfile.mkdtemp()
-        packages = (f"./cmd/{name}" for name in COMMANDS)
         flags = f"-ldflags=-s -w -X {VERSION_VARIABLE}={self.metadata.version}"
-        self._go("build", "-buildvcs=false", flags, "-o", self._folder + os.sep, *packages)
+        self._go("build", "-buildvcs=false", flags, "-o", self._folder + os.sep, "./cmd/zj")
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-{PLATFORM_TAGS[system, machine]}"
-        for name in COMMANDS:
-            build_data["force_include"][os.path.join(self._folder, name)] = f"zarrjournal_bin/{name}"
+        build_data["force_include"][os.path.join(self._folder, "zj")] = "zarrjournal_bin/zj"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         if version != "editable":

@@ -37,8 +37,13 @@ def run_part(part: int, *, parts: int, location: str) -> None:
 
 
 def _run(program: str, *arguments: str, **environment: str) -> Any:
-    line = [str(zarrjournal_bin.find(program)), *arguments]
-    done = subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, env=os.environ | environment)
+    done = subprocess.run(
+        [program, *arguments],
+        executable=zarrjournal_bin.find("zj"),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        env=os.environ | environment,
+    )
     if done.returncode != 0:
         raise _failure(program, done.returncode, done.stderr)
     return json.loads(done.stdout)
@@ -46,11 +51,16 @@ def _run(program: str, *arguments: str, **environment: str) -> Any:
 
 def start_private(location: str, flag: str) -> tuple[Endpoint, subprocess.Popen[bytes]]:
     """Start a journald for this process alone. It exits when its stdin closes."""
-    line = [str(zarrjournal_bin.find("journald")), flag, "--private", "--", location]
+    line = ["journald", flag, "--private", "--", location]
     # A file, since nobody would drain a pipe; a new session, so that Ctrl-C in a REPL spares the child.
     with tempfile.TemporaryFile() as stderr:
         child = subprocess.Popen(
-            line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, start_new_session=True
+            line,
+            executable=zarrjournal_bin.find("zj"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            start_new_session=True,
         )
         assert child.stdout is not None
         if report := child.stdout.readline():

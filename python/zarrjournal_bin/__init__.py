@@ -6,7 +6,10 @@ from pathlib import Path
 
 
 def find(name: str) -> Path:
-    """Return a command's path: in this package or, for an editable install, in the checkout's bin/."""
+    """Return a command's path: in this package or, for an editable install, in the checkout's bin/.
+
+    A wheel holds only zj, which runs as another command when it is called by that command's name.
+    """
     package = Path(__file__).resolve().parent
     checkout = package.parents[1]
     path = checkout / "bin" / name if (package.parent / "hatch_build.py").exists() else package / name
@@ -16,8 +19,7 @@ def find(name: str) -> Path:
 
 
 def _become(name: str) -> None:
-    path = str(find(name))
-    os.execv(path, [path, *sys.argv[1:]])
+    os.execv(find("zj"), [name, *sys.argv[1:]])
 
 
 def compact() -> None:

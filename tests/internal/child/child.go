@@ -2,9 +2,11 @@
 package child
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,14 +18,13 @@ import (
 // Patience is how long anything may take before it counts as hung.
 const Patience = 90 * time.Second
 
-// Build puts journald, compact and zj in a folder.
+// Build puts journald, compact and zj in a folder, as one program under three names.
 func Build(folder string) error {
-	const commands = "github.com/zarrjournal/zarrjournal/cmd/"
-	output, err := exec.Command("go", "build", "-o", folder+string(os.PathSeparator), commands+"journald", commands+"compact", commands+"zj").CombinedOutput()
+	output, err := exec.Command("go", "build", "-o", filepath.Join(folder, "zj"), "github.com/zarrjournal/zarrjournal/cmd/zj").CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, output)
 	}
-	return nil
+	return errors.Join(os.Symlink("zj", filepath.Join(folder, "journald")), os.Symlink("zj", filepath.Join(folder, "compact")))
 }
 
 // Exit is how a process ended. Its code is -1 after a signal.

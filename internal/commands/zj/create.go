@@ -1,4 +1,4 @@
-package main
+package zj
 
 import (
 	"context"
@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zarrjournal/zarrjournal/client"
-	"github.com/zarrjournal/zarrjournal/cmd/internal/stores"
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
+	"github.com/zarrjournal/zarrjournal/internal/commands/stores"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 

@@ -1,4 +1,4 @@
-package main
+package zj
 
 import (
 	"io"
@@ -27,26 +27,24 @@ type daemon struct {
 	log *os.File
 }
 
-// startDaemon starts the journald beside this executable, which is of the same build.
+// startDaemon starts this same program under the name journald.
 func startDaemon(args []string) (*daemon, error) {
 	self, err := os.Executable()
-	if err == nil {
-		self, err = filepath.EvalSymlinks(self)
-	}
 	if err != nil {
 		return nil, err
 	}
 	if err := keepDescriptors(); err != nil {
 		return nil, err
 	}
-	d := &daemon{command: exec.Command(filepath.Join(filepath.Dir(self), "journald"), args...), began: time.Now(), exited: make(chan struct{})}
+	d := &daemon{command: exec.Command(self, args...), began: time.Now(), exited: make(chan struct{})}
+	d.command.Args[0] = filepath.Join(filepath.Dir(self), "journald")
 	if d.log, err = scratch.File(); err != nil {
 		return nil, err
 	}
 	d.command.Dir, d.command.Stderr, d.command.SysProcAttr = "/", d.log, &syscall.SysProcAttr{Setsid: true}
 	if err := d.command.Start(); err != nil {
 		d.forget()
-		return nil, fault.Internal.Errorf("cannot start journald, which belongs in the folder of zj: %w", err)
+		return nil, fault.Internal.Errorf("cannot start journald: %w", err)
 	}
 	go func() {
 		_ = d.command.Wait() // ended reads the exit code

@@ -1,4 +1,4 @@
-package main
+package zj
 
 import (
 	"context"
@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zarrjournal/zarrjournal/client"
-	"github.com/zarrjournal/zarrjournal/cmd/internal/stores"
-	"github.com/zarrjournal/zarrjournal/cmd/zj/internal/npy"
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
+	"github.com/zarrjournal/zarrjournal/internal/commands/npy"
+	"github.com/zarrjournal/zarrjournal/internal/commands/stores"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
