@@ -3,7 +3,7 @@ package client
 import (
 	"context"
 
-	"github.com/zarrjournal/zarrjournal/internal/view/heatmap"
+	"github.com/zarrjournal/zarrjournal/internal/service/heatmap"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 

@@ -3,8 +3,8 @@ package client
 import (
 	"context"
 
-	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 

@@ -12,12 +12,12 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
-	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
-	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -53,7 +53,7 @@ type recorder struct {
 
 func (c *Compactor) record(ctx context.Context, draft *manifest.Draft, edits iter.Seq2[*edit, error], replaced map[string]bool) error {
 	r := &recorder{store: c.store, history: c.history, draft: draft, replaced: replaced}
-	if c.store.Traits().Folder != "" {
+	if c.store.Traits().Medium == storage.InFolder {
 		r.budget.Store(checksumBudget)
 	}
 	return parallel.Each(ctx, c.store.Traits().Parallel, edits, func(ctx context.Context, e *edit) error {

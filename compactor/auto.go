@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 const (
@@ -60,7 +61,7 @@ func (c *Compactor) checkRoom(bytes int64, afresh bool) error {
 		return err
 	}
 	needed := int64(spareSpace)
-	if c.store.Traits().Folder != "" {
+	if c.store.Traits().Medium == storage.InFolder {
 		needed += size
 	}
 	if free < needed {

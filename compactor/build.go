@@ -9,9 +9,10 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/internal/base/sorted"
-	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
 // memoryPerCore bounds the chunks in flight: many small ones hide the storage's latency, but only one large one a core.
@@ -38,7 +39,7 @@ func (b *builder) build(ctx context.Context, key string) (entry *stored.Entry, c
 	weight, turns := int64(1), b.cores
 	if array, _ := b.view.Catalog.ChunkAt(key); array != nil && array.Chunks != nil {
 		weight = min(merge.ChunkBytes(array), memoryPerCore)
-		if b.view.Base.History().Store().Traits().Folder == "" {
+		if b.view.Base.History().Store().Traits().Medium == storage.InBucket {
 			// In a bucket, a unit spends its turn waiting for its stored self, or for spools.
 			turns = semaphore.NewWeighted(int64(b.view.Workers(array)))
 		}

@@ -122,7 +122,7 @@ func (c *Compactor) addFiles(ctx context.Context, reach *manifest.Reach, number 
 // Those of tagged versions stay, or another tool's overwrite would take them from the tag.
 func (c *Compactor) lendPublished(ctx context.Context, needed map[string]bool, tags map[string]uint64) error {
 	head := c.head.Load()
-	if c.store.Traits().Folder != "" || head != c.published.Load() {
+	if c.store.Traits().Medium == storage.InFolder || head != c.published.Load() {
 		return nil
 	}
 	tagged := manifest.NewReach()

@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
 
 // maxListedConflicts bounds a status. Resolving settles all of them.

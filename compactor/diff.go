@@ -7,9 +7,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
 
 // Difference is what changed from one version to another.

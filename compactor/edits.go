@@ -9,9 +9,9 @@ import (
 	"sync"
 
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
-	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -103,7 +103,7 @@ func (c *Compactor) NoticeChildren(ctx context.Context, path string, known []str
 // suspects returns the keys whose plain files are not as the journal left them, and not known conflicts.
 func (c *Compactor) suspects(ctx context.Context, keys []string) (suspects []string, _ error) {
 	workers := 1 // a local stat is quicker than handing it over
-	if traits := c.store.Traits(); traits.Folder == "" || len(keys) > 256 {
+	if traits := c.store.Traits(); traits.Medium == storage.InBucket || len(keys) > 256 {
 		workers = min(traits.Parallel, len(keys))
 	}
 	// While a version is being published, a key is as the one before has it, or as this one does.

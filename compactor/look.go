@@ -22,7 +22,7 @@ type look func(ctx context.Context, key string) (*storage.Info, error)
 // lookAt returns a look for some keys. One listing can save an object store a request for each.
 func (c *Compactor) lookAt(ctx context.Context, keys []string) (look, error) {
 	single := func(ctx context.Context, key string) (*storage.Info, error) { return stat(ctx, c.store.Plain(), key) }
-	if c.store.Traits().Folder != "" || len(keys) < fewestListed {
+	if c.store.Traits().Medium == storage.InFolder || len(keys) < fewestListed {
 		return single, nil
 	}
 	folder := "."

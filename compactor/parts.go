@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -17,11 +16,11 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
-	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
 // A plan lets other machines do a compaction's merging. What they make is only a cache: the commit
@@ -111,14 +110,6 @@ func (m *commit) storePlan(ctx context.Context) error {
 	return nil
 }
 
-// sharedLogDir returns the folder in which other machines find the log, or "".
-func sharedLogDir(store storage.Store) string {
-	if folder := store.Traits().Folder; folder != "" {
-		return filepath.Join(folder, "log")
-	}
-	return ""
-}
-
 func (m *commit) bundles(ctx context.Context) iter.Seq2[*stored.Bundle, error] {
 	return func(yield func(*stored.Bundle, error) bool) {
 		size := int(min(m.total/wantedBundles+1, maxBundleKeys))
@@ -156,7 +147,7 @@ func (m *commit) addToBundle(bundle *stored.Bundle, key string) (pieces int, _ e
 			}
 			if file := m.journal.Files().Spooled(piece.Segment); file != "" {
 				bundle.SpoolFiles[piece.Segment] = file
-			} else if m.claim.LogDir() != sharedLogDir(m.store) {
+			} else if m.claim.LogDir() != m.store.Traits().LogFolder {
 				return 0, nil
 			}
 			unit.Pieces, pieces = append(unit.Pieces, piece), pieces+1

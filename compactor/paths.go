@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
 
 // outermost returns the paths that are not below another, in the order of their keys.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/zarrjournal/zarrjournal/internal/view/merge"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
 // planBatch is how many keys are checked at once.

@@ -45,7 +45,7 @@ func Prepare(ctx context.Context, store storage.Store, fsys vfs.FS) error {
 }
 
 func noteRemoval(ctx context.Context, store storage.Store, fsys vfs.FS) (removed bool, _ error) {
-	if store.Traits().Folder == "" {
+	if store.Traits().Medium == storage.InBucket {
 		return false, nil
 	}
 	if _, err := fsys.Stat(store.Location()); !errors.Is(err, fs.ErrNotExist) {
@@ -63,7 +63,7 @@ func noteRemoval(ctx context.Context, store storage.Store, fsys vfs.FS) (removed
 
 func checkIsZarr(ctx context.Context, store storage.Store, fsys vfs.FS) error {
 	location := store.Location()
-	if store.Traits().Folder != "" {
+	if store.Traits().Medium == storage.InFolder {
 		if info, err := fsys.Stat(location); err == nil && !info.IsDir() {
 			return fault.Invalid.Errorf("%s is a file, not the folder of a Zarr store", location)
 		}

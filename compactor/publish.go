@@ -58,7 +58,7 @@ func (c *Compactor) publish(ctx context.Context, keep api.CompactRequest_Resolut
 	if p.from == p.to {
 		return nil
 	}
-	resumed, inBucket := c.attempted.Swap(p.to) == p.to, c.store.Traits().Folder == ""
+	resumed, inBucket := c.attempted.Swap(p.to) == p.to, c.store.Traits().Medium == storage.InBucket
 	if p.blind = inBucket && !resumed; inBucket && resumed {
 		if err := p.rememberInterrupted(ctx); err != nil {
 			return err
@@ -174,7 +174,7 @@ func (p *publication) publishKey(ctx context.Context, ch change) error {
 
 // settle publishes a key again that looks done, since a predecessor may have died before it synced.
 func (p *publication) settle(ctx context.Context, ch change, now *storage.Info) error {
-	if p.store.Traits().Folder == "" {
+	if p.store.Traits().Medium == storage.InBucket {
 		return nil
 	}
 	if object := ch.New.GetObject(); object != nil {

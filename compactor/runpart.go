@@ -12,12 +12,12 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
-	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
 // PartResult is what one run of a part made.
@@ -49,7 +49,7 @@ func RunPart(ctx context.Context, store storage.Store, fsys vfs.FS, part, parts 
 		return PartResult{}, err
 	}
 	view.Catalog = view.Catalog.With(plan.Metadata)
-	r := &partRun{plan: plan, store: store, files: journal.NewFiles(store, fsys, sharedLogDir(store)), builder: newBuilder(view)}
+	r := &partRun{plan: plan, store: store, files: journal.NewFiles(store, fsys, store.Traits().LogFolder), builder: newBuilder(view)}
 	defer r.files.Close()
 	mine := 0
 	if part < plan.Bundles {

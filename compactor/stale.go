@@ -10,6 +10,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 // An object store holds back an interrupted publisher's request only by its condition, which is true
@@ -51,7 +52,7 @@ func (p *publication) rememberInterrupted(ctx context.Context) error {
 
 // eachInterrupted calls visit with each remembered change, and forgets those that it says are spent.
 func (c *Compactor) eachInterrupted(ctx context.Context, visit func(*stored.Merged_Key) (spent bool, _ error)) error {
-	if c.store.Traits().Folder != "" {
+	if c.store.Traits().Medium == storage.InFolder {
 		return nil
 	}
 	for file, err := range c.store.Journal().List(ctx, interruptedFolder) {

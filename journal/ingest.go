@@ -76,7 +76,7 @@ func (j *Journal) Ingest(ctx context.Context) error {
 	store, before := j.files.store, j.tip.Load().spools
 	for window := 1; ; window = min(2*window, store.Traits().Parallel) {
 		spools, err := j.nextSpools(ctx, window)
-		if err == nil && len(spools) > 0 && store.Traits().Folder != "" {
+		if err == nil && len(spools) > 0 && store.Traits().Medium == storage.InFolder {
 			// This syncs the inbox, in case a ticket's maker died first. Its number must never be free again.
 			err = setIngested(ctx, store, before)
 		}

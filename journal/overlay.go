@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
 
 // firstOverlaySeq puts a job's steps after all of the journal's own, for as long as it is open.

@@ -33,7 +33,7 @@ func (s *Snapshot) OpenObject(ctx context.Context, key string, object *stored.Ob
 	}
 	kept := func() (*Reader, error) {
 		// Only through a hard link can another tool reach a file of the journal.
-		return openReader(ctx, store.Journal(), ObjectKey(object), object, store.Traits().Folder != "")
+		return openReader(ctx, store.Journal(), ObjectKey(object), object, store.Traits().SharesFiles)
 	}
 	reader, err := kept()
 	if !errors.Is(err, fs.ErrNotExist) {

@@ -61,7 +61,7 @@ func (s *folderStore) Journal() Area    { return s.journal }
 func (s *folderStore) Close() error     { return nil }
 
 func (s *folderStore) Traits() Traits {
-	return Traits{Folder: s.journal.root, Parallel: folderParallel}
+	return Traits{Medium: InFolder, LogFolder: s.journal.Name("log"), SharesFiles: true, Parallel: folderParallel}
 }
 
 func (s *folderStore) Sync(ctx context.Context) error {

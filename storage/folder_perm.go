@@ -41,13 +41,12 @@ func (p *permissions) file(access Access) fs.FileMode {
 // Modes returns the permissions for folders and files that callers make in the journal's folder
 // themselves, which are for writers only. For an object store, whose log is on a local disk, they are private.
 func Modes(store Store) (folder, file fs.FileMode) {
-	root := store.Traits().Folder
-	if root == "" {
+	if store.Traits().LogFolder == "" {
 		return ownerBits, privateFile
 	}
 	area, ok := store.Journal().(*folderArea)
 	if !ok {
-		area = &folderArea{fs: vfs.OS, root: root}
+		area = &folderArea{fs: vfs.OS, root: store.Journal().Name("")}
 	}
 	perms, _ := readPermissions(area.fs, store.Location())
 	return perms.folder, perms.file(Writers)

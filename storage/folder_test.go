@@ -135,9 +135,9 @@ func TestKeyChangesBetweenFileAndFolder(t *testing.T) {
 
 func TestRemovedJournalStaysRemoved(t *testing.T) {
 	s := onDisk(t)
-	require.NoError(t, os.RemoveAll(s.Traits().Folder))
+	require.NoError(t, os.RemoveAll(s.Journal().Name("")))
 	assert.ErrorIs(t, s.Replace(t.Context(), "owner/1/heartbeat", nil, storage.Readers), fault.Unavailable)
-	assert.NoDirExists(t, s.Traits().Folder)
+	assert.NoDirExists(t, s.Journal().Name(""))
 }
 
 func modeOf(t *testing.T, fsys vfs.FS, name string) fs.FileMode {
@@ -203,7 +203,7 @@ func TestPrivateDataStaysPrivate(t *testing.T) {
 		require.NoError(t, s.Keep(t.Context(), old, "kept/1"))
 		require.NoError(t, s.Init(t.Context()))
 		s.MustPublish(publisher, "u/c/0", "more secret", &old)
-		assert.Equal(t, fs.FileMode(0o700), modeOf(t, vfs.OS, s.Traits().Folder), private)
+		assert.Equal(t, fs.FileMode(0o700), modeOf(t, vfs.OS, s.Journal().Name("")), private)
 		assert.Zero(t, modeOf(t, vfs.OS, s.Plain().Name(private))&0o077, private)
 	}
 }

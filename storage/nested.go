@@ -10,7 +10,7 @@ import (
 
 // CheckOutermost refuses a folder that is a node of another store, whose journal it would know nothing of.
 func CheckOutermost(fsys vfs.FS, store Store) error {
-	if store.Traits().Folder == "" {
+	if store.Traits().Medium != InFolder {
 		return nil
 	}
 	location := store.Location()

@@ -112,8 +112,23 @@ const (
 
 // Traits are what callers must know about a kind of storage.
 type Traits struct {
-	// Folder is the journal's folder, or "" in an object store.
-	Folder string
+	// Medium chooses the strategy for the plain view. Other callers ask for the trait that they depend on.
+	Medium Medium
+	// LogFolder is where all hosts can find the log, or "" if the storage cannot append to a file.
+	LogFolder string
+	// SharesFiles says that a file of the journal may be a plain file too, which other tools can overwrite.
+	SharesFiles bool
+	// SlowRequests says that a request takes so long that fewer, larger and concurrent ones pay off.
+	SlowRequests bool
 	// Parallel is how many requests should be under way at once.
 	Parallel int
 }
+
+// Medium is a kind of storage.
+type Medium int
+
+// The media.
+const (
+	InFolder Medium = iota
+	InBucket
+)

@@ -35,11 +35,8 @@ func chooseLogFolder(store storage.Store, options Options) (logFolder, error) {
 	if log.fs == nil {
 		log.fs = vfs.OS
 	}
-	var inside string
+	inside := store.Traits().LogFolder
 	var err error
-	if journal := store.Traits().Folder; journal != "" {
-		inside = filepath.Join(journal, "log")
-	}
 	switch {
 	case log.path != "":
 	case inside != "":
@@ -120,7 +117,7 @@ func (l logFolder) checkAtHand(store storage.Store, last tenure, abandon string)
 		if l.inside {
 			return nil
 		}
-		name, advice = record.Host+":"+filepath.Join(store.Traits().Folder, "log"), "run compact without --log-dir"
+		name, advice = record.Host+":"+store.Traits().LogFolder, "run compact without --log-dir"
 	default:
 		if record.LogDir == l.path && slices.Contains(claims, record.name()) {
 			return nil

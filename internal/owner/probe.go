@@ -77,7 +77,7 @@ func ownsAnother(store storage.Store, record *Record) bool {
 	if record.Store == "" || record.Store == store.Location() {
 		return false
 	}
-	here, err := os.Stat(store.Traits().Folder)
+	here, err := os.Stat(store.Journal().Name(""))
 	if err != nil {
 		return true
 	}

@@ -21,10 +21,13 @@ type store struct {
 	transport      *http.Transport
 }
 
-func (s *store) Location() string       { return s.plain.Name("") }
-func (s *store) Plain() storage.Area    { return s.plain }
-func (s *store) Journal() storage.Area  { return s.journal }
-func (s *store) Traits() storage.Traits { return storage.Traits{Parallel: parallel} }
+func (s *store) Location() string      { return s.plain.Name("") }
+func (s *store) Plain() storage.Area   { return s.plain }
+func (s *store) Journal() storage.Area { return s.journal }
+
+func (s *store) Traits() storage.Traits {
+	return storage.Traits{Medium: storage.InBucket, SlowRequests: true, Parallel: parallel}
+}
 
 // Sync has nothing to do: an object is durable once its request returns.
 func (s *store) Sync(ctx context.Context) error { return ctx.Err() }

@@ -171,7 +171,7 @@ func (s *site) list(area storage.Area, folder string) (files []storage.Info) {
 // copies counts the journal's objects that take space of their own.
 func (s *site) copies() (count int) {
 	for _, file := range s.list(s.files.Journal(), "chunks") {
-		if folder := s.files.Traits().Folder; folder == "" || links(s, filepath.Join(folder, file.Key)) == 1 {
+		if !s.files.Traits().SharesFiles || links(s, s.files.Journal().Name(file.Key)) == 1 {
 			count++
 		}
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/zarrjournal/zarrjournal/compactor"
-	"github.com/zarrjournal/zarrjournal/internal/view/heatmap"
-	"github.com/zarrjournal/zarrjournal/internal/view/merge"
+	"github.com/zarrjournal/zarrjournal/internal/service/heatmap"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
 func (s *service) Map(ctx context.Context, request *api.MapRequest) (response *api.MapResponse, err error) {

@@ -5,9 +5,9 @@ import (
 	"context"
 
 	"github.com/zarrjournal/zarrjournal/compactor"
-	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
 // Reader lets another front end in this process read what a server serves. It changes nothing.

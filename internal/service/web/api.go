@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
-	"github.com/zarrjournal/zarrjournal/internal/view/heatmap"
-	"github.com/zarrjournal/zarrjournal/internal/view/merge"
+	"github.com/zarrjournal/zarrjournal/internal/service/heatmap"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 

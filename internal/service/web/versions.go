@@ -15,9 +15,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
 const (
@@ -47,7 +47,7 @@ func (s *site) pin(ctx context.Context, name string) (_ *merge.View, numbered bo
 // serveVersion answers for "<version>/<key>".
 func (s *site) serveVersion(w http.ResponseWriter, r *http.Request, rest string) {
 	response := &checkedResponse{ResponseWriter: w, conn: joiningConnOf(r.Context()), status: http.StatusOK, piece: folderPiece}
-	if s.reader.History().Store().Traits().Folder == "" {
+	if s.reader.History().Store().Traits().SlowRequests {
 		response.piece = objectPiece
 	}
 	if err := s.serveKey(response, r, rest); err != nil {

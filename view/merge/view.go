@@ -10,10 +10,10 @@ import (
 	"context"
 	"iter"
 
-	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
 
 // WholeKey stands for a unit in the pieces that replace or delete a whole key.

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/view/heatmap"
+	"github.com/zarrjournal/zarrjournal/internal/service/heatmap"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 

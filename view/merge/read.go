@@ -7,8 +7,8 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
-	"github.com/zarrjournal/zarrjournal/internal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -54,7 +54,7 @@ func (v *View) ReadInto(ctx context.Context, ref *api.ArrayRef, selection *api.S
 func (v *View) Workers(array *catalog.Array) int {
 	const memory = 128 << 20
 	cores, traits := parallel.Cores(), v.Base.History().Store().Traits()
-	if traits.Folder != "" {
+	if !traits.SlowRequests {
 		return cores
 	}
 	return max(cores, min(traits.Parallel, int(memory/UnitBytes(array))))

@@ -3,8 +3,8 @@ package heatmap
 import (
 	"context"
 
-	"github.com/zarrjournal/zarrjournal/internal/view/merge"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
 // Answer surveys and draws what a request asks for.
