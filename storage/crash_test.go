@@ -83,18 +83,19 @@ func commitTwice(t *testing.T, disk vfs.FS, p promises) error {
 			return err
 		}
 		var plain storage.Info
-		if plain, err = store.Plain().Stat(ctx, "u/c/0"); err == nil {
-			if err = synced(store.Keep(ctx, plain, "kept/"+version)); err == nil {
-				p["/home/s.journal/kept/"+version] = []string{text}
-			}
-		}
+		plain, err = store.Plain().Stat(ctx, "u/c/0")
+		change("/home/s.journal/kept/"+version, text, func() error { return synced(store.Keep(ctx, plain, "kept/"+version)) })
+		change("/home/s.journal/"+chunk, text, func() error {
+			_, err := store.Unshare(ctx, chunk)
+			return synced(err)
+		})
 	}
 	change("/home/s.journal/chunks/1/x", "", func() error { return synced(store.Delete(ctx, "chunks/1/x")) })
 	change("/home/s/u/c/0", "", func() error { return synced(publisher.Unpublish(ctx, "u/c/0", nil)) })
 	return err
 }
 
-var disks = map[string]simfs.Options{"hard links": {}, "copies": {NoHardLinks: true}}
+var disks = map[string]simfs.Options{"hard links": {}, "copies": {NoHardLinks: true}, "reflinks": {Reflinks: true}}
 
 func TestCrashAtEveryOperation(t *testing.T) {
 	for name, options := range disks {
@@ -160,6 +161,8 @@ func TestResentRequestsSucceed(t *testing.T) {
 	require.NoError(t, s.Replace(t.Context(), "published", []byte("1"), storage.Readers))
 	info := s.MustPublish(s.MustStage("1"), "u/0", "x", nil)
 	require.NoError(t, s.Keep(t.Context(), info, "kept/1"))
+	_, err := s.Unshare(t.Context(), "kept/1")
+	require.NoError(t, err)
 	assert.ErrorIs(t, s.Create(t.Context(), "manifests/1/manifest", []byte("other"), storage.Readers), fs.ErrExist)
 }
 

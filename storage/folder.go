@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"strings"
@@ -29,6 +30,7 @@ type folderStore struct {
 	syncer         *syncer
 	perms          atomic.Pointer[permissions]
 	guard          rootGuard
+	clones, links  ability
 }
 
 // OpenFolder opens the store at a path. It creates nothing.
@@ -128,7 +130,7 @@ func (s *folderStore) clearTemporaries(folder string, depth int) {
 	for _, entry := range entries {
 		name := folder + "/" + entry.Name()
 		if strings.HasPrefix(entry.Name(), tempPrefix) {
-			if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > tempLifetime {
+			if isAbandoned(entry) {
 				// Renamed first, or a paused Create could wake and commit a folder that was emptied.
 				if away := tempName(folder); s.fs.Rename(name, away) == nil {
 					_ = vfs.RemoveAll(s.fs, away)
@@ -159,4 +161,16 @@ func (s *folderStore) RemoveJournal(ctx context.Context) error {
 	return vfs.RemoveAll(s.fs, away)
 }
 
-func tempName(folder string) string { return folder + "/" + tempPrefix + rand.Text() }
+// tempName returns an unused name that says when it was made, since a duplicate has the time of its source.
+func tempName(folder string) string {
+	return fmt.Sprintf("%s/%s%d-%s", folder, tempPrefix, time.Now().Unix(), rand.Text())
+}
+
+func isAbandoned(temp fs.DirEntry) bool {
+	var made int64
+	if _, err := fmt.Sscanf(temp.Name(), tempPrefix+"%d-", &made); err == nil && time.Since(time.Unix(made, 0)) <= tempLifetime {
+		return false
+	}
+	info, err := temp.Info()
+	return err == nil && time.Since(info.ModTime()) > tempLifetime
+}

@@ -20,8 +20,13 @@ func (s *folderStore) Link(ctx context.Context, plain Info, key string) (bool, e
 	if err != nil {
 		return false, err
 	}
+	if !s.clones.missing.Load() {
+		if err := s.duplicatePlain(ctx, s.cloneFile, plain, name); !errors.Is(err, errNoClone) {
+			return err == nil, err
+		}
+	}
 	linkErr := s.inFolder(name, func() error {
-		err := s.fs.Link(source, name)
+		err := s.hardLink(source, name)
 		if absent(err) {
 			if _, statErr := s.fs.Stat(source); absent(statErr) {
 				return s.changed(plain)
@@ -73,15 +78,14 @@ func (s *folderStore) changed(plain Info) error {
 	return fault.Conflict.Errorf("another program changed or removed %s", s.plain.Name(plain.Key))
 }
 
-func linkRefused(err error) bool {
-	return errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EXDEV) || errors.Is(err, syscall.EMLINK) ||
-		errors.Is(err, errors.ErrUnsupported)
-}
-
 func (s *folderStore) Keep(ctx context.Context, plain Info, key string) error {
 	if linked, err := s.Link(ctx, plain, key); linked || err != nil {
 		return err
 	}
+	return s.duplicatePlain(ctx, s.copyFile, plain, s.journal.Name(key))
+}
+
+func (s *folderStore) duplicatePlain(ctx context.Context, duplicate duplicator, plain Info, name string) error {
 	source, err := s.plain.open(ctx, plain.Key)
 	if absent(err) {
 		return s.changed(plain)
@@ -93,13 +97,7 @@ func (s *folderStore) Keep(ctx context.Context, plain Info, key string) error {
 	if source.Info() != plain {
 		return s.changed(plain)
 	}
-	name, perms := s.journal.Name(key), s.permissions()
-	perm := noMoreOpen(perms.file(Readers), perms.group, source.opened)
-	if _, err := s.writeInJournal(name, source, perm, source.opened.ModTime()); err != nil {
-		return err
-	}
-	s.syncer.touch(s.journal.root, name)
-	return nil
+	return s.duplicateInJournal(duplicate, source, name)
 }
 
 // WriteTo copies the whole file.

@@ -65,12 +65,17 @@ func (p *folderPublisher) publishAs(ctx context.Context, staged, journalKey, tar
 		}
 		perm := info.Mode().Perm()
 		if noMoreOpen(perm, vfs.Group(info), old) != perm && p.restrict(source, perm, old) != nil { // another user's file
-			return p.publishCopy(ctx, staged, journalKey, target, old)
+			return p.publishDuplicate(ctx, p.copyFile, staged, journalKey, target, old)
 		}
 	}
-	_, err = lookUp(p.journal, source, func(source string) (struct{}, error) { return struct{}{}, p.fs.Link(source, staged) })
+	if !p.clones.missing.Load() {
+		if moved, err := p.publishDuplicate(ctx, p.cloneFile, staged, journalKey, target, old); !errors.Is(err, errNoClone) {
+			return moved, err
+		}
+	}
+	_, err = lookUp(p.journal, source, func(source string) (struct{}, error) { return struct{}{}, p.hardLink(source, staged) })
 	if linkRefused(err) {
-		return p.publishCopy(ctx, staged, journalKey, target, old)
+		return p.publishDuplicate(ctx, p.copyFile, staged, journalKey, target, old)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) { // the name is new, so only a resent request finds it
 		return false, err
@@ -78,20 +83,18 @@ func (p *folderPublisher) publishAs(ctx context.Context, staged, journalKey, tar
 	return p.moveOut(staged, target)
 }
 
-func (p *folderPublisher) publishCopy(ctx context.Context, staged, journalKey, target string, old fs.FileInfo) (moved bool, err error) {
+func (p *folderPublisher) publishDuplicate(ctx context.Context, duplicate duplicator, staged, journalKey, target string, old fs.FileInfo) (moved bool, err error) {
 	source, err := p.journal.open(ctx, journalKey)
 	if err != nil {
 		return false, err
 	}
 	defer source.Close()
-	perms := p.permissions()
-	perm := noMoreOpen(perms.file(Readers), perms.group, source.opened)
-	if _, err := p.writeFile(staged, source, perm, source.opened.ModTime()); err != nil {
+	if err := duplicate(source, staged, p.permOfDuplicate(source)); err != nil {
 		return false, err
 	}
 	if old != nil {
-		// The copy is ours, so only a file system with fixed modes refuses.
-		if err := p.restrict(staged, perms.file(Readers)&source.opened.Mode(), old); err != nil && !chmodRefused(err) {
+		// The duplicate is ours, so only a file system with fixed modes refuses.
+		if err := p.restrict(staged, p.permissions().file(Readers)&source.opened.Mode(), old); err != nil && !chmodRefused(err) {
 			return false, err
 		}
 	}

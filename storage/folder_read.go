@@ -158,14 +158,18 @@ func (f *folderFile) ReadAt(p []byte, offset int64) (int, error) {
 		return 0, err
 	}
 	n, readErr := f.file.ReadAt(p, offset)
-	now, err := f.file.Stat()
-	if err != nil {
+	if err := f.checkUnchanged(); err != nil {
 		return 0, err
 	}
-	if now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime()) {
-		return 0, fault.Conflict.Errorf("another program overwrote %s while it was being read", f.name)
-	}
 	return n, readErr
+}
+
+func (f *folderFile) checkUnchanged() error {
+	now, err := f.file.Stat()
+	if err == nil && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())) {
+		return fault.Conflict.Errorf("another program overwrote %s while it was being read", f.name)
+	}
+	return err
 }
 
 // child is an entry of a folder.

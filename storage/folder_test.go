@@ -54,6 +54,7 @@ func TestConformance(t *testing.T) {
 		"disk":          func() vfs.FS { return vfs.OS },
 		"simulated":     func() vfs.FS { return simfs.New(simfs.Options{}) },
 		"no hard links": func() vfs.FS { return simfs.New(simfs.Options{NoHardLinks: true}).CachingView() },
+		"reflinks":      func() vfs.FS { return simfs.New(simfs.Options{Reflinks: true}) },
 		"mount point":   func() vfs.FS { return mounted{simfs.New(simfs.Options{})} },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -62,11 +62,16 @@ type Store interface {
 	Replace(ctx context.Context, key string, data []byte, access Access) error
 	// Put stores a key that nobody has used. It is durable after the next Sync.
 	Put(ctx context.Context, key string, data io.WriterTo) (Info, error)
-	// Keep makes a plain file available under an unused key, with a hard link or else a copy, and
-	// fails with a conflict if it no longer matches plain. It is durable after the next Sync.
+	// Keep makes a plain file available under an unused key, as a reflink, a hard link or else
+	// a copy, and fails with a conflict if it no longer matches plain. It is durable after the next Sync.
 	Keep(ctx context.Context, plain Info, key string) error
-	// Link is Keep without the copy: it reports false where it cannot link.
+	// Link is Keep without the copy: it reports false where that would take space.
 	Link(ctx context.Context, plain Info, key string) (bool, error)
+	// Unshare puts a key out of the reach of tools that write to plain files in place. If the key is a
+	// hard link, a copy with the same stamp replaces it atomically. That is durable after the next Sync,
+	// and lasts until the key is next published. Unshare returns the bytes of space that it took. An
+	// absent key is an error that matches [io/fs.ErrNotExist], except in a bucket, where it makes no request.
+	Unshare(ctx context.Context, key string) (copied int64, err error)
 	// Delete removes a key. An absent one is not an error.
 	Delete(ctx context.Context, key string) error
 	// Sync makes all that returned before it durable, in both areas. Once a disk has failed to sync,

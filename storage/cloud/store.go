@@ -146,6 +146,11 @@ func (s *store) Link(_ context.Context, plain storage.Info, key string) (bool, e
 	return false, errors.Join(storage.CheckKey(plain.Key), storage.CheckKey(key))
 }
 
+// Unshare has nothing to do: no two objects share their bytes.
+func (s *store) Unshare(_ context.Context, key string) (int64, error) {
+	return 0, storage.CheckKey(key)
+}
+
 func (s *store) Delete(ctx context.Context, key string) error {
 	key, err := s.journal.keyOf(key)
 	if err != nil {

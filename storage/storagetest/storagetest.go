@@ -115,8 +115,9 @@ func badKeys(s Subject) {
 	for _, key := range []string{"", "/a", "a/", "a//b", ".", "..", "../x", "a/../../x", "a\x00", `a\b`, "\xff", strings.Repeat("n", 256), strings.Repeat("n/", 512) + "n"} {
 		_, putErr := s.Put(ctx, key, strings.NewReader("x"))
 		_, linkErr := s.Link(ctx, plain, key)
+		_, unshareErr := s.Unshare(ctx, key)
 		_, stageErr := s.Stage(ctx, key)
-		errs := append(ReadErrors(ctx, s.Plain(), key), putErr, linkErr, stageErr, s.Fence(ctx, key),
+		errs := append(ReadErrors(ctx, s.Plain(), key), putErr, linkErr, unshareErr, stageErr, s.Fence(ctx, key),
 			s.Create(ctx, key, nil, storage.Readers), s.Replace(ctx, key, nil, storage.Readers), s.Delete(ctx, key),
 			s.Keep(ctx, plain, key), s.Keep(ctx, storage.Info{Key: key}, "kept/1"), publisher.Unpublish(ctx, key, nil),
 			publisher.Publish(ctx, good.Key, key, nil), publisher.Publish(ctx, key, "other", nil))
@@ -253,6 +254,8 @@ func keep(s Subject) {
 	old := s.MustPublish(publisher, "c/0", "old", nil)
 	require.NoError(s, s.Keep(ctx, old, "kept/1"))
 	linked, err := s.Link(ctx, old, "kept/2")
+	require.NoError(s, err)
+	_, err = s.Unshare(ctx, "kept/1")
 	require.NoError(s, err)
 	now := s.MustPublish(publisher, "c/0", "newer", &old)
 

@@ -115,6 +115,9 @@ func Resolve(fsys FS, name string) (string, error) {
 // Group returns the id of a file's group.
 func Group(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Gid) }
 
+// Links returns how many names a file has.
+func Links(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Nlink) }
+
 // SameFile reports whether two names lead to one file.
 func SameFile(a, b fs.FileInfo) bool {
 	x, y := a.Sys().(*syscall.Stat_t), b.Sys().(*syscall.Stat_t)

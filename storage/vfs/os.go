@@ -102,6 +102,18 @@ func (osFS) Free(name string) (int64, error) {
 
 type osFile struct{ *os.File }
 
+// control makes a system call on the file's descriptor.
+func (f osFile) control(op string, call func(fd int) error) error {
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	closed := raw.Control(func(fd uintptr) {
+		err = uninterrupted(op, f.Name(), func() error { return call(int(fd)) })
+	})
+	return errors.Join(closed, err)
+}
+
 func uninterrupted(op, name string, call func() error) error {
 	for {
 		switch err := call(); {

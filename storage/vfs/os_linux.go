@@ -3,19 +3,32 @@ package vfs
 import (
 	"encoding/binary"
 	"errors"
+	"io/fs"
+	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
-func (f osFile) SyncData() error {
-	raw, err := f.SyscallConn()
+func (fsys osFS) Clone(from File, to string, perm fs.FileMode) (File, error) {
+	clone, err := fsys.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	closed := raw.Control(func(fd uintptr) {
-		err = uninterrupted("sync", f.Name(), func() error { return syscall.Fdatasync(int(fd)) })
+	err = clone.(osFile).control("clone", func(target int) error {
+		return from.(osFile).control("clone", func(source int) error { return unix.IoctlFileClone(target, source) })
 	})
-	return errors.Join(closed, err)
+	if err == nil {
+		return clone, nil
+	}
+	if errors.Is(err, syscall.ENOTTY) {
+		err = &fs.PathError{Op: "clone", Path: to, Err: syscall.ENOTSUP}
+	}
+	_, _ = clone.Close(), os.Remove(to)
+	return nil, err
 }
+
+func (f osFile) SyncData() error { return f.control("sync", syscall.Fdatasync) }
 
 func blockSize(disk *syscall.Statfs_t) int64 { return disk.Frsize }
 

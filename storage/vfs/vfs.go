@@ -23,6 +23,9 @@ type FS interface {
 	// Rename is rename(2): it replaces a file or an empty folder, and no other.
 	Rename(from, to string) error
 	Link(from, to string) error
+	// Clone makes a new file that shares the blocks of an open one until either is written: a reflink.
+	// Where the file system has none, it leaves no file, and the error matches [errors.ErrUnsupported].
+	Clone(from File, to string, perm fs.FileMode) (File, error)
 	// Remove removes a file or an empty folder.
 	Remove(name string) error
 	SetModTime(name string, modified time.Time) error

@@ -52,6 +52,27 @@ func (f *FS) OpenFile(name string, flag int, perm fs.FileMode) (vfs.File, error)
 	return opened, nil
 }
 
+// Clone implements vfs.FS. Like any written data, a clone's is durable only once it is synced.
+func (f *FS) Clone(from vfs.File, to string, perm fs.FileMode) (vfs.File, error) {
+	source := from.(*file)
+	if !f.options.Reflinks {
+		return nil, &fs.PathError{Op: string(Clone), Path: source.name, Err: syscall.ENOTSUP}
+	}
+	clone := &file{view: f, name: to, access: os.O_WRONLY}
+	err := f.run(Op{Kind: Clone, Path: source.name, To: to}, func() error {
+		clone.node = f.newInode(perm.Perm())
+		err := f.add(to, clone.node)
+		if err == nil && len(source.node.data) > 0 {
+			f.write(clone.node, write{data: bytes.Clone(source.node.data)})
+		}
+		return err
+	}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return clone, nil
+}
+
 func (f *file) run(kind Kind, perform func() error, refused func()) error {
 	return f.view.run(Op{Kind: kind, Path: f.name}, func() error {
 		switch {
@@ -141,8 +162,13 @@ type fileInfo struct {
 }
 
 func (n *inode) info(name string) fs.FileInfo {
-	return &fileInfo{name, n.mode, n.modified, syscall.Stat_t{Ino: n.number, Gid: uint32(n.group), Size: int64(len(n.data))}}
+	info := &fileInfo{name, n.mode, n.modified, syscall.Stat_t{Ino: n.number, Gid: uint32(n.group), Size: int64(len(n.data))}}
+	setCount(&info.stat.Nlink, n.names)
+	return info
 }
+
+// setCount sets a field whose type differs between platforms.
+func setCount[T uint16 | uint32 | uint64](field *T, count int) { *field = T(count) }
 
 func (i *fileInfo) Name() string       { return i.name }
 func (i *fileInfo) Size() int64        { return i.stat.Size }

@@ -32,6 +32,8 @@ type Options struct {
 	Capacity int64
 	// NoHardLinks makes Link fail with EPERM.
 	NoHardLinks bool
+	// Reflinks makes Clone work. A clone takes as much of the Capacity as a copy.
+	Reflinks bool
 	// TimeStep is the granularity of modification times.
 	TimeStep time.Duration
 }
@@ -52,6 +54,7 @@ const (
 	Mkdir   Kind = "mkdir"
 	Rename  Kind = "rename"
 	Link    Kind = "link"
+	Clone   Kind = "clone"
 	Remove  Kind = "remove"
 	SetAttr Kind = "setattr"
 )
@@ -63,7 +66,7 @@ func (k Kind) Mutates() bool { return k != Open && k != Read && k != Stat && k !
 type Op struct {
 	Kind Kind
 	Path string
-	// To is the new name in a Rename or a Link.
+	// To is the new name in a Rename, a Link or a Clone.
 	To string
 	// Count numbers a view's mutating operations from 1. It is 0 for the others.
 	Count int

@@ -1,0 +1,164 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
+)
+
+// The journal and the plain view hold the same bytes in the first of these ways that the file system allows:
+//
+//	a clone (reflink)  takes no space, and a write to one file leaves the other alone
+//	a hard link        takes no space, but a tool that writes in place changes both
+//	a copy             takes space
+
+// ability remembers whether a file system can do something, once an attempt has shown it.
+type ability struct {
+	first          sync.Mutex // attempts take turns until one has the answer
+	known, missing atomic.Bool
+}
+
+// try runs attempt, unless the ability is known to be missing. attempt is told whether it is the one to find out.
+func (a *ability) try(attempt func(unproven bool) error) error {
+	if !a.known.Load() {
+		a.first.Lock()
+		if !a.known.Load() {
+			defer a.first.Unlock()
+			err := attempt(true)
+			a.missing.Store(errors.Is(err, errors.ErrUnsupported))
+			a.known.Store(err == nil || a.missing.Load())
+			return err
+		}
+		a.first.Unlock()
+	}
+	if a.missing.Load() {
+		return errors.ErrUnsupported
+	}
+	return attempt(false)
+}
+
+func linkRefused(err error) bool {
+	return errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EXDEV) || errors.Is(err, syscall.EMLINK) ||
+		errors.Is(err, errors.ErrUnsupported)
+}
+
+var errNoClone = errors.New("the file cannot be cloned")
+
+// hardLink gives a file a second name.
+func (s *folderStore) hardLink(source, name string) error {
+	return s.links.try(func(unproven bool) error {
+		if unproven {
+			if err := s.checkLinksAreHard(source); err != nil {
+				return err
+			}
+		}
+		return s.fs.Link(source, name)
+	})
+}
+
+// checkLinksAreHard finds out whether link makes a symbolic link, as BeeGFS can be set to do.
+func (s *folderStore) checkLinksAreHard(source string) error {
+	probe := tempName(s.journal.root)
+	defer func() { _ = s.fs.Remove(probe) }()
+	if err := s.fs.Link(source, probe); err != nil && !errors.Is(err, fs.ErrExist) { // only a resent request finds the name taken
+		return err
+	}
+	_, err := s.fs.Readlink(probe)
+	switch {
+	case err == nil:
+		return errors.ErrUnsupported
+	case errors.Is(err, syscall.EINVAL):
+		return nil
+	}
+	return err
+}
+
+// duplicator makes name a new, synced file with the contents and the stamp of source, or else leaves none.
+type duplicator func(source *folderFile, name string, perm fs.FileMode) error
+
+func (s *folderStore) copyFile(source *folderFile, name string, perm fs.FileMode) error {
+	_, err := s.writeFile(name, source, perm, source.opened.ModTime())
+	return err
+}
+
+func (s *folderStore) cloneFile(source *folderFile, name string, perm fs.FileMode) error {
+	var clone vfs.File
+	err := s.clones.try(func(bool) (err error) {
+		clone, err = s.fs.Clone(source.file, name, perm)
+		return err
+	})
+	// Btrfs refuses a file that is not copied on write, and ZFS one that was just written.
+	if linkRefused(err) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EAGAIN) {
+		return errNoClone
+	}
+	if err == nil {
+		if err = source.checkUnchanged(); err == nil {
+			err = s.fs.SetModTime(name, source.opened.ModTime())
+		}
+		if err == nil {
+			err = clone.Sync()
+		}
+		err = errors.Join(err, clone.Close())
+	}
+	if err != nil {
+		_ = s.fs.Remove(name)
+	}
+	return err
+}
+
+// permOfDuplicate is the mode of a new file that has the contents of source.
+func (s *folderStore) permOfDuplicate(source *folderFile) fs.FileMode {
+	perms := s.permissions()
+	return noMoreOpen(perms.file(Readers), perms.group, source.opened)
+}
+
+// duplicateInJournal gives a name of the journal a duplicate. Neither a reader nor a crash finds a part of it there.
+func (s *folderStore) duplicateInJournal(duplicate duplicator, source *folderFile, name string) error {
+	temp := tempName(s.journal.root)
+	if err := s.inFolder(temp, func() error { return duplicate(source, temp, s.permOfDuplicate(source)) }); err != nil {
+		return err
+	}
+	made, err := s.fs.Stat(temp)
+	if err == nil {
+		err = s.inFolder(name, func() error {
+			err := s.fs.Rename(temp, name)
+			if absent(err) {
+				if now, statErr := s.fs.Stat(name); statErr == nil && vfs.SameFile(made, now) { // only the reply was lost
+					return nil
+				}
+			}
+			return err
+		})
+	}
+	if err != nil {
+		_ = s.fs.Remove(temp)
+		return err
+	}
+	s.syncer.touch(s.journal.root, name)
+	return nil
+}
+
+func (s *folderStore) Unshare(ctx context.Context, key string) (copied int64, err error) {
+	source, err := s.journal.open(ctx, key)
+	if err != nil {
+		return 0, err
+	}
+	defer source.Close()
+	if vfs.Links(source.opened) <= 1 {
+		// A predecessor may have died between its rename and its sync.
+		s.syncer.touch(s.journal.root, source.name)
+		return 0, nil
+	}
+	if err := s.duplicateInJournal(s.cloneFile, source, source.name); !errors.Is(err, errNoClone) {
+		return 0, err
+	}
+	if err := s.duplicateInJournal(s.copyFile, source, source.name); err != nil {
+		return 0, err
+	}
+	return source.opened.Size(), nil
+}
