@@ -9,10 +9,10 @@ client: it knows no storage format.
 
 import os
 
-from zarrjournal._array import BufferedWriter, JournalArray
-from zarrjournal._history import Collected, OpenJob, Status, Verified
+from zarrjournal._arrays.array import BufferedWriter, JournalArray
+from zarrjournal._connection.history import Collected, OpenJob, Status, Verified
 from zarrjournal._store import Job, JournalStore
-from zarrjournal._to_zarr import to_zarr, write_elem
+from zarrjournal._writers.to_zarr import to_zarr, write_elem
 from zarrjournal.errors import (
     AlreadyExistsError,
     ConflictError,

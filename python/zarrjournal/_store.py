@@ -7,12 +7,13 @@ from typing import Any, Self
 
 from zarr.storage import StorePath
 
-from zarrjournal import _writes
-from zarrjournal._array import JournalArray
-from zarrjournal._client import Client
-from zarrjournal._history import History, Version
-from zarrjournal._layout import Layout
-from zarrjournal._service import LINK_ERRORS, Address, Mode, locate
+from zarrjournal._arrays.array import JournalArray
+from zarrjournal._arrays.layout import Layout
+from zarrjournal._connection import writes as _writes
+from zarrjournal._connection.client import Client
+from zarrjournal._connection.history import History, Version
+from zarrjournal._connection.service import LINK_ERRORS, Address, Mode, locate
+from zarrjournal._hook.wrappers import HookedStore, check
 from zarrjournal.errors import InvalidArgumentError, JournalError, UnsupportedError
 from zarrjournal.v1 import service_pb2 as api
 
@@ -21,7 +22,7 @@ _PATIENCE = 120.0
 _PATIENCE_UNSTARTED = 2.0
 
 
-class JournalStore(History):
+class JournalStore(History, HookedStore):
     """A zarr Store on which any number of processes can write any cells at once. See `zarrjournal.open`."""
 
     def __init__(
@@ -36,8 +37,6 @@ class JournalStore(History):
         listen: str | None = None,
         timeout: float | None = None,
     ) -> None:
-        from zarrjournal._hook import check  # which imports this module
-
         check()
         pinned = version is not None
         if pinned and spool:

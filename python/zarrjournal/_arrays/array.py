@@ -1,0 +1,241 @@
+"""The fast path: an array with NumPy's indexing, and none of zarr-python's cost per call."""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from zarrjournal._arrays import cells as _cells
+from zarrjournal._arrays import display
+from zarrjournal._arrays.casting import exact
+from zarrjournal._arrays.indexing import Reach, resolve
+from zarrjournal._arrays.layout import Layout
+from zarrjournal._connection.client import Client
+from zarrjournal._connection.frames import Part
+from zarrjournal._connection.writes import Pipeline
+from zarrjournal.errors import InvalidArgumentError, JournalError, OutOfRangeError, PermissionDeniedError
+from zarrjournal.v1 import service_pb2 as api
+
+# Buffered assignments share a message until it is this large.
+_BATCH_BYTES = 1 << 20
+# A larger assignment is not worth the extra copy that waiting for others takes.
+_SHARED_BYTES = 256 << 10
+_COPIED_BYTES = 16 << 20
+
+
+class JournalArray:
+    """An array of a journal store. It pickles, and threads may share it.
+
+    Each assignment is one atomic write, durable when it returns. A value that the array's type
+    cannot hold is refused.
+    """
+
+    def __init__(self, client: Client, layout: Layout, *, read_only: bool) -> None:
+        self._client = client
+        self._layout = layout
+        self._read_only = read_only
+
+    @property
+    def path(self) -> str:
+        return self._layout.path
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape now, with other writers' appends."""
+        return self._refresh().shape
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        """The shape of a chunk, or of a shard's inner chunk."""
+        return self._layout.unit
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._layout.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        location = f"{self._client.address.location}/{self.path}".rstrip("/")
+        return f"<JournalArray {location} shape={self._layout.shape} chunks={self.chunks} dtype={self.dtype}>"
+
+    def _repr_html_(self) -> str | None:
+        """Show a notebook what is compacted, waiting and never written."""
+        client = self._client
+        request = api.MapRequest(view=client.view, array=self._layout.ref, height=display.HEIGHT, width=display.WIDTH)
+        try:
+            self._refresh()
+            return display.array_html(repr(self), client.ask("Map", request, api.MapResponse))
+        except JournalError:
+            return None  # the notebook shows the plain repr
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("reading a JournalArray always copies")
+        return np.asarray(self[...], dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        layout = self._layout
+        try:
+            indexed = resolve(index, layout.shape)
+        except OutOfRangeError:
+            indexed = None
+        if indexed is None or (indexed.reach != Reach.INSIDE and self._client.version is None):
+            layout = self._refresh()
+            indexed = resolve(index, layout.shape)
+        cells = _cells.read(self._client, layout, indexed)
+        return cells if cells.ndim else cells[()]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.write(index, value)
+
+    def write(self, index: Any, value: Any, *, key: str | None = None) -> None:
+        """Assign `value` at `index`. Of all writes to this array with one `key`, only the first applies."""
+        self._check_writable()
+        layout = self._layout
+        cells = exact(value, layout.dtype)
+        try:
+            indexed = resolve(index, layout.shape)
+        except OutOfRangeError:
+            indexed = None
+        # A value that fills an open-ended slice exactly says itself where the slice ends.
+        if indexed is None or indexed.reach > (Reach.OPEN_ENDED if cells.shape == indexed.shape else Reach.INSIDE):
+            layout = self._refresh()
+            indexed = resolve(index, layout.shape)
+        if parts := _cells.assignment(self._client, layout, indexed, cells):
+            self._client.write(parts, key)
+
+    def buffered(self) -> "BufferedWriter":
+        """Return a context manager whose assignments are pipelined, and durable when its block ends."""
+        self._check_writable()
+        return BufferedWriter(self._client, self._refresh())
+
+    def append(self, value: Any, axis: int = 0, *, key: str | None = None) -> slice:
+        """Add `value` at the end that the array has when the write takes effect, and return where that was.
+
+        With a `key` that was used before, nothing is added, and the first append's slice comes back.
+        """
+        cells = exact(value, self.dtype)
+        return append_together([(self, axis, cells.shape, cells)], key)[0]
+
+    def missing(self) -> list[tuple[slice, ...]]:
+        """Return disjoint regions that hold exactly the cells that nobody has written."""
+
+        def consume(responses: Iterator[bytes]) -> list[tuple[slice, ...]]:
+            boxes = (box for response in responses for box in api.MissingResponse.FromString(response).boxes)
+            return [tuple(slice(a, a + n) for a, n in zip(box.start, box.count, strict=True)) for box in boxes]
+
+        request = api.MissingRequest(view=self._client.view, array=self._layout.ref)
+        return self._client.stream("Missing", request, consume)
+
+    def _refresh(self) -> Layout:
+        layout = self._layout
+        if self._client.version is None:
+            layout = self._layout = layout._replace(shape=tuple(layout.describe(self._client).shape))
+        return layout
+
+    def _check_writable(self) -> None:
+        if self._read_only:
+            raise PermissionDeniedError(f"{self._client.address.location} was opened read-only")
+
+
+def append_together(
+    blocks: Sequence[tuple[JournalArray, int, tuple[int, ...], NDArray[Any] | None]], key: str | None
+) -> tuple[slice, bool]:
+    """Append an (array, axis, shape, cells) to each of a store's arrays in one write. None leaves a hole."""
+    checked, counts = [], set()
+    for array, axis, shape, cells in blocks:
+        array._check_writable()
+        try:
+            axis = _cells.append_axis(array._layout.shape, shape, axis)
+        except InvalidArgumentError:
+            axis = _cells.append_axis(array.shape, shape, axis)
+        checked.append((array._layout, axis, cells))
+        counts.add(shape[axis])
+    (count,) = counts
+    return _cells.append(blocks[0][0]._client, checked, count, key)
+
+
+class BufferedWriter:
+    """Assignments that apply in order, each whole, without waiting for the disk.
+
+    A value is copied at once, so its memory may be reused. A refusal by journald is raised by a later
+    assignment, or at the block's end.
+    """
+
+    def __init__(self, client: Client, layout: Layout) -> None:
+        self._client = client
+        self._layout = layout
+        self._pipeline: Pipeline | None = None
+        self._batch: list[Part] = []
+        self._batch_bytes = 0
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        self._pipeline = Pipeline(self._client.service, self._client.job)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        pipeline = self._open_pipeline()
+        try:
+            if kind is None or issubclass(kind, Exception):  # Ctrl-C does not wait
+                self.flush()
+        finally:
+            self._pipeline = None
+            pipeline.close()
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        layout = self._layout
+        parts = _cells.assignment(self._client, layout, resolve(index, layout.shape), exact(value, layout.dtype))
+        size = sum([part.size for part in parts])
+        with self._lock:
+            pipeline = self._open_pipeline()
+            if size <= _SHARED_BYTES:
+                for op, data, points_size in parts:
+                    self._batch.append(Part(op, data if isinstance(data, bytes) else data.copy(), points_size))
+                self._batch_bytes += size
+                if self._batch_bytes >= _BATCH_BYTES:
+                    self._send_batch(pipeline)
+                return
+            self._send_batch(pipeline)
+            if size <= _COPIED_BYTES:
+                pipeline.send(parts)
+            else:  # too large to keep a copy of
+                pipeline.drain()
+                self._client.write(parts)
+
+    def flush(self) -> None:
+        """Return once every assignment so far is durable."""
+        with self._lock:
+            pipeline = self._open_pipeline()
+            try:
+                self._send_batch(pipeline)
+            finally:
+                pipeline.drain()
+
+    def _send_batch(self, pipeline: Pipeline) -> None:
+        if self._batch:
+            batch, self._batch, self._batch_bytes = self._batch, [], 0
+            pipeline.send(batch)
+
+    def _open_pipeline(self) -> Pipeline:
+        if self._pipeline is None:
+            raise InvalidArgumentError("a buffered writer works only inside its block: `with array.buffered() as w:`")
+        return self._pipeline

@@ -1,0 +1,107 @@
+"""Reading and writing selections of one array: what the fast path and zarr-python's arrays share."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zarrjournal._arrays import foreign
+from zarrjournal._arrays.indexing import Indexed
+from zarrjournal._arrays.layout import Layout
+from zarrjournal._arrays.selection import Box, Piece, Points, pieces
+from zarrjournal._connection.client import Client
+from zarrjournal._connection.frames import FRAME_BYTES, Part, Reply
+from zarrjournal.errors import InvalidArgumentError
+from zarrjournal.v1 import ops_pb2 as ops
+from zarrjournal.v1 import service_pb2 as api
+
+
+def read(client: Client, layout: Layout, indexed: Indexed, order: Literal["C", "F"] = "C") -> NDArray[Any]:
+    """Return the cells, all from one instant."""
+    if 0 in indexed.shape:
+        return np.empty(indexed.shape, layout.dtype)
+    counts, shares = pieces(indexed.selection)
+    out = np.empty(counts, layout.dtype, order)
+
+    def consume(replies: Iterator[Reply]) -> None:
+        for head, data in replies:
+            tile = api.ReadResponse.FromString(head)
+            index = tuple([slice(a, a + n) for a, n in zip(tile.start, tile.count, strict=True)])
+            out[shares[tile.selection][1]][index or ...] = layout.decode(data, tuple(tile.count))
+
+    if layout.unreadable:
+        foreign.read(client, layout, shares, out)
+    else:
+        selections = [ops.Selection(**piece.fields()) for piece, _ in shares]
+        client.fetch("Read", api.ReadRequest(view=client.view, array=layout.ref, selections=selections), consume)
+    result = out.reshape(indexed.shape)
+    return np.flip(result, indexed.flipped) if indexed.flipped else result
+
+
+def assignment(client: Client, layout: Layout, indexed: Indexed, value: NDArray[Any]) -> list[Part]:
+    """Return the parts that assign a value of the array's type. They may refer to its memory."""
+    arranged = indexed.arrange(value)
+    if arranged.size == 0:
+        return []
+    counts, shares = pieces(indexed.selection)
+    if layout.unwritable:
+        return foreign.whole_chunks(client, layout, shares, arranged.reshape(counts))
+    if value.dtype != layout.wire_dtype:
+        arranged = indexed.arrange(value.astype(layout.wire_dtype))
+    cells = arranged.reshape(counts)
+    repeat = value.size == 1
+    parts: list[Part] = []
+    for piece, index in shares:
+        _add(parts, layout, piece, cells[index], repeat=repeat)
+    return parts
+
+
+def append(
+    client: Client, blocks: Sequence[tuple[Layout, int, NDArray[Any] | None]], count: int, key: str | None
+) -> tuple[slice, bool]:
+    """Grow each (array, axis) by `count` in one write, and fill in the values that are given.
+
+    Return where they landed, and whether `key` had been applied before.
+    """
+    targets = [ops.Append.Target(array=layout.ref, axis=axis) for layout, axis, _ in blocks]
+    parts = [Part(ops.Op(append=ops.Append(targets=targets, count=count)))]
+    for layout, _, value in blocks:
+        if value is not None and value.size:
+            box = Box((0,) * value.ndim, value.shape)
+            _add(parts, layout, box, value.astype(layout.wire_dtype, copy=False), appended=True)
+    outcome = client.write(parts, key)
+    if not outcome.appended:
+        raise InvalidArgumentError(f"the key {key!r} was used for a write that did not append: choose another")
+    span = outcome.appended[0]
+    return slice(span.start, span.start + span.count), outcome.repeated
+
+
+def append_axis(shape: tuple[int, ...], block: tuple[int, ...], axis: int) -> int:
+    """Check that a block can be appended, and return the axis counted from the front."""
+    if not -len(shape) <= axis < len(shape):
+        raise InvalidArgumentError(f"an array of shape {shape} has no axis {axis}")
+    axis %= len(shape)
+    if len(block) != len(shape) or block[:axis] + block[axis + 1 :] != shape[:axis] + shape[axis + 1 :]:
+        raise InvalidArgumentError(f"cannot append shape {block} to shape {shape}: only axis {axis} may differ")
+    return axis
+
+
+def _add(
+    parts: list[Part], layout: Layout, piece: Piece, cells: NDArray[Any], repeat: bool = False, appended: bool = False
+) -> None:
+    """Add the ops for one piece, cut so that each fits a frame."""
+    sent = cells.flat[:1] if repeat else cells
+    data = sent if layout.item_size else layout.encode(sent)
+    size = len(data) if isinstance(data, bytes) else data.nbytes
+    points_size = piece.coordinates.size * 8 if isinstance(piece, Points) else 0
+    divisible = points_size + (0 if repeat else size)
+    if divisible > FRAME_BYTES and cells.size > 1:
+        most = max(1, math.floor(cells.size * FRAME_BYTES / divisible))
+        for smaller, index in piece.cut(layout.unit, most):
+            _add(parts, layout, smaller, cells[index], repeat, appended)
+        return
+    array = {"path": layout.path, "generation": layout.generation}
+    put = {"array": array, "selection": piece.fields(), "repeat": repeat, "appended": appended}
+    parts.append(Part(ops.Op(put_cells=put, data_size=size), data, points_size))

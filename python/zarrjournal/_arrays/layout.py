@@ -1,0 +1,96 @@
+"""What a handle knows of an array, and its cells on the wire."""
+
+import functools
+import json
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import zarr
+from numcodecs import VLenBytes, VLenUTF8
+from numpy.typing import NDArray
+from zarr.storage import MemoryStore, StorePath
+
+from zarrjournal._connection.client import Client
+from zarrjournal._connection.frames import Part
+from zarrjournal.errors import NotFoundError, StaleHandleError, UnsupportedError
+from zarrjournal.v1 import ops_pb2 as ops
+from zarrjournal.v1 import service_pb2 as api
+
+# numcodecs writes variable-length cells as the protocol does, after a count of this size.
+_COUNT_BYTES = 4
+
+
+class Layout(NamedTuple):
+    path: str
+    generation: int
+    shape: tuple[int, ...]
+    chunks: tuple[int, ...]
+    unit: tuple[int, ...]
+    dtype: np.dtype[Any]
+    wire_dtype: np.dtype[Any]
+    item_size: int  # zero for variable length
+    unreadable: str
+    unwritable: str
+
+    @classmethod
+    def of(cls, path: str, described: api.DescribeResponse) -> "Layout":
+        try:
+            dtype = parse_document(described.document).dtype
+        except ValueError as error:  # such as a codec or a type that it lacks
+            raise UnsupportedError(f"zarr-python cannot open the array {'/' + path!r}: {error}") from error
+        variable = dtype.kind in "TO"
+        return cls(
+            path,
+            described.generation,
+            tuple(described.shape),
+            tuple(described.chunks),
+            tuple(described.unit),
+            dtype,
+            dtype if variable else dtype.newbyteorder("<"),
+            0 if variable else dtype.itemsize,
+            described.unreadable,
+            described.unwritable,
+        )
+
+    @property
+    def ref(self) -> ops.ArrayRef:
+        return ops.ArrayRef(path=self.path, generation=self.generation)
+
+    def describe(self, client: Client) -> api.DescribeResponse:
+        """Describe the array as it is now, unless it is another one."""
+        try:
+            described = client.describe(self.path)
+        except NotFoundError as error:
+            raise StaleHandleError(f"the array {'/' + self.path!r} is gone: {error}") from None
+        if described.generation != self.generation:
+            raise replaced(self.path)
+        return described
+
+    def resize(self, shape: tuple[int, ...]) -> Part:
+        """Return the op for a new shape. It conflicts if the array no longer has this layout's."""
+        known: dict[str, Any] = {"from": self.shape}
+        return Part(ops.Op(resize=ops.Resize(array=self.ref, shape=shape, **known)))
+
+    def encode(self, cells: NDArray[Any]) -> bytes:
+        """Return variable-length cells as they travel."""
+        return bytes(memoryview(self._codec().encode(cells.astype(object).ravel()))[_COUNT_BYTES:])
+
+    def decode(self, data: memoryview, shape: tuple[int, ...]) -> NDArray[Any]:
+        if self.item_size:
+            return np.frombuffer(data, self.wire_dtype).reshape(shape)
+        cells: NDArray[Any] = self._codec().decode(math.prod(shape).to_bytes(_COUNT_BYTES, "little") + data)
+        return cells.reshape(shape)
+
+    def _codec(self) -> Any:
+        return VLenUTF8() if self.dtype.kind == "T" else VLenBytes()
+
+
+def replaced(path: str) -> StaleHandleError:
+    return StaleHandleError(f"the array {'/' + path!r} was replaced after it was opened: open it again")
+
+
+@functools.lru_cache(maxsize=256)
+def parse_document(document: bytes) -> zarr.AsyncArray[Any]:
+    """Return an array's metadata as zarr-python reads it, on a store that holds nothing."""
+    return zarr.AsyncArray.from_dict(StorePath(MemoryStore(read_only=True)), json.loads(document))

@@ -1,0 +1,172 @@
+"""Compaction, versions and upkeep: the part of a store that is about the whole journal."""
+
+import builtins
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any, Literal
+
+from google.protobuf.message import Message
+
+from zarrjournal._connection.commands import run_part, zj
+from zarrjournal._connection.keys import KeyStore
+from zarrjournal.errors import DamagedError, InvalidArgumentError
+from zarrjournal.v1 import service_pb2 as api
+
+if TYPE_CHECKING:
+    import distributed
+
+type Version = int | str
+
+# Several parts for each thread even out their lengths, and a cluster may still be growing.
+_PARTS_PER_THREAD = 4
+_FEWEST_PARTS = 16
+_PART_RETRIES = 3
+
+
+@dataclass(frozen=True)
+class OpenJob:
+    name: str
+    began: datetime
+    writes: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Status:
+    version: int
+    published: int
+    waiting_writes: int
+    waiting_bytes: int
+    complete: bool
+    log_bytes: int
+    jobs: list[OpenJob]
+    conflicts: list[str]
+    compaction_error: str
+    url: str = field(repr=False)  # of the page and the versions; it holds a secret
+
+
+@dataclass(frozen=True)
+class Collected:
+    versions: list[int]
+    files: int
+    freed_bytes: int
+
+
+@dataclass(frozen=True)
+class Verified:
+    versions: int
+    files: int
+    bytes: int
+
+
+class History(KeyStore):
+    def status(self) -> Status:
+        """Return the newest version, and what is waiting."""
+        status = self._client.ask("Status", api.StatusRequest(), api.StatusResponse)
+        jobs = [_report(OpenJob, job, began=job.began.ToDatetime(UTC)) for job in status.jobs]
+        return _report(Status, status, jobs=jobs, conflicts=[*status.conflicts])
+
+    def jobs(self) -> builtins.list[OpenJob]:
+        """Return the jobs that are neither committed nor aborted."""
+        return self.status().jobs
+
+    def compact(self, message: str = "", *, client: "distributed.Client | None" = None) -> int:
+        """Commit every acknowledged write and publish it to the plain store. Return the newest version.
+
+        With a Dask client, its workers do the merging. They need this package, and the store at the same location.
+        """
+        if client is None:
+            return self._compact(api.CompactRequest(message=message)).version
+        plan = self._compact(api.CompactRequest(phase="PHASE_PLAN"))
+        parts = min(plan.parts, max(_FEWEST_PARTS, _PARTS_PER_THREAD * sum(client.nthreads().values())))
+        tasks = client.map(run_part, range(parts), parts=parts, location=str(self), pure=False, retries=_PART_RETRIES)
+        try:
+            client.gather(tasks)
+        finally:
+            client.cancel(tasks)
+        return self._compact(api.CompactRequest(message=message, phase="PHASE_COMMIT")).version
+
+    def resolve(self, keep: Literal["writes", "edits"]) -> int:
+        """Compact, keeping the journal's "writes" or another tool's "edits" where both changed a key."""
+        if keep not in ("writes", "edits"):
+            raise InvalidArgumentError(f'keep is "writes" or "edits", not {keep!r}')
+        return self._compact(api.CompactRequest(resolution=f"RESOLUTION_KEEP_{keep.upper()}")).version
+
+    def log(self) -> builtins.list[dict[str, Any]]:
+        """Return the versions, newest first, as `zj log --json` reports them."""
+        return [*zj("log", str(self))]
+
+    def diff(self, old: Version, new: Version = "latest") -> Any:
+        """Return what changed between two versions, as `zj diff --json` reports it."""
+        return zj("diff", str(self), str(old), str(new))
+
+    def export(self, destination: str | os.PathLike[str], version: Version | None = None) -> None:
+        """Write a version as a plain store elsewhere: by default the pinned one, or else a new compaction's."""
+        chosen = self._client.version if version is None else version
+        zj("export", str(self), os.fspath(destination), flags=() if chosen is None else (f"--version={chosen}",))
+
+    def tag(self, name: str, version: Version | None = None) -> int:
+        """Name a version, which keeps it from gc, and return its number. By default, compact and name the result."""
+        self._check_writable()
+        if version is None:
+            version = self.compact()
+        return self._client.ask("Tag", api.TagRequest(name=name, version=str(version)), api.TagResponse).version
+
+    def tags(self) -> dict[str, int]:
+        """Return each tag's version."""
+        return dict(zj("tag", str(self)))
+
+    def delete_tag(self, name: str) -> None:
+        self._check_writable()
+        self._client.ask("Tag", api.TagRequest(name=name, delete=True), api.TagResponse)
+
+    def restore(self, version: Version, message: str = "") -> int:
+        """Compact, then make an old version's contents the newest version. Return its number."""
+        self._check_writable()
+        request = api.RestoreRequest(version=str(version), message=message)
+        return self._client.ask("Restore", request, api.RestoreResponse).version
+
+    def gc(self, keep: timedelta = timedelta(days=7), *, dry_run: bool = False) -> Collected:
+        """Delete the versions that are untagged and were replaced over `keep` ago."""
+        self._check_writable()
+        request = api.CollectRequest(keep_seconds=keep.total_seconds(), dry_run=dry_run)
+        response = self._client.ask("Collect", request, api.CollectResponse)
+        return _report(Collected, response, versions=[*response.versions])
+
+    def verify(self) -> Verified:
+        """Read and check every file. Raise DamagedError, which names the files, if any is bad."""
+        response = self._client.ask("Verify", api.VerifyRequest(), api.VerifyResponse)
+        if response.problems:
+            raise DamagedError("\n".join(response.problems))
+        return _report(Verified, response)
+
+    def _compact(self, request: api.CompactRequest) -> api.Compaction:
+        self._check_writable()
+
+        def consume(responses: Iterator[bytes]) -> api.Compaction:
+            updates = map(api.CompactResponse.FromString, responses)
+            *_, last = _with_progress(updates) if _is_watched() else updates
+            return last.result
+
+        return self._client.stream("Compact", request, consume)
+
+
+def _report[T](kind: type[T], message: Message, **converted: Any) -> T:
+    return kind(**{each.name: getattr(message, each.name) for each in fields(kind)} | converted)  # type: ignore[arg-type]
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def _with_progress(updates: Iterator[api.CompactResponse]) -> Iterator[api.CompactResponse]:
+    from tqdm import tqdm
+
+    with tqdm(desc="compacting", unit=" chunks", leave=False) as bar:
+        for update in updates:
+            bar.total = update.total_keys or bar.total
+            bar.update(max(0, update.done_keys - bar.n))
+            yield update

@@ -1,0 +1,111 @@
+"""What a zarr-python array or group knew when it was opened, and the writes that follow from it."""
+
+import contextlib
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from zarr.buffer import default_buffer_prototype
+
+from zarrjournal._arrays import cells as _cells
+from zarrjournal._arrays.indexing import Indexed
+from zarrjournal._arrays.layout import Layout, replaced
+from zarrjournal._connection.client import Client
+from zarrjournal._connection.frames import Part
+from zarrjournal._connection.keys import delete_node, put_document
+from zarrjournal.errors import JournalError
+from zarrjournal.v1 import ops_pb2 as ops
+
+_Mode = ops.PutDocument
+
+
+@dataclass
+class Handle:
+    """Lives on the node's metadata object, so it is shared and pickled along with the attributes."""
+
+    client: Client
+    path: str
+    attributes: dict[str, Any]  # as last read or saved: the base of the next merge
+    generation: int = 0
+    described: Layout | None = None
+
+    def layout(self, metadata: Any) -> Layout:
+        """Return the array's layout with the handle's shape. The first call ties the handle to one array."""
+        layout = self.described
+        if layout is None:
+            layout = Layout.of(self.path, self.client.describe(self.path))
+            dtype = metadata.dtype.to_native_dtype()  # its byte order may differ: v3 leaves that to a codec
+            same_kind = np.can_cast(dtype, layout.dtype, "equiv") and len(layout.shape) == len(metadata.shape)
+            if not same_kind or self.generation not in (0, layout.generation):
+                raise replaced(self.path)
+            layout = self.described = layout._replace(dtype=dtype)
+            self.generation = layout.generation
+        return layout if layout.shape == metadata.shape else layout._replace(shape=metadata.shape)
+
+    def tie(self, metadata: Any) -> None:
+        """Tie the handle to the array that is there now. If there is none yet, its first use reports why."""
+        with contextlib.suppress(JournalError):
+            self.layout(metadata)
+
+    def read(self, metadata: Any, indexed: Indexed, order: Literal["C", "F"]) -> NDArray[Any]:
+        return _cells.read(self.client, self.layout(metadata), indexed, order)
+
+    def assign(self, metadata: Any, indexed: Indexed, value: Any) -> None:
+        layout = self.layout(metadata)
+        if parts := _cells.assignment(self.client, layout, indexed, np.asarray(value, layout.dtype)):
+            self.client.write(parts)
+
+    def append(self, metadata: Any, value: Any, axis: int) -> tuple[int, ...]:
+        """Return the shape that ends with `value`."""
+        layout = self.layout(metadata)
+        cells = np.asarray(value, layout.dtype)
+        axis = _cells.append_axis(layout.shape, cells.shape, axis)
+        landed, _ = _cells.append(self.client, [(layout, axis, cells)], cells.shape[axis], None)
+        return (*layout.shape[:axis], landed.stop, *layout.shape[axis + 1 :])
+
+    def create(self, metadata: Any, parents: Mapping[str, Any], *, overwrite: bool) -> None:
+        """Write a new node and any missing parents, in place of what was there if `overwrite`."""
+        parts = [delete_node(self.path)] if overwrite else []
+        for path, parent in parents.items():
+            parts += [put_document(*item, _Mode.MODE_IF_ABSENT) for item in _documents(path, parent).items()]
+        own = _documents(self.path, metadata)
+        parts += [put_document(*item, _Mode.MODE_CREATE) for item in own.items()]
+        outcome = self.client.write(parts)
+        self.described, self.generation = None, max(outcome.generations[-len(own) :], default=0)
+
+    def save(self, metadata: Any) -> None:
+        """Write how the attributes differ from the base; or, if they do not, a group's consolidated metadata."""
+        try:
+            if parts := self._changes(metadata):
+                self.client.write(parts)
+        except BaseException:
+            # zarr-python changed them in place, and would send the refused change along with the next.
+            metadata.attributes.clear()
+            metadata.attributes.update(copy.deepcopy(self.attributes))
+            raise
+        self.attributes = copy.deepcopy(metadata.attributes)
+
+    def _changes(self, metadata: Any) -> list[Part]:
+        is_group = hasattr(metadata, "consolidated_metadata")
+        bare = replace(metadata, consolidated_metadata=None) if is_group else metadata
+        # The base is spelled by zarr-python too, so another writer's spelling never shows as a change.
+        base = _documents(self.path, replace(bare, attributes=self.attributes))
+        documents = _documents(self.path, bare)
+        if is_group and documents == base:
+            documents = _documents(self.path, metadata)
+        generation = 0 if is_group else self.layout(metadata).generation
+        return [
+            put_document(key, document, _Mode.MODE_MERGE, base[key], generation)
+            if key in base
+            else put_document(key, document, _Mode.MODE_OVERWRITE)
+            for key, document in documents.items()
+            if document != base.get(key)
+        ]
+
+
+def _documents(path: str, metadata: Any) -> dict[str, bytes]:
+    buffers = metadata.to_buffer_dict(default_buffer_prototype())
+    return {f"{path}/{name}".lstrip("/"): buffer.to_bytes() for name, buffer in buffers.items()}

@@ -1,0 +1,1 @@
+"""`to_zarr` and `write_elem`: whole dask, xarray and anndata objects, written in parallel."""
