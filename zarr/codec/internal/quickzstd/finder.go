@@ -30,10 +30,15 @@ type finder struct {
 	at   int // the next position to look at
 	done int // where the last match ends
 
+	_          guard
 	candidates [pieceLen]uint32
+	_          guard
 	lengths    [pieceLen + maskLen + 1]uint8 // up to probeLen
+	_          guard
 	matches    [pieceLen]match
+	_          guard
 	latest     [1 << maxHashBits]uint32 // by hash
+	_          guard
 }
 
 func (f *finder) reset(size int, s search) {

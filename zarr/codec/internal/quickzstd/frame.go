@@ -21,6 +21,7 @@ import (
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/klauspost/compress/fse"
 )
 
 const (
@@ -39,13 +40,16 @@ type encoder struct {
 	huffman huffman
 	effort  effort
 	writer  bitWriter
+	_       guard
 	coded   [maxCodedBlock]byte
+	_       guard
 }
 
 func newEncoder(k kernels) *encoder {
 	e := new(encoder)
 	e.finder.kernels, e.parse.kernels, e.huffman.kernels = &k, &k, &k
 	e.parse.codes = sharedLengthCodes()
+	e.huffman.weights = new(fse.Scratch)
 	return e
 }
 

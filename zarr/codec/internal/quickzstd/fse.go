@@ -10,10 +10,14 @@ const (
 
 // fseTable encodes one field of the sequences with finite state entropy.
 type fseTable struct {
-	counts [maxCodes]uint32
-	rules  [maxCodes]fseRule
-	states [1 << maxTableLog]uint16
 	log    uint64
+	_      guard
+	counts [maxCodes]uint32
+	_      guard
+	rules  [maxCodes]fseRule
+	_      guard
+	states [1 << maxTableLog]uint16
+	_      guard
 }
 
 // fseRule says how a code changes the state, which lies from 1<<log up to twice that.

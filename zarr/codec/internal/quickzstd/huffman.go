@@ -10,9 +10,12 @@ const (
 // huffman is a prefix code for literals.
 type huffman struct {
 	*kernels
+	_       guard
 	codes   [256]uint64
+	_       guard
 	widths  [256]uint8
-	weights fse.Scratch
+	_       guard
+	weights *fse.Scratch
 }
 
 // setWidths finds the width of each byte's code. At least two counts are not zero.
@@ -107,7 +110,7 @@ func (h *huffman) build(w *bitWriter, counts *histogram) bool {
 func (h *huffman) describe(w *bitWriter, weights []byte) bool {
 	const plainMark, weightsTableLog = 127, 6
 	h.weights.TableLog = weightsTableLog
-	if packed, err := fse.Compress(weights, &h.weights); err == nil && len(packed) < min(len(weights)/2, plainMark) {
+	if packed, err := fse.Compress(weights, h.weights); err == nil && len(packed) < min(len(weights)/2, plainMark) {
 		w.put(uint64(len(packed)), 8)
 		w.putBytes(packed)
 		return true

@@ -21,7 +21,11 @@ type sequence struct {
 // lengthCode stands for a range of lengths, among which the lowest width bits choose.
 type lengthCode struct{ code, width uint8 }
 
-type lengthCodes struct{ run, match [blockSize]lengthCode }
+type lengthCodes struct {
+	run   [blockSize]lengthCode
+	_     guard
+	match [blockSize]lengthCode
+}
 
 var sharedLengthCodes = sync.OnceValue(func() *lengthCodes {
 	fill := func(table []lengthCode, exact int, widths ...uint8) {
@@ -50,8 +54,11 @@ type parse struct {
 
 	runs, lengths, offsets fseTable
 	states                 fseStates
+	_                      guard
 	sequences              [blockSize / minMatch]sequence
+	_                      guard
 	literals               [blockSize + margin]byte
+	_                      guard
 }
 
 func (p *parse) reset(start int) {
