@@ -25,6 +25,8 @@ type Status struct {
 	Conflicts []string `json:"conflicts"`
 	// CompactionError says why the last compaction failed, if it did.
 	CompactionError string `json:"compaction_error"`
+	// CompactionFailure is the same as an error, with its kind and reason.
+	CompactionFailure error `json:"-"`
 	// URL is where a standing journald serves versions over HTTP. It includes a secret.
 	URL string `json:"url"`
 }
@@ -39,8 +41,13 @@ func (s *Store) Status(ctx context.Context) (Status, error) {
 	for _, job := range got.Jobs {
 		jobs = append(jobs, JobInfo{Name: job.Name, Began: job.Began.AsTime(), Writes: job.Writes, Bytes: job.Bytes})
 	}
+	failure := advice.Add(got.CompactionFailure.Err())
+	if failure != nil {
+		got.CompactionError = failure.Error()
+	}
 	return Status{
-		Version: got.Version, Published: got.Published, WaitingWrites: got.WaitingWrites, WaitingBytes: got.WaitingBytes,
+		CompactionFailure: failure,
+		Version:           got.Version, Published: got.Published, WaitingWrites: got.WaitingWrites, WaitingBytes: got.WaitingBytes,
 		Complete: got.Complete, LogBytes: got.LogBytes, Epoch: got.Epoch, Jobs: jobs,
 		Conflicts: append([]string{}, got.Conflicts...), CompactionError: got.CompactionError, URL: got.Url,
 	}, nil

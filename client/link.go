@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -72,10 +73,18 @@ func lostOwner(ctx context.Context, err error) bool {
 	return kind == fault.Unavailable || kind == fault.Canceled
 }
 
+// restated gives an error another kind and a preface. It keeps the reason, but not the old kind.
+func restated(kind fault.Kind, err error, preface string) error {
+	outcome := api.OutcomeOf(err)
+	outcome.Code, outcome.Message = uint32(kind), preface+": "+outcome.Message
+	return outcome.Err()
+}
+
 func canceled(ctx context.Context) error { return fault.Canceled.Errorf("%w", ctx.Err()) }
 
 // retry runs attempt until it gets an answer from an owner, or there has been none for too long.
-func (l *link) retry(ctx context.Context, attempt func(*connection) error) error {
+func (l *link) retry(ctx context.Context, attempt func(*connection) error) (err error) {
+	defer func() { err = advice.Add(err) }()
 	pauses := backoff.ExponentialBackOff{
 		InitialInterval: 2 * time.Millisecond, MaxInterval: 500 * time.Millisecond, Multiplier: 1.5, RandomizationFactor: 0.5,
 	}
@@ -104,7 +113,7 @@ func (l *link) retry(ctx context.Context, attempt func(*connection) error) error
 			failingSince = time.Now()
 		}
 		if time.Since(failingSince) >= l.patience {
-			return fault.Unavailable.Errorf("gave up after %v: %s", l.patience, wire.Error(err).Error())
+			return restated(fault.Unavailable, wire.Error(err), fmt.Sprintf("gave up after %v", l.patience))
 		}
 		select {
 		case <-time.After(pauses.NextBackOff()):
@@ -153,7 +162,7 @@ func (l *link) findOwner(ctx context.Context) (*connection, error) {
 		_ = l.resign(ctx) // it was replaced, so its successor has all that it acknowledged
 	}
 	if record == nil {
-		return nil, fault.Unavailable.Errorf("nothing runs the journal of %s: start journald", l.files.Location())
+		return nil, fault.Because(fault.NoOwner, nil, fault.Unavailable.Errorf("nothing runs the journal of %s", l.files.Location()))
 	}
 	c, err := greet(ctx, record)
 	if l.become == nil && errors.Is(err, wire.ErrOutOfReach) {

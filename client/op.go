@@ -9,7 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 
@@ -159,7 +158,7 @@ func (l *link) write(ctx context.Context, w *write) (outcome *api.Outcome, err e
 	if err := session.submit(ctx, w, 0); err != nil {
 		return nil, err
 	}
-	return outcome, wire.OutcomeError(outcome)
+	return outcome, advice.Add(outcome.Err())
 }
 
 func checkText(what string, texts ...string) error {

@@ -80,7 +80,7 @@ func (s *session) submit(ctx context.Context, next *write, room int) error {
 	case kind == fault.Canceled || kind == fault.Unavailable:
 		return kind.Errorf("%w; the write may or may not have been applied", err)
 	}
-	return fault.OutcomeUnknown.Errorf("%s; the write may or may not have been applied", err.Error())
+	return advice.Add(restated(fault.OutcomeUnknown, err, "the write may or may not have been applied"))
 }
 
 func (s *session) attempt(ctx context.Context, connection *connection, room int) (err error) {
@@ -155,7 +155,7 @@ func (s *session) receive() error {
 	if len(s.pending) == 0 || response.Counter != s.pending[0].counter {
 		return fault.Internal.Errorf("the journal's owner answered write %d out of turn", response.Counter)
 	}
-	if err := wire.OutcomeError(response.Outcome); errors.Is(err, fault.Unavailable) {
+	if err := response.Outcome.Err(); errors.Is(err, fault.Unavailable) {
 		return err
 	}
 	if len(response.Mark) > 0 {

@@ -149,6 +149,6 @@ func (w *Writer) submit(ctx context.Context, next *write, room int) {
 	w.fail(w.session.submit(ctx, next, room))
 }
 
-func (w *Writer) note(outcome *api.Outcome) { w.fail(wire.OutcomeError(outcome)) }
+func (w *Writer) note(outcome *api.Outcome) { w.fail(advice.Add(outcome.Err())) }
 
 func (w *Writer) fail(err error) { w.err = cmp.Or(w.err, err) }

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"strings"
 	"syscall"
 )
 
@@ -72,6 +71,3 @@ func KindOf(err error) Kind {
 	}
 	return Internal
 }
-
-// Text returns an error's message as UTF-8, as protobuf needs it. It may quote a file name of any bytes.
-func Text(err error) string { return strings.ToValidUTF8(err.Error(), "\uFFFD") }

@@ -58,7 +58,7 @@ func stateFolder(location string) (string, error) {
 	if !filepath.IsAbs(state) {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return "", fault.Invalid.Errorf("the log of %s needs a local folder: give --log-dir (%w)", location, err)
+			return "", fault.Because(fault.NoLogFolder, nil, fault.Invalid.Errorf("the log of %s needs a local folder: %w", location, err))
 		}
 		state = filepath.Join(home, ".local", "state")
 	}
@@ -107,7 +107,10 @@ func (l logFolder) checkAtHand(store storage.Store, last tenure, abandon string)
 	if err != nil {
 		return err
 	}
-	name, advice := unknownLog, "run journald with the --log-dir that its last owner had"
+	reason, details := fault.LogUnknown, fault.Details{"log": unknownLog}
+	at := func(host, folder string) {
+		reason, details = fault.LogElsewhere, fault.Details{"host": host, "folder": folder, "log": host + ":" + folder}
+	}
 	switch record := last.record; {
 	case record == nil:
 		if l.inside || slices.ContainsFunc(claims, func(claim string) bool { epoch, _ := epochOf(claim); return epoch == last.epoch }) {
@@ -117,18 +120,17 @@ func (l logFolder) checkAtHand(store storage.Store, last tenure, abandon string)
 		if l.inside {
 			return nil
 		}
-		name, advice = record.Host+":"+store.Traits().LogFolder, "run compact without --log-dir"
+		at(record.Host, store.Traits().LogFolder)
 	default:
 		if record.LogDir == l.path && slices.Contains(claims, record.name()) {
 			return nil
 		}
-		name, advice = record.Host+":"+record.LogDir, "run compact on "+record.Host+" with --log-dir "+record.LogDir
+		at(record.Host, record.LogDir)
 	}
-	if abandon == name {
+	if abandon == details["log"] {
 		return nil
 	}
-	return fault.Conflict.Errorf("acknowledged writes to %s may be waiting in the log %s, which is not at hand: %s, or give those writes up with --abandon-log %s",
-		store.Location(), name, advice, name)
+	return fault.Because(reason, details, fault.Conflict.Errorf("acknowledged writes to %s may be waiting in the log %s, which is not at hand", store.Location(), details["log"]))
 }
 
 func (l logFolder) createFence(store storage.Store, claim string) error {

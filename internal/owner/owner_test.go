@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/storagetest"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
@@ -187,7 +188,7 @@ func TestUndrainedLogMustBeAtHand(t *testing.T) {
 	refused := func(options Options, name string) {
 		_, err := tryClaim(t, store, options)
 		assert.ErrorIs(t, err, fault.Conflict)
-		assert.ErrorContains(t, err, "--abandon-log "+host+":"+name)
+		assert.ErrorContains(t, cli.Advice.Add(err), "--abandon-log "+host+":"+name)
 	}
 	mustClaim(t, store, in("/s.journal/log/", ""))
 	refused(in("/a", ""), "/s.journal/log")

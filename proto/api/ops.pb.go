@@ -909,7 +909,11 @@ type Outcome struct {
 	// The write's key had been applied before; "appended" is that write's.
 	Repeated bool `protobuf:"varint,5,opt,name=repeated,proto3" json:"repeated,omitempty"`
 	// The job that begin_job began or rejoined.
-	Job           uint64 `protobuf:"fixed64,6,opt,name=job,proto3" json:"job,omitempty"`
+	Job uint64 `protobuf:"fixed64,6,opt,name=job,proto3" json:"job,omitempty"`
+	// Why the write or the call failed, more exactly than the code says, or empty. Package fault lists the
+	// reasons, with their details. The message names no way out that depends on the caller's interface.
+	Reason        string            `protobuf:"bytes,14,opt,name=reason,proto3" json:"reason,omitempty"`
+	Details       map[string]string `protobuf:"bytes,15,rep,name=details,proto3" json:"details,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -984,6 +988,20 @@ func (x *Outcome) GetJob() uint64 {
 		return x.Job
 	}
 	return 0
+}
+
+func (x *Outcome) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Outcome) GetDetails() map[string]string {
+	if x != nil {
+		return x.Details
+	}
+	return nil
 }
 
 // Span is a range along one axis.
@@ -1162,14 +1180,19 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\" \n" +
 	"\n" +
 	"DeleteNode\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\"\xb9\x01\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\"\xcd\x02\n" +
 	"\aOutcome\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x120\n" +
 	"\bappended\x18\x03 \x03(\v2\x14.zarrjournal.v1.SpanR\bappended\x12 \n" +
 	"\vgenerations\x18\x04 \x03(\x06R\vgenerations\x12\x1a\n" +
 	"\brepeated\x18\x05 \x01(\bR\brepeated\x12\x10\n" +
-	"\x03job\x18\x06 \x01(\x06R\x03job\"2\n" +
+	"\x03job\x18\x06 \x01(\x06R\x03job\x12\x16\n" +
+	"\x06reason\x18\x0e \x01(\tR\x06reason\x12>\n" +
+	"\adetails\x18\x0f \x03(\v2$.zarrjournal.v1.Outcome.DetailsEntryR\adetails\x1a:\n" +
+	"\fDetailsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"2\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05countB.Z,github.com/zarrjournal/zarrjournal/proto/apib\x06proto3"
@@ -1187,7 +1210,7 @@ func file_zarrjournal_v1_ops_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_v1_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_zarrjournal_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_zarrjournal_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_zarrjournal_v1_ops_proto_goTypes = []any{
 	(PutDocument_Mode)(0), // 0: zarrjournal.v1.PutDocument.Mode
 	(*Op)(nil),            // 1: zarrjournal.v1.Op
@@ -1204,6 +1227,7 @@ var file_zarrjournal_v1_ops_proto_goTypes = []any{
 	(*Outcome)(nil),       // 12: zarrjournal.v1.Outcome
 	(*Span)(nil),          // 13: zarrjournal.v1.Span
 	(*Append_Target)(nil), // 14: zarrjournal.v1.Append.Target
+	nil,                   // 15: zarrjournal.v1.Outcome.DetailsEntry
 }
 var file_zarrjournal_v1_ops_proto_depIdxs = []int32{
 	4,  // 0: zarrjournal.v1.Op.put_cells:type_name -> zarrjournal.v1.PutCells
@@ -1221,12 +1245,13 @@ var file_zarrjournal_v1_ops_proto_depIdxs = []int32{
 	2,  // 12: zarrjournal.v1.Resize.array:type_name -> zarrjournal.v1.ArrayRef
 	14, // 13: zarrjournal.v1.Append.targets:type_name -> zarrjournal.v1.Append.Target
 	13, // 14: zarrjournal.v1.Outcome.appended:type_name -> zarrjournal.v1.Span
-	2,  // 15: zarrjournal.v1.Append.Target.array:type_name -> zarrjournal.v1.ArrayRef
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	15, // 15: zarrjournal.v1.Outcome.details:type_name -> zarrjournal.v1.Outcome.DetailsEntry
+	2,  // 16: zarrjournal.v1.Append.Target.array:type_name -> zarrjournal.v1.ArrayRef
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_v1_ops_proto_init() }
@@ -1250,7 +1275,7 @@ func file_zarrjournal_v1_ops_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_v1_ops_proto_rawDesc), len(file_zarrjournal_v1_ops_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	"github.com/zarrjournal/zarrjournal/internal/service/server"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
@@ -137,7 +138,7 @@ func (s *site) takeover() {
 	require.NoError(s, s.serve(here, s.scribble))
 	err := s.serve(there, nil)
 	require.ErrorIs(s, err, fault.Conflict)
-	require.ErrorContains(s, err, "--log-dir "+here.LogDir)
+	require.ErrorContains(s, cli.Advice.Add(err), "--log-dir "+here.LogDir)
 	require.NoError(s, s.serve(here, func(open session) { s.compact(open) }))
 	s.checkPlain()
 

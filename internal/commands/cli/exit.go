@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 
 // Scripts rely on these codes: add to them, but change none.
@@ -61,13 +63,34 @@ func exitHelp() string {
 	return help.String() + "{{end}}"
 }
 
+// failure is an error as --json prints it.
+type failure struct {
+	// Error is Cause with the commands' advice.
+	Error   string        `json:"error"`
+	Code    fault.Kind    `json:"code"`
+	Cause   string        `json:"cause"`
+	Reason  fault.Reason  `json:"reason,omitempty"`
+	Details fault.Details `json:"details,omitempty"`
+}
+
 // report prints an error and returns its exit code.
 func report(root *cobra.Command, err error, asJSON bool) int {
-	kind := fault.KindOf(err)
+	printed := failure{Error: Advice.Add(err).Error(), Code: fault.KindOf(err), Cause: fault.Text(err)}
+	printed.Reason, printed.Details = fault.ReasonOf(err)
 	if asJSON {
-		_ = json.NewEncoder(root.ErrOrStderr()).Encode(map[string]any{"error": err.Error(), "code": kind})
+		_ = json.NewEncoder(root.ErrOrStderr()).Encode(printed)
 	} else {
-		root.PrintErrf("%s: %s\n", root.Name(), Line(err.Error()))
+		root.PrintErrf("%s: %s\n", root.Name(), Line(printed.Error))
 	}
-	return ExitCode(kind)
+	return ExitCode(printed.Code)
+}
+
+// ReportedIn returns the error that a command with --json reported at the end of its output, or nil.
+func ReportedIn(output []byte) error {
+	output = bytes.TrimSpace(output)
+	var printed failure
+	if json.Unmarshal(output[bytes.LastIndexByte(output, '\n')+1:], &printed) == nil {
+		return (&api.Outcome{Code: uint32(printed.Code), Message: printed.Cause, Reason: string(printed.Reason), Details: printed.Details}).Err()
+	}
+	return nil
 }

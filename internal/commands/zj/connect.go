@@ -94,7 +94,7 @@ func (c *connector) find(ctx context.Context) (endpoint, error) {
 		return endpoint{}, err
 	}
 	if record == nil {
-		return endpoint{}, fault.Unavailable.Errorf("nothing runs the journal of %s: start journald", c.files.Location())
+		return endpoint{}, fault.Because(fault.NoOwner, nil, fault.Unavailable.Errorf("nothing runs the journal of %s", c.files.Location()))
 	}
 	route, err := wire.RouteTo(record)
 	if err != nil {
@@ -127,7 +127,7 @@ func (c *connector) keepStarting(unanswered error) (err error) {
 		}
 		c.started.forget()
 	}
-	args := []string{c.files.Location(), "--linger", cmp.Or(os.Getenv("ZJ_LINGER"), "1m")}
+	args := []string{c.files.Location(), "--json", "--linger", cmp.Or(os.Getenv("ZJ_LINGER"), "1m")}
 	if c.listen != "" {
 		args = append(args, "--listen", c.listen)
 	}

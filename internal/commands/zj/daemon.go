@@ -79,6 +79,9 @@ func (d *daemon) ended() (bool, error) {
 	}
 	size, _ := d.log.Seek(0, io.SeekEnd)
 	output, _ := io.ReadAll(io.NewSectionReader(d.log, max(size-shownLog, 0), shownLog))
+	if failure := cli.ReportedIn(output); failure != nil {
+		return true, failure
+	}
 	state := d.command.ProcessState
 	return true, cli.ExitKind(state.ExitCode()).Errorf("%s (journald ended with %v)", strings.TrimSpace(string(output)), state)
 }

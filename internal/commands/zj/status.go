@@ -43,6 +43,9 @@ func runStatus(command *cobra.Command, args []string) error {
 			if store.IsOwner() {
 				status.URL = "" // it ends with this process
 			}
+			if status.CompactionFailure != nil {
+				status.CompactionError = cli.Advice.Add(status.CompactionFailure).Error()
+			}
 			report.Status = &status
 			return err
 		})

@@ -33,7 +33,7 @@ func newVerify() *cobra.Command {
 				if errors.Is(err, fault.Denied) || errors.Is(err, fault.Damaged) {
 					refusal := err
 					if result, err = history.Verify(ctx); errors.Is(refusal, fault.Damaged) {
-						result.Problems = append(result.Problems, refusal.Error())
+						result.Problems = append(result.Problems, cli.Advice.Add(refusal).Error())
 					}
 				}
 				if err != nil {
@@ -95,7 +95,7 @@ func newResolve() *cobra.Command {
 	var keep, message string
 	command := &cobra.Command{
 		Use:   "resolve STORE",
-		Short: "List or settle conflicts with other tools' edits",
+		Short: "List or resolve conflicts with other tools' edits",
 		Long: `A conflict is a key that another tool changed while writes were waiting for it. Without --keep, list them.
 --keep writes records the edits as a version, and compacts the writes over them.
 --keep edits drops the writes to those keys, and compacts the rest.`,

@@ -28,11 +28,11 @@ import (
 // handshakeTimeout is how long an owner may take to accept a connection. A paused one never does.
 const handshakeTimeout = 3 * time.Second
 
-const otherHostsAdvice = "run journald with --listen 0.0.0.0:0 on one host, or write through spools"
+const keepsToItsHost = "it listens on its own host only"
 
 // ErrOutOfReach marks a standing owner on another host that listens nowhere that this one can reach.
 // If it is alive, waiting is of no use.
-var ErrOutOfReach = errors.New(otherHostsAdvice)
+var ErrOutOfReach = errors.New(keepsToItsHost)
 
 // Route is the way from this host to an owner.
 type Route struct {
@@ -54,9 +54,9 @@ func RouteTo(record *owner.Record) (Route, error) {
 	if err != nil || loopback && !record.Local() || !loopback && record.Certificate == "" {
 		advice := ErrOutOfReach
 		if record.Transient || record.Local() { // it will leave, or has removed its socket to do so
-			advice = errors.New(otherHostsAdvice)
+			advice = errors.New(keepsToItsHost)
 		}
-		return Route{}, fault.Unavailable.Errorf("%s runs the journal of %s, but cannot be reached from here: %w", record, record.Store, advice)
+		return Route{}, fault.Because(fault.OwnerKeepsToItsHost, nil, fault.Unavailable.Errorf("%s runs the journal of %s, but cannot be reached from here: %w", record, record.Store, advice))
 	}
 	if record.Certificate != "" {
 		block, _ := pem.Decode([]byte(record.Certificate))
@@ -64,7 +64,7 @@ func RouteTo(record *owner.Record) (Route, error) {
 			route.Certificate, err = x509.ParseCertificate(block.Bytes)
 		}
 		if block == nil || err != nil {
-			return Route{}, fault.Unavailable.Errorf("the certificate in the owner's record of %s is damaged: restart journald", record.Store)
+			return Route{}, fault.Unavailable.Errorf("the certificate in the owner's record of %s is damaged: restart the owner", record.Store)
 		}
 	}
 	return route, nil
@@ -157,7 +157,7 @@ func Greet(ctx context.Context, record *owner.Record) (*Conn, *api.HelloResponse
 	if err = Error(err); errors.Is(err, fault.Unavailable) {
 		err = fault.Unavailable.Errorf("%s runs the journal of %s, but does not answer: %w", record, record.Store, err)
 		if !record.Local() {
-			err = fmt.Errorf("%w; see that this host can reach %s, or give journald another --listen or --advertise", err, record.Address)
+			err = fault.Because(fault.OwnerUnreachable, nil, fmt.Errorf("%w (at %s)", err, record.Address))
 		}
 	}
 	return nil, nil, err

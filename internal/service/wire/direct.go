@@ -114,7 +114,7 @@ func (p *Pipe) WriteMessage(value any) error {
 func (p *Pipe) WriteEnd(failure error) (err error) {
 	var head []byte
 	if failure != nil {
-		head, err = proto.Marshal(&api.Outcome{Code: uint32(fault.KindOf(failure)), Message: fault.Text(failure)})
+		head, err = proto.Marshal(api.OutcomeOf(failure))
 	}
 	return errors.Join(err, p.write(EndFrame, head, nil), p.Flush())
 }
@@ -174,7 +174,7 @@ func (p *Pipe) ReadMessage(value any) error {
 		if outcome.Code == 0 {
 			return io.EOF
 		}
-		return OutcomeError(outcome)
+		return outcome.Err()
 	}
 	message, ok := value.(proto.Message)
 	if !ok || kind != MessageFrame || proto.Unmarshal(head, message) != nil {

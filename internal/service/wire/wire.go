@@ -22,7 +22,14 @@ func Status(err error) error {
 	if _, ok := err.(interface{ GRPCStatus() *status.Status }); ok || err == nil {
 		return err
 	}
-	return status.Error(codes.Code(fault.KindOf(err)), fault.Text(err))
+	outcome := api.OutcomeOf(err)
+	failure := status.New(codes.Code(outcome.Code), outcome.Message)
+	if outcome.Reason != "" {
+		if detailed, err := failure.WithDetails(&api.Outcome{Reason: outcome.Reason, Details: outcome.Details}); err == nil {
+			failure = detailed
+		}
+	}
+	return failure.Err()
 }
 
 // Error is the inverse of [Status]. What is not a status, such as nil or io.EOF, stays as it is.
@@ -31,25 +38,27 @@ func Error(err error) error {
 	if !ok {
 		return err
 	}
-	return classify(carrier.GRPCStatus().Code(), carrier.GRPCStatus().Message())
+	failure, outcome := carrier.GRPCStatus(), &api.Outcome{}
+	for _, detail := range failure.Details() {
+		if explained, ok := detail.(*api.Outcome); ok {
+			outcome = explained
+		}
+	}
+	outcome.Code, outcome.Message = uint32(kindOf(failure.Code())), failure.Message()
+	return outcome.Err()
 }
 
 // OutcomeError returns the error in an outcome. It is nil for a write that was applied.
-func OutcomeError(outcome *api.Outcome) error {
-	return classify(codes.Code(outcome.GetCode()), outcome.GetMessage())
-}
+func OutcomeError(outcome *api.Outcome) error { return outcome.Err() }
 
-func classify(code codes.Code, message string) error {
-	kind := fault.Kind(code)
+func kindOf(code codes.Code) fault.Kind {
 	switch {
-	case code == codes.OK:
-		return nil
 	case code == codes.DeadlineExceeded:
-		kind = fault.Canceled
-	case code == codes.Unauthenticated: // a successor with another token has the address
-		kind = fault.Unavailable
+		return fault.Canceled
+	case code == codes.Unauthenticated: // A successor with another token has the address.
+		return fault.Unavailable
 	case code > codes.Unauthenticated:
-		kind = fault.Internal
+		return fault.Internal
 	}
-	return kind.Errorf("%s", message)
+	return fault.Kind(code)
 }

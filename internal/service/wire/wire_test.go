@@ -128,7 +128,8 @@ func TestAnotherHostIsReachedOnlyOverTLS(t *testing.T) {
 	} {
 		_, err := wire.RouteTo(&owner.Record{Host: "elsewhere.invalid", Endpoint: endpoint})
 		assert.ErrorIs(t, err, wire.ErrOutOfReach)
-		assert.ErrorContains(t, err, "--listen 0.0.0.0:0")
+		reason, _ := fault.ReasonOf(err)
+		assert.Equal(t, fault.OwnerKeepsToItsHost, reason)
 	}
 	route, err := wire.RouteTo(&owner.Record{Host: "elsewhere.invalid", Endpoint: owner.Endpoint{Address: "elsewhere.invalid:1", Certificate: pinned}})
 	require.NoError(t, err)

@@ -146,20 +146,31 @@ class DeleteNode(_message.Message):
     def __init__(self, path: _Optional[str] = ...) -> None: ...
 
 class Outcome(_message.Message):
-    __slots__ = ("code", "message", "appended", "generations", "repeated", "job")
+    __slots__ = ("code", "message", "appended", "generations", "repeated", "job", "reason", "details")
+    class DetailsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     CODE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     APPENDED_FIELD_NUMBER: _ClassVar[int]
     GENERATIONS_FIELD_NUMBER: _ClassVar[int]
     REPEATED_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
     code: int
     message: str
     appended: _containers.RepeatedCompositeFieldContainer[Span]
     generations: _containers.RepeatedScalarFieldContainer[int]
     repeated: bool
     job: int
-    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., appended: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., generations: _Optional[_Iterable[int]] = ..., repeated: _Optional[bool] = ..., job: _Optional[int] = ...) -> None: ...
+    reason: str
+    details: _containers.ScalarMap[str, str]
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., appended: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., generations: _Optional[_Iterable[int]] = ..., repeated: _Optional[bool] = ..., job: _Optional[int] = ..., reason: _Optional[str] = ..., details: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Span(_message.Message):
     __slots__ = ("start", "count")

@@ -1,5 +1,6 @@
 import datetime
 
+from google.protobuf import any_pb2 as _any_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from zarrjournal.v1 import ops_pb2 as _ops_pb2
 from google.protobuf.internal import containers as _containers
@@ -10,6 +11,12 @@ from collections.abc import Iterable as _Iterable, Mapping as _Mapping
 from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class StatusDetails(_message.Message):
+    __slots__ = ("details",)
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    details: _containers.RepeatedCompositeFieldContainer[_any_pb2.Any]
+    def __init__(self, details: _Optional[_Iterable[_Union[_any_pb2.Any, _Mapping]]] = ...) -> None: ...
 
 class HelloRequest(_message.Message):
     __slots__ = ("version",)
@@ -236,7 +243,7 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("version", "published", "waiting_writes", "waiting_bytes", "complete", "log_bytes", "epoch", "jobs", "conflicts", "compaction_error", "url", "waiting_metadata")
+    __slots__ = ("version", "published", "waiting_writes", "waiting_bytes", "complete", "log_bytes", "epoch", "jobs", "conflicts", "compaction_error", "url", "waiting_metadata", "compaction_failure")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     PUBLISHED_FIELD_NUMBER: _ClassVar[int]
     WAITING_WRITES_FIELD_NUMBER: _ClassVar[int]
@@ -249,6 +256,7 @@ class StatusResponse(_message.Message):
     COMPACTION_ERROR_FIELD_NUMBER: _ClassVar[int]
     URL_FIELD_NUMBER: _ClassVar[int]
     WAITING_METADATA_FIELD_NUMBER: _ClassVar[int]
+    COMPACTION_FAILURE_FIELD_NUMBER: _ClassVar[int]
     version: int
     published: int
     waiting_writes: int
@@ -261,7 +269,8 @@ class StatusResponse(_message.Message):
     compaction_error: str
     url: str
     waiting_metadata: bool
-    def __init__(self, version: _Optional[int] = ..., published: _Optional[int] = ..., waiting_writes: _Optional[int] = ..., waiting_bytes: _Optional[int] = ..., complete: _Optional[bool] = ..., log_bytes: _Optional[int] = ..., epoch: _Optional[int] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., conflicts: _Optional[_Iterable[str]] = ..., compaction_error: _Optional[str] = ..., url: _Optional[str] = ..., waiting_metadata: _Optional[bool] = ...) -> None: ...
+    compaction_failure: _ops_pb2.Outcome
+    def __init__(self, version: _Optional[int] = ..., published: _Optional[int] = ..., waiting_writes: _Optional[int] = ..., waiting_bytes: _Optional[int] = ..., complete: _Optional[bool] = ..., log_bytes: _Optional[int] = ..., epoch: _Optional[int] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., conflicts: _Optional[_Iterable[str]] = ..., compaction_error: _Optional[str] = ..., url: _Optional[str] = ..., waiting_metadata: _Optional[bool] = ..., compaction_failure: _Optional[_Union[_ops_pb2.Outcome, _Mapping]] = ...) -> None: ...
 
 class Job(_message.Message):
     __slots__ = ("id", "name", "began", "writes", "bytes")

@@ -1,0 +1,29 @@
+package cli
+
+import "github.com/zarrjournal/zarrjournal/fault"
+
+// Advice is the way out of each reason, for a person at a command line.
+var Advice = fault.Advice{
+	fault.NoJournal:        "run `compact` on it, which adopts it as version 0",
+	fault.NoSuchVersion:    "give a number from `zj log`, a tag or \"latest\"",
+	fault.VersionCollected: "`zj log` lists the versions that `zj gc` has left, and a tag keeps one",
+	fault.HistoryDamaged:   "restore it from a backup, and run `zj verify`",
+	fault.LogDamaged:       "restore it from a backup, or run `journald --salvage-log` to give up the writes from there on",
+	fault.EditConflict:     "`zj resolve STORE --keep writes` applies the waiting writes, or `--keep edits` drops them to start afresh",
+	fault.SpoolsRejected:   "`zj resolve --keep edits` discards them",
+	fault.LogLimit:         "raise --max-journal-size, write less at once, or end open jobs with `zj job`",
+	fault.DiskFull:         "free some space, or run `zj gc`",
+	fault.NoPlan:           "run `compact plan`",
+	fault.PlanUnderWay:     "end it with `compact commit`, or `compact`, first",
+	fault.PartsMissing:     "run those parts again, or `compact` to do it all here",
+	fault.JobOpen:          "end it with `zj job commit` or `zj job abort`",
+	fault.JobMisfit:        "`zj job abort` drops the job",
+	fault.TooManyJobs:      "commit or abort some with `zj job`",
+
+	fault.NoOwner:             "start journald",
+	fault.OwnerUnreachable:    "open the firewall, give journald a --listen port that is open or an --advertise name, or write through spools",
+	fault.OwnerKeepsToItsHost: "run journald with --listen 0.0.0.0:0 on one host, or write through spools",
+	fault.NoLogFolder:         "give journald --log-dir, or set XDG_STATE_HOME",
+	fault.LogElsewhere:        "run journald on ${host} with --log-dir ${folder}, or give those writes up with `journald --abandon-log ${log}`",
+	fault.LogUnknown:          "run journald with the --log-dir that its last owner had, or give those writes up with `journald --abandon-log ${log}`",
+}
