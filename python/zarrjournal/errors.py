@@ -1,8 +1,22 @@
 """The exceptions of zarrjournal. Those that journald causes carry its message."""
 
+from collections.abc import Mapping
+from string import Template
+from types import MappingProxyType
+
+from zarrjournal._advice import ADVICE
+
 
 class JournalError(Exception):
-    """The base of all that follow."""
+    """The base of all that follow.
+
+    Attributes:
+        reason: Why it happened, more exactly than the class says, such as "edit_conflict". It may be None.
+        details: The values that go with the reason, such as a job's name.
+    """
+
+    reason: str | None = None
+    details: Mapping[str, str] = MappingProxyType({})
 
 
 class InvalidArgumentError(JournalError, ValueError):
@@ -79,9 +93,13 @@ _IN_PYTHON = {
 }
 
 
-def from_status(code: int, message: str) -> JournalError:
-    """Return the exception for a gRPC status code."""
+def from_status(code: int, message: str, reason: str = "", details: Mapping[str, str] | None = None) -> JournalError:
+    """Return the exception for a gRPC status code, with the advice for its reason."""
+    details = dict(details or {})
+    if reason in ADVICE:
+        message += "; " + Template(ADVICE[reason]).safe_substitute(details)
     error = _BY_STATUS_CODE.get(code, JournalError)(message)
+    error.reason, error.details = reason or None, details
     for command, advice in _IN_PYTHON.items():
         if command in message:
             error.add_note(f"In Python, {advice}")

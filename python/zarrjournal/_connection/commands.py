@@ -74,6 +74,6 @@ def _failure(command: str, status: int, stderr: bytes) -> JournalError:
     text = stderr.decode(errors="replace").strip()
     try:
         report = json.loads(text.rpartition("\n")[2])
-        return from_status(report["code"], report["error"])
+        return from_status(report["code"], report["cause"], report.get("reason", ""), report.get("details"))
     except (ValueError, KeyError, TypeError):
         return JournalError(f"{command} ended with status {status}: {text}")

@@ -27,17 +27,21 @@ _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class DirectError(Exception):
-    """The end of a call that failed, with a gRPC status code."""
+    """The end of a call that failed, with the reason."""
 
-    def __init__(self, code: int, message: str) -> None:
-        super().__init__(message)
-        self.code = code
+    def __init__(self, outcome: ops.Outcome) -> None:
+        super().__init__(outcome.message)
+        self.outcome = outcome
+
+
+def _unavailable(message: str) -> DirectError:
+    return DirectError(ops.Outcome(code=_UNAVAILABLE, message=message))
 
 
 def _broken(error: OSError) -> DirectError:
     if error.errno is None:  # from the caller's own signal handler, as a TimeoutError is
         raise error
-    return DirectError(_UNAVAILABLE, f"the connection broke: {error}")
+    return _unavailable(f"the connection broke: {error}")
 
 
 def _frame(kind: int, head: bytes) -> bytes:
@@ -81,7 +85,7 @@ class Lines:
         try:
             self._dial().drop()
         except DirectError as refusal:
-            return refusal.code != _UNAVAILABLE
+            return refusal.outcome.code != _UNAVAILABLE
         return True
 
     def put_back(self, line: "Line") -> None:
@@ -100,7 +104,7 @@ class Lines:
         line = Line(self, connection)
         try:
             if self._closed:
-                raise DirectError(_UNAVAILABLE, "the connection was closed")
+                raise _unavailable("the connection was closed")
             line.greet(self._path, self._greeting)
         except BaseException:
             line.drop()
@@ -160,8 +164,7 @@ class Line:
         if kind == _MESSAGE:
             return head, self._take_data(size)
         if head:
-            outcome = ops.Outcome.FromString(head)
-            raise DirectError(outcome.code, outcome.message)
+            raise DirectError(ops.Outcome.FromString(head))
         self._reusable = True
         return None
 
@@ -218,9 +221,9 @@ class Line:
             except OSError as error:
                 raise _broken(error) from None
             if not got:
-                raise DirectError(_UNAVAILABLE, "the connection was closed")
+                raise _unavailable("the connection was closed")
             return got
 
     def _wait_on(self) -> None:
         if not (self._greeted and self._lines.answers()):
-            raise DirectError(_UNAVAILABLE, "journald does not answer")
+            raise _unavailable("journald does not answer")

@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 
 from zarrjournal._connection.commands import run_part, zj
 from zarrjournal._connection.keys import KeyStore
+from zarrjournal._connection.outcomes import error_of
 from zarrjournal.errors import DamagedError, InvalidArgumentError
 from zarrjournal.v1 import service_pb2 as api
 
@@ -67,7 +68,10 @@ class History(KeyStore):
         """Return the newest version, and what is waiting."""
         status = self._client.ask("Status", api.StatusRequest(), api.StatusResponse)
         jobs = [_report(OpenJob, job, began=job.began.ToDatetime(UTC)) for job in status.jobs]
-        return _report(Status, status, jobs=jobs, conflicts=[*status.conflicts])
+        failure = (
+            str(error_of(status.compaction_failure)) if status.compaction_failure.code else status.compaction_error
+        )
+        return _report(Status, status, jobs=jobs, conflicts=[*status.conflicts], compaction_error=failure)
 
     def jobs(self) -> builtins.list[OpenJob]:
         """Return the jobs that are neither committed nor aborted."""

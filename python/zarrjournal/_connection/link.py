@@ -21,6 +21,8 @@ _SERVICE = api.DESCRIPTOR.services_by_name["JournalService"]
 _OPTIONS = (
     ("grpc.max_send_message_length", -1),
     ("grpc.max_receive_message_length", -1),
+    # A failure's message travels as metadata, and may quote long paths.
+    ("grpc.max_metadata_size", 1 << 20),
     # Notice a paused owner.
     ("grpc.keepalive_time_ms", 12_000),
     ("grpc.keepalive_timeout_ms", 10_000),

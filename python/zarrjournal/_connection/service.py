@@ -12,7 +12,8 @@ import grpc
 from zarrjournal._connection.commands import Endpoint, start_private, zj
 from zarrjournal._connection.direct import DirectError
 from zarrjournal._connection.link import Link
-from zarrjournal.errors import UnavailableError, from_status
+from zarrjournal._connection.outcomes import error_of, outcome_of
+from zarrjournal.errors import UnavailableError
 from zarrjournal.v1 import service_pb2 as api
 
 _OWNER_LOST = {grpc.StatusCode[name].value[0] for name in ("UNAVAILABLE", "UNAUTHENTICATED", "CANCELLED")}
@@ -83,11 +84,11 @@ class Service:
     def recover(self, link: Link, error: Exception, outage: Outage | None) -> Outage:
         """Return when it is time to try again, or raise what `error` means."""
         if isinstance(error, grpc.RpcError):
-            error = DirectError(error.code().value[0], error.details() or "")
+            error = DirectError(outcome_of(error))
         cause = str(error)
         if isinstance(error, DirectError):
-            if error.code not in _OWNER_LOST:
-                raise from_status(error.code, cause) from None
+            if error.outcome.code not in _OWNER_LOST:
+                raise error_of(error.outcome) from None
         elif not link.closed:
             raise error
         if outage is None or link.closed:  # if this process hung up, the owner has not failed this call

@@ -10,8 +10,9 @@ from typing import Any
 from zarrjournal._connection import frames as _frames
 from zarrjournal._connection.frames import Message, Part, Reply
 from zarrjournal._connection.link import Call, Link, only
+from zarrjournal._connection.outcomes import error_of
 from zarrjournal._connection.service import LINK_ERRORS, Service
-from zarrjournal.errors import JournalError, from_status
+from zarrjournal.errors import JournalError
 from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
 
@@ -43,7 +44,7 @@ def _outcome(service: Service, response: api.WriteResponse) -> ops.Outcome:
     service.mark = response.mark or service.mark
     outcome = response.outcome
     if outcome.code:
-        raise from_status(outcome.code, outcome.message)
+        raise error_of(outcome)
     return outcome
 
 
