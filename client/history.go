@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zarrjournal/zarrjournal/compactor"
+	"github.com/zarrjournal/zarrjournal/internal/history"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -151,7 +151,7 @@ func (h *History) Summary(ctx context.Context) (summary Summary, err error) {
 }
 
 // Difference is how two versions differ.
-type Difference = compactor.Difference
+type Difference = history.Difference
 
 // Diff compares two versions.
 func (h *History) Diff(ctx context.Context, from, to string) (*Difference, error) {
@@ -163,7 +163,7 @@ func (h *History) Diff(ctx context.Context, from, to string) (*Difference, error
 	if err != nil {
 		return nil, err
 	}
-	return compactor.Diff(ctx, before, after)
+	return history.Diff(ctx, before, after)
 }
 
 // Export copies a version to a new plain Zarr store at a path or URL, and returns its number.
@@ -176,7 +176,7 @@ func (h *History) Export(ctx context.Context, version, location string) (uint64,
 	if err != nil {
 		return 0, err
 	}
-	return snapshot.Version, errors.Join(compactor.Export(ctx, snapshot, destination), destination.Close())
+	return snapshot.Version, errors.Join(history.Export(ctx, snapshot, destination), destination.Close())
 }
 
 // Verification is the result of reading all of a store's files.
@@ -198,6 +198,6 @@ func (h *History) Verify(ctx context.Context) (Verification, error) {
 	if err != nil {
 		return Verification{}, err
 	}
-	got, err := compactor.Verify(ctx, versions)
+	got, err := history.Verify(ctx, versions)
 	return verificationOf(got), err
 }

@@ -3,6 +3,7 @@ package compactor
 import (
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -16,49 +17,51 @@ import (
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
-// Collect deletes the versions that are neither tagged, recent, nor needed for publishing or an open
-// read, and every file that no other version refers to. Writers go on meanwhile.
+// Collection says what to delete besides the versions that are neither tagged, recent, nor being read.
+type Collection struct {
+	*api.CollectRequest
+	// Published is the version that the plain view holds. Publishing needs it, and all later ones.
+	Published uint64
+	// Lendable yields the newest version's entries whose plain keys can stand in for their objects. It may be nil.
+	Lendable iter.Seq2[manifest.KeyedEntry, error]
+	// Leftovers are other files of the journal that nothing needs.
+	Leftovers []storage.Info
+}
+
+// Collect deletes old versions, and every file that no other version refers to. Writers go on meanwhile.
 //
 // It lists before it confirms its claim, and marks versions before it deletes their files. So a
 // replaced owner never deletes what its successor made, and a crash leaves only garbage.
-func (c *Compactor) Collect(ctx context.Context, request *api.CollectRequest) (*api.CollectResponse, error) {
-	if request.KeepSeconds < 0 || math.IsNaN(request.KeepSeconds) {
-		return nil, fault.Invalid.Errorf("the time to keep versions for cannot be %v seconds", request.KeepSeconds)
+func (c *Compactor) Collect(ctx context.Context, how Collection) (*api.CollectResponse, error) {
+	if how.KeepSeconds < 0 || math.IsNaN(how.KeepSeconds) {
+		return nil, fault.Invalid.Errorf("the time to keep versions for cannot be %v seconds", how.KeepSeconds)
 	}
+	if c.IsPlanned() {
+		return nil, fault.Because(fault.PlanUnderWay, nil, fault.Conflict.Errorf("a planned compaction is under way"))
+	}
+	doomed, needed, err := c.findNeeded(ctx, how)
+	if err != nil {
+		return nil, fmt.Errorf("nothing was collected: %w", err)
+	}
+	garbage, err := c.garbage(ctx, needed)
+	if err != nil {
+		return nil, err
+	}
+	garbage = append(garbage, how.Leftovers...)
 	report := &api.CollectResponse{}
-	return report, c.inTurn(ctx, func() error {
-		if c.planned.Load() {
-			return fault.Conflict.Errorf("a planned compaction is under way: end it with `compact commit`, or `compact`, first")
-		}
-		doomed, needed, err := c.mark(ctx, request.KeepSeconds)
-		if err != nil {
-			return fmt.Errorf("nothing was collected: %w", err)
-		}
-		garbage, err := c.garbage(ctx, needed)
-		if err != nil {
-			return err
-		}
-		for _, record := range slices.Backward(doomed) {
-			report.Versions = append(report.Versions, record.Version)
-		}
-		for _, file := range garbage {
-			report.Files, report.FreedBytes = report.Files+1, report.FreedBytes+uint64(file.Size)
-		}
-		if request.DryRun {
-			return nil
-		}
-		if err := confirmed(ctx, c, doomed, c.history.MarkCollected); err != nil {
-			return err
-		}
-		err = confirmed(ctx, c, garbage, func(ctx context.Context, file storage.Info) error { return c.store.Delete(ctx, file.Key) })
-		if err == nil {
-			err = c.claim.ShrinkPredecessors(ctx)
-		}
-		if err != nil {
-			return err
-		}
-		return c.store.Sync(ctx)
-	})
+	for _, record := range slices.Backward(doomed) {
+		report.Versions = append(report.Versions, record.Version)
+	}
+	for _, file := range garbage {
+		report.Files, report.FreedBytes = report.Files+1, report.FreedBytes+uint64(file.Size)
+	}
+	if how.DryRun {
+		return report, nil
+	}
+	if err := confirmed(ctx, c, doomed, c.history.MarkCollected); err != nil {
+		return nil, err
+	}
+	return report, confirmed(ctx, c, garbage, func(ctx context.Context, file storage.Info) error { return c.store.Delete(ctx, file.Key) })
 }
 
 // confirmed does something to each item, confirming the claim before each batch.
@@ -74,23 +77,23 @@ func confirmed[T any](ctx context.Context, c *Compactor, items []T, do func(cont
 	return nil
 }
 
-// mark returns the versions to collect, newest first, and the keys of the files that the others need.
-func (c *Compactor) mark(ctx context.Context, keepSeconds float64) (doomed []*stored.Manifest, needed map[string]bool, _ error) {
+// findNeeded returns the versions to collect, newest first, and the keys of the files that the others need.
+func (c *Compactor) findNeeded(ctx context.Context, how Collection) (doomed []*stored.Manifest, needed map[string]bool, _ error) {
 	tags, err := c.history.Tags(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	held := slices.Sorted(slices.Values(slices.AppendSeq(c.journal.Bases(), maps.Values(tags))))
-	inUse, reach := c.published.Load().Version, manifest.NewReach()
+	reach := manifest.NewReach()
 	replaced := time.Now() // when the version in hand stopped being the newest
 	for record, err := range c.history.Log(ctx) {
 		if err != nil {
 			return nil, nil, err
 		}
 		_, isHeld := slices.BinarySearch(held, record.Version)
-		recent := time.Since(replaced).Seconds() < keepSeconds
+		recent := time.Since(replaced).Seconds() < how.KeepSeconds
 		replaced = record.Time.AsTime()
-		if !isHeld && (record.Collected || record.Version < inUse && !recent) {
+		if !isHeld && (record.Collected || record.Version < how.Published && !recent) {
 			if !record.Collected {
 				doomed = append(doomed, record)
 			}
@@ -101,7 +104,7 @@ func (c *Compactor) mark(ctx context.Context, keepSeconds float64) (doomed []*st
 			return nil, nil, err
 		}
 	}
-	return doomed, reach.Files, c.lendPublished(ctx, reach.Files, tags)
+	return doomed, reach.Files, c.lend(ctx, reach.Files, tags, how.Lendable)
 }
 
 // addFiles adds a version's tables and objects.
@@ -118,11 +121,10 @@ func (c *Compactor) addFiles(ctx context.Context, reach *manifest.Reach, number 
 	})
 }
 
-// lendPublished drops from the needed files those that an object store also has at their plain keys.
-// Those of tagged versions stay, or another tool's overwrite would take them from the tag.
-func (c *Compactor) lendPublished(ctx context.Context, needed map[string]bool, tags map[string]uint64) error {
-	head := c.head.Load()
-	if c.store.Traits().Medium == storage.InFolder || head != c.published.Load() {
+// lend drops from the needed files those that plain keys can stand in for. Those of tagged versions
+// stay, or another tool's overwrite would take them from the tag.
+func (c *Compactor) lend(ctx context.Context, needed map[string]bool, tags map[string]uint64, lendable iter.Seq2[manifest.KeyedEntry, error]) error {
+	if lendable == nil {
 		return nil
 	}
 	tagged := manifest.NewReach()
@@ -131,22 +133,9 @@ func (c *Compactor) lendPublished(ctx context.Context, needed map[string]bool, t
 			return err
 		}
 	}
-	edited := map[string]bool{}
-	for e, err := range differences(ctx, head, "") {
+	for row, err := range lendable {
 		if err != nil {
 			return err
-		}
-		edited[e.key] = true
-	}
-	if err := c.markExposed(ctx, head, edited); err != nil {
-		return err
-	}
-	for row, err := range entries(ctx, head, "") {
-		if err != nil {
-			return err
-		}
-		if row.Value.Object == nil || edited[row.Key] {
-			continue
 		}
 		// A document is in its entry too.
 		if file := manifest.ObjectKey(row.Value.Object); !tagged.Files[file] || manifest.IsDocument(row.Key) {
@@ -167,6 +156,5 @@ func (c *Compactor) garbage(ctx context.Context, needed map[string]bool) (garbag
 			}
 		}
 	}
-	orphans, err := c.journal.OrphanedSpoolFiles(ctx)
-	return append(garbage, orphans...), err
+	return garbage, nil
 }

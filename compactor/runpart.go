@@ -49,7 +49,7 @@ func RunPart(ctx context.Context, store storage.Store, fsys vfs.FS, part, parts 
 		return PartResult{}, err
 	}
 	view.Catalog = view.Catalog.With(plan.Metadata)
-	r := &partRun{plan: plan, store: store, files: journal.NewFiles(store, fsys, store.Traits().LogFolder), builder: newBuilder(view)}
+	r := &partRun{plan: plan, store: store, history: history, files: journal.NewFiles(store, fsys, store.Traits().LogFolder), builder: newBuilder(view, NewBudget(parallel.Cores()))}
 	defer r.files.Close()
 	mine := 0
 	if part < plan.Bundles {
@@ -66,6 +66,7 @@ func RunPart(ctx context.Context, store storage.Store, fsys vfs.FS, part, parts 
 type partRun struct {
 	plan        *stored.Plan
 	store       storage.Store
+	history     *manifest.History
 	files       *journal.Files
 	builder     *builder
 	keys, bytes atomic.Uint64
@@ -76,7 +77,7 @@ func (r *partRun) bundle(ctx context.Context, number uint64) error {
 		return err
 	}
 	bundle := &stored.Bundle{}
-	if err := readMessage(ctx, r.store, bundleKey(r.plan, "todo", number), bundle); err != nil {
+	if err := readPlanFile(ctx, r.history, bundleKey(r.plan, "todo", number), bundle); err != nil {
 		return err
 	}
 	for id, key := range bundle.SpoolFiles {
@@ -98,7 +99,7 @@ func (r *partRun) bundle(ctx context.Context, number uint64) error {
 		return err
 	}
 	merged.Keys = slices.DeleteFunc(merged.Keys, func(key *stored.Merged_Key) bool { return key == nil })
-	return writeMessage(ctx, r.store, bundleKey(r.plan, "done", number), merged)
+	return r.history.WriteMessage(ctx, bundleKey(r.plan, "done", number), merged)
 }
 
 // buildAhead builds a key for a commit that is yet to come. It returns nil if the key is unchanged.

@@ -169,10 +169,15 @@ func (j *Journal) rebase(ctx context.Context, version *manifest.Snapshot, cut *C
 }
 
 // Verify reads every frame that is not spent, and returns an error for each damaged segment.
-// It must not overlap Rebase.
 func (j *Journal) Verify(ctx context.Context) (damage []error, err error) {
 	j.mu.Lock()
-	tip := j.tip.Load()
+	view, err := j.open(j.tip.Load, span{}) // it keeps a commit from deleting what is to be read
+	if err != nil {
+		j.mu.Unlock()
+		return nil, err
+	}
+	defer view.Close()
+	tip := view.state
 	segments := append(slices.Clone(j.closed), &stored.SegmentRef{Id: tip.segment.id, Size: tip.end})
 	for _, file := range j.spooled {
 		segments = append(segments, &stored.SegmentRef{Id: file.id})

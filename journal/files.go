@@ -130,12 +130,11 @@ func (s *Files) use(at place, read func(io.ReaderAt) error) error {
 		return nil
 	}
 	s.forget(at.segment) // it may be restored
-	const remedy = "restore it from a backup, or run `journald --salvage-log` to give up the writes from there on"
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return fault.Damaged.Errorf("%s is missing: %s", s.name(at.segment), remedy)
+		return fault.Because(fault.LogDamaged, nil, fault.Damaged.Errorf("%s is missing", s.name(at.segment)))
 	case errors.Is(err, errBadFrame):
-		return fault.Damaged.Errorf("%s is damaged or cut short at byte %d: %s", s.name(at.segment), at.offset, remedy)
+		return fault.Because(fault.LogDamaged, nil, fault.Damaged.Errorf("%s is damaged or cut short at byte %d", s.name(at.segment), at.offset))
 	}
 	return err
 }

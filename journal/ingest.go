@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -70,7 +71,7 @@ func (j *Journal) takeSpool(f frame) ([]*write, error) {
 
 // Ingest gives effect to the spools in the inbox, in order, each as a job. Their data stays where it
 // is. One that does not fit is kept, and listed by [Journal.Rejected]. With none, it costs one look.
-func (j *Journal) Ingest(ctx context.Context) error {
+func (j *Journal) Ingest(ctx context.Context, notice func(context.Context, iter.Seq2[Touched, error]) error) error {
 	j.inbox.turn.Lock()
 	defer j.inbox.turn.Unlock()
 	store, before := j.files.store, j.tip.Load().spools
@@ -81,7 +82,9 @@ func (j *Journal) Ingest(ctx context.Context) error {
 			err = setIngested(ctx, store, before)
 		}
 		for i := 0; i < len(spools) && err == nil; i++ {
-			err = j.ingest(ctx, spools[i])
+			if err = notice(ctx, j.touchedByWrites(spools[i].writes)); err == nil {
+				err = j.ingest(ctx, spools[i])
+			}
 		}
 		tip := j.tip.Load()
 		switch {
@@ -120,9 +123,6 @@ func (j *Journal) nextSpools(ctx context.Context, most int) ([]*spool, error) {
 }
 
 func (j *Journal) ingest(ctx context.Context, s *spool) error {
-	if err := j.noticeWrites(ctx, s.writes); err != nil {
-		return err
-	}
 	j.gate.RLock()
 	defer j.gate.RUnlock()
 	j.mu.Lock()

@@ -95,7 +95,7 @@ func (j *Journal) beginJob(name string, record *stored.Record) (*api.Outcome, er
 		}
 	}
 	if len(j.jobs) >= maxOpenJobs {
-		return nil, fault.Invalid.Errorf("%d jobs are open, which is the limit: commit or abort some with `zj job`", maxOpenJobs)
+		return nil, fault.Because(fault.TooManyJobs, nil, fault.Invalid.Errorf("%d jobs are open, which is the limit", maxOpenJobs))
 	}
 	record.Job, record.Action = newID(), &stored.Record_BeginJob{BeginJob: &stored.JobStart{Name: name, Time: timestamppb.Now()}}
 	return &api.Outcome{Job: record.Job}, nil
@@ -158,34 +158,6 @@ func (j *Journal) checkTogether(ctx context.Context, writes []*write, record *st
 }
 
 func (b *job) misfit(err error) error {
-	return fmt.Errorf("job %q does not fit the store as it is now, and none of it was applied; it stays open until `zj job abort`: %w", b.start.Name, err)
-}
-
-// noticeJob does for a job's commit what notice does for a write.
-func (j *Journal) noticeJob(ctx context.Context, id uint64) error {
-	j.mu.Lock()
-	var writes []*write
-	if open := j.jobs[id]; open != nil {
-		writes = open.writes
-	}
-	j.mu.Unlock()
-	return j.noticeWrites(ctx, writes)
-}
-
-func (j *Journal) noticeWrites(ctx context.Context, writes []*write) error {
-	for batch := range slices.Chunk(writes, 256) {
-		var steps []*stored.Step
-		for _, w := range batch {
-			for f, err := range j.frames(w) {
-				if err != nil {
-					return err
-				}
-				steps = append(steps, f.record.Steps...)
-			}
-		}
-		if err := j.notice(ctx, steps); err != nil {
-			return err
-		}
-	}
-	return nil
+	return fault.Because(fault.JobMisfit, fault.Details{"job": b.start.Name},
+		fmt.Errorf("job %q does not fit the store as it is now, so none of it was applied, and it stays open: %w", b.start.Name, err))
 }

@@ -48,12 +48,6 @@ type Options struct {
 	// MaxSessions is how many sessions are remembered. Zero means 65,536.
 	MaxSessions int
 
-	// Admit is called before bytes are logged. It may wait for room, or refuse them.
-	Admit func(ctx context.Context, bytes int64) error
-	// Notice is called before a write changes keys that had nothing waiting, or all below some paths,
-	// so that what other tools did to them comes first in the order.
-	Notice func(ctx context.Context, keys, paths []string) error
-
 	// Synced is told of each fsync, and Acknowledged of each write's size, latency and outcome.
 	Synced       func(took time.Duration)
 	Acknowledged func(bytes int, took time.Duration, code uint32)

@@ -30,7 +30,7 @@ func (j *Journal) finish(ctx context.Context, in *incoming, tiles *tiler) (*Pend
 		if outcome, err = j.checkAndLog(ctx, in, tiles); isPassing(err) {
 			return nil, err
 		} else if err != nil {
-			outcome = refusal(err)
+			outcome = api.OutcomeOf(err)
 		}
 		if j.Records() == before.ticket {
 			j.sessions.note(j.sessions.update(in.first, outcome), before.seq)

@@ -44,7 +44,10 @@ func (t *tiler) payload() []byte {
 	return t.own
 }
 
-func (t *tiler) release() { pool.Put(t.own) }
+func (t *tiler) release() {
+	pool.Put(t.own)
+	*t = tiler{}
+}
 
 // keep makes the next bytes of the source a tile as they are.
 func (t *tiler) keep(step *stored.Step, tile []byte) {

@@ -60,7 +60,7 @@ func (s *sessions) recall(request *api.WriteRequest, journalID uint64) *api.Outc
 	switch {
 	case known == nil && len(since) > 0 && (len(since) != 16 || le.Uint64(since) != journalID || le.Uint64(since[8:]) < s.forgottenBefore),
 		known != nil && request.Counter <= known.Answered:
-		return refusal(fault.OutcomeUnknown.Errorf("this write was sent too long ago to tell whether it was applied: read the data to find out"))
+		return api.OutcomeOf(fault.OutcomeUnknown.Errorf("this write was sent too long ago to tell whether it was applied: read the data to find out"))
 	case known == nil || request.Counter > known.Counter:
 		return nil
 	}
@@ -68,10 +68,6 @@ func (s *sessions) recall(request *api.WriteRequest, journalID uint64) *api.Outc
 		return known.Answers[i].Outcome
 	}
 	return &api.Outcome{}
-}
-
-func refusal(err error) *api.Outcome {
-	return &api.Outcome{Code: uint32(fault.KindOf(err)), Message: fault.Text(err)}
 }
 
 // update returns what a record must say about its session.

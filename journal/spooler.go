@@ -123,14 +123,14 @@ func (t *SpoolStream) Add(ctx context.Context, request *api.WriteRequest) *api.O
 	t.open = nil
 	if w.refusal != nil {
 		s.discard(ctx, w.files)
-		return refusal(w.refusal)
+		return api.OutcomeOf(w.refusal)
 	}
 	outcome, sealed, err := s.finish(ctx, w, request)
 	if err == nil && sealed != nil {
 		err = s.seal(ctx, sealed)
 	}
 	if err != nil {
-		return refusal(err)
+		return api.OutcomeOf(err)
 	}
 	return outcome
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"math/rand/v2"
 	"time"
 
@@ -16,10 +17,19 @@ import (
 
 const maxKeySize = 1024
 
+// ErrNeedsStream refuses the first frame of a longer write where only a whole write can come.
+var ErrNeedsStream = fault.Invalid.Errorf("a write of several frames needs a stream")
+
 // Stream takes the frames that arrive on one connection, in order. It is not safe for concurrent use.
+//
+// Each frame goes through [Stream.Receive] and then [Stream.Log]. In between, the owner makes room for
+// its [Stream.Bytes], and looks for other tools' edits to what it has [Stream.Touched].
 type Stream struct {
 	journal *Journal
 	open    *incoming
+	// tiles and more describe the frame that was received last.
+	tiles tiler
+	more  bool
 }
 
 // incoming is a write whose frames are arriving.
@@ -61,44 +71,80 @@ func (s *Stream) Close() {
 // Write is [Stream.Add] for a write of one frame.
 func (j *Journal) Write(ctx context.Context, request *api.WriteRequest) (*Pending, error) {
 	if request.More {
-		return nil, fault.Invalid.Errorf("a write of several frames needs a stream")
+		return nil, ErrNeedsStream
 	}
 	return j.Stream().Add(ctx, request)
 }
 
-// Add logs a frame. It is done with the request's data when it returns. A refusal comes in the
-// response; after an error the stream must be closed, and the write resent.
+// Add receives a frame and logs it at once.
 func (s *Stream) Add(ctx context.Context, request *api.WriteRequest) (*Pending, error) {
+	if err := s.Receive(ctx, request); err != nil {
+		return nil, err
+	}
+	return s.Log(ctx, nil)
+}
+
+// Receive checks and tiles a frame. Unless it fails, [Stream.Log] must follow, and the request's data must last until then.
+func (s *Stream) Receive(ctx context.Context, request *api.WriteRequest) error {
 	if s.open == nil {
 		if len(request.Session) != sessionIDSize || request.Counter == 0 {
-			return nil, fault.Invalid.Errorf("a write needs a session of %d random bytes, and a counter from 1", sessionIDSize)
+			return fault.Invalid.Errorf("a write needs a session of %d random bytes, and a counter from 1", sessionIDSize)
 		}
 		s.open = &incoming{began: time.Now(), first: &api.WriteRequest{
 			Session: request.Session, Counter: request.Counter, Answered: request.Answered, ResentSince: request.ResentSince,
 			Job: request.Job, Key: request.Key, Control: request.Control,
 		}}
 	}
-	j, in := s.journal, s.open
+	in := s.open
 	if !bytes.Equal(request.Session, in.first.Session) || request.Counter != in.first.Counter {
-		return nil, fault.Invalid.Errorf("write %d began before the last frame of write %d", request.Counter, in.first.Counter)
+		return fault.Invalid.Errorf("write %d began before the last frame of write %d", request.Counter, in.first.Counter)
 	}
-	in.bytes += len(request.Data)
-	var tiles tiler
-	defer tiles.release()
+	in.bytes, s.more = in.bytes+len(request.Data), request.More
 	if in.err == nil {
-		in.err = j.prepare(ctx, in, request, &tiles)
+		in.err = s.journal.prepare(ctx, in, request, &s.tiles)
 	}
-	if in.err == nil && request.More {
-		in.err = j.appendDraft(in, &tiles)
+	return nil
+}
+
+// Bytes returns how much data the received frame adds to the log.
+func (s *Stream) Bytes() int64 {
+	if s.open.err != nil {
+		return 0
+	}
+	return int64(len(s.tiles.payload()))
+}
+
+// Touched yields, in batches, what the received frame is the first to change since the last version.
+// A job's writes touch nothing until its commit, which is their place in the order.
+func (s *Stream) Touched() iter.Seq2[Touched, error] {
+	switch in := s.open; {
+	case in.err == nil && in.first.GetCommitJob() != 0:
+		return s.journal.touchedByJob(in.first.GetCommitJob())
+	case in.err == nil && in.first.Job == 0:
+		return s.journal.touchedBy(s.tiles.steps)
+	}
+	return s.journal.touchedBy(nil)
+}
+
+// Log logs the received frame or, if veto is not nil, refuses its write for that reason. A refusal
+// comes in the response; after an error the stream must be closed, and the write resent.
+func (s *Stream) Log(ctx context.Context, veto error) (*Pending, error) {
+	j, in := s.journal, s.open
+	defer s.tiles.release()
+	if in.err == nil {
+		in.err = veto
+	}
+	if in.err == nil && s.more {
+		in.err = j.appendDraft(in, &s.tiles)
 	}
 	if isPassing(in.err) {
 		return nil, in.err
 	}
-	if request.More {
+	if s.more {
 		return &Pending{journal: j, ticket: j.Records(), logged: true}, nil
 	}
 	s.open = nil
-	return j.finish(ctx, in, &tiles)
+	return j.finish(ctx, in, &s.tiles)
 }
 
 // isPassing reports whether an error says nothing about the write, and so is no outcome.
@@ -111,7 +157,7 @@ func (j *Journal) prepare(ctx context.Context, in *incoming, request *api.WriteR
 		if len(request.Ops) > 0 || request.More {
 			return fault.Invalid.Errorf("a request that begins or ends a job cannot have ops")
 		}
-		return j.noticeJob(ctx, in.first.GetCommitJob())
+		return nil
 	}
 	if len(in.first.Key) > maxKeySize {
 		return tooMany("bytes in a write's key", len(in.first.Key), maxKeySize)
@@ -125,15 +171,7 @@ func (j *Journal) prepare(ctx context.Context, in *incoming, request *api.WriteR
 		return err
 	}
 	in.scope = cmp.Or(in.scope, firstGeneration(tiles.steps))
-	if size := len(tiles.payload()); j.options.Admit != nil && size > 0 {
-		if err := j.options.Admit(ctx, int64(size)); err != nil {
-			return err
-		}
-	}
-	if in.first.Job != 0 {
-		return nil // its place in the order is at the job's commit
-	}
-	return j.notice(ctx, tiles.steps)
+	return nil
 }
 
 func firstGeneration(steps []*stored.Step) (generation uint64) {

@@ -22,7 +22,7 @@ const (
 func CheckFormat(ctx context.Context, store storage.Store) error {
 	data, err := store.Journal().ReadAll(ctx, formatKey)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fault.NotFound.Errorf("%s has no journal, and so no versions: `compact` adopts it as version 0", store.Location())
+		return fault.Because(fault.NoJournal, nil, fault.NotFound.Errorf("%s has no journal, and so no versions", store.Location()))
 	}
 	if err != nil {
 		return err

@@ -59,7 +59,7 @@ func (h *History) Store() storage.Store { return h.store }
 func manifestKey(version uint64) string { return fmt.Sprintf("%s/%d/record", manifestsFolder, version) }
 
 func (h *History) damaged(key, what string) error {
-	return fault.Damaged.Errorf("%s %s: restore it from a backup, and run `zj verify`", h.store.Journal().Name(key), what)
+	return fault.Because(fault.HistoryDamaged, nil, fault.Damaged.Errorf("%s %s", h.store.Journal().Name(key), what))
 }
 
 func (h *History) readSealed(ctx context.Context, key string) ([]byte, error) {
@@ -115,7 +115,7 @@ func (h *History) Latest(ctx context.Context) (uint64, error) {
 		next = max(next, published+1)
 	}
 	if next == 0 {
-		return 0, fault.NotFound.Errorf("%s has no version yet: run `compact` on it", h.store.Location())
+		return 0, fault.Because(fault.NoJournal, nil, fault.NotFound.Errorf("%s has no version yet", h.store.Location()))
 	}
 	return next - 1, nil
 }
@@ -163,7 +163,7 @@ func (h *History) Load(ctx context.Context, version uint64) (*Snapshot, error) {
 }
 
 func collectedError(version uint64) error {
-	return fault.NotFound.Errorf("version %d was collected by `zj gc`: `zj log` lists those that are left, and a tag keeps one", version)
+	return fault.Because(fault.VersionCollected, nil, fault.NotFound.Errorf("version %d was collected", version))
 }
 
 // Head loads the newest version.

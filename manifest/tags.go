@@ -41,7 +41,7 @@ func (h *History) Resolve(ctx context.Context, version string) (uint64, error) {
 			return number, err
 		}
 	}
-	return 0, fault.NotFound.Errorf(`%s has no version or tag %q: give a number from `+"`zj log`"+`, a tag or "latest"`, h.store.Location(), version)
+	return 0, fault.Because(fault.NoSuchVersion, nil, fault.NotFound.Errorf("%s has no version or tag %q", h.store.Location(), version))
 }
 
 // Tags returns the version of every tag.

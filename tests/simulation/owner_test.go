@@ -12,9 +12,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
+	"github.com/zarrjournal/zarrjournal/internal/plainview"
 	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -30,7 +31,7 @@ var ctx = context.Background()
 
 // running is an owner without a server.
 type running struct {
-	*compactor.Compactor
+	*engine.Engine
 	claim *owner.Claimed
 	store storage.Store
 }
@@ -38,7 +39,7 @@ type running struct {
 func start(disk *simfs.FS) (*running, error) {
 	store, err := storage.OpenFolder(disk, location)
 	if err == nil {
-		err = compactor.Prepare(ctx, store, disk)
+		err = plainview.Prepare(ctx, store, disk)
 	}
 	if err != nil {
 		return nil, err
@@ -47,7 +48,7 @@ func start(disk *simfs.FS) (*running, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := compactor.Open(ctx, store, claim, compactor.Options{Journal: journal.Options{FS: disk, SegmentSize: 5000}})
+	c, err := engine.Open(ctx, store, claim, engine.Options{Journal: journal.Options{FS: disk, SegmentSize: 5000}})
 	if err != nil {
 		claim.Abandon()
 		return nil, err
@@ -62,7 +63,7 @@ func (r *running) kill() {
 }
 
 func (r *running) send(frames []*api.WriteRequest, resentSince []byte) (response *api.WriteResponse, _ error) {
-	stream := r.Journal().Stream()
+	stream := r.Stream()
 	defer stream.Close()
 	for _, frame := range frames {
 		frame = proto.CloneOf(frame) // as a connection would

@@ -10,8 +10,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
+	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/internal/service/server"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -107,7 +107,7 @@ func wait(ctx context.Context, s *server.Server, linger time.Duration, unused fu
 		case <-ctx.Done():
 			return nil
 		case <-s.Stopped():
-			if errors.Is(s.Err(), compactor.ErrDetached) {
+			if errors.Is(s.Err(), engine.ErrDetached) {
 				return nil
 			}
 			return s.Err()

@@ -5,28 +5,29 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zarrjournal/zarrjournal/compactor"
+	"github.com/zarrjournal/zarrjournal/internal/engine"
+	"github.com/zarrjournal/zarrjournal/internal/history"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 
 const progressInterval = 100 * time.Millisecond
 
-// asOwner serves a call that needs the compactor.
-func asOwner[R any](ctx context.Context, s *service, serve func(*compactor.Compactor) (*R, error)) (*R, error) {
-	c, err := s.owned(ctx)
+// asOwner serves a call that needs the engine.
+func asOwner[R any](ctx context.Context, s *service, serve func(*engine.Engine) (*R, error)) (*R, error) {
+	e, err := s.owned(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return serve(c)
+	return serve(e)
 }
 
 func (s *service) Status(ctx context.Context, _ *api.StatusRequest) (*api.StatusResponse, error) {
-	return asOwner(ctx, s, func(c *compactor.Compactor) (*api.StatusResponse, error) { return c.Status(), c.Journal().Err() })
+	return asOwner(ctx, s, func(e *engine.Engine) (*api.StatusResponse, error) { return e.Status(), e.Journal().Err() })
 }
 
 // Compact sends progress from aside, so that a client that does not read holds up no compaction.
 func (s *service) Compact(request *api.CompactRequest, stream api.JournalService_CompactServer) error {
-	c, err := s.owned(stream.Context())
+	e, err := s.owned(stream.Context())
 	if err != nil {
 		return err
 	}
@@ -35,7 +36,7 @@ func (s *service) Compact(request *api.CompactRequest, stream api.JournalService
 	finished := make(chan struct{})
 	go func() {
 		defer close(finished)
-		result, err = c.Compact(stream.Context(), request, func(merged, all uint64) {
+		result, err = e.Compact(stream.Context(), request, func(merged, all uint64) {
 			done.Store(merged)
 			total.Store(all)
 		})
@@ -58,23 +59,23 @@ func (s *service) Compact(request *api.CompactRequest, stream api.JournalService
 }
 
 func (s *service) Tag(ctx context.Context, request *api.TagRequest) (*api.TagResponse, error) {
-	return asOwner(ctx, s, func(c *compactor.Compactor) (*api.TagResponse, error) {
-		version, err := c.Tag(ctx, request)
+	return asOwner(ctx, s, func(e *engine.Engine) (*api.TagResponse, error) {
+		version, err := e.Tag(ctx, request)
 		return &api.TagResponse{Version: version}, err
 	})
 }
 
 func (s *service) Restore(ctx context.Context, request *api.RestoreRequest) (*api.RestoreResponse, error) {
-	return asOwner(ctx, s, func(c *compactor.Compactor) (*api.RestoreResponse, error) {
-		version, err := c.Restore(ctx, request)
+	return asOwner(ctx, s, func(e *engine.Engine) (*api.RestoreResponse, error) {
+		version, err := e.Restore(ctx, request)
 		return &api.RestoreResponse{Version: version}, err
 	})
 }
 
 func (s *service) Collect(ctx context.Context, request *api.CollectRequest) (*api.CollectResponse, error) {
-	return asOwner(ctx, s, func(c *compactor.Compactor) (*api.CollectResponse, error) {
+	return asOwner(ctx, s, func(e *engine.Engine) (*api.CollectResponse, error) {
 		defer s.pinned.Purge()
-		return c.Collect(ctx, request)
+		return e.Collect(ctx, request)
 	})
 }
 
@@ -82,15 +83,15 @@ func (s *service) Verify(ctx context.Context, _ *api.VerifyRequest) (*api.Verify
 	if err := s.await(ctx); err != nil {
 		return nil, err
 	}
-	if s.compactor == nil {
-		return compactor.Verify(ctx, s.history)
+	if s.engine == nil {
+		return history.Verify(ctx, s.history)
 	}
-	return s.compactor.Verify(ctx)
+	return s.engine.Verify(ctx)
 }
 
 func (s *service) Detach(ctx context.Context, _ *api.DetachRequest) (*api.DetachResponse, error) {
-	return asOwner(ctx, s, func(c *compactor.Compactor) (*api.DetachResponse, error) {
-		version, err := c.Detach(ctx)
+	return asOwner(ctx, s, func(e *engine.Engine) (*api.DetachResponse, error) {
+		version, err := e.Detach(ctx)
 		return &api.DetachResponse{Version: version}, err
 	})
 }

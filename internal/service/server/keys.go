@@ -6,8 +6,8 @@ import (
 
 	pool "github.com/libp2p/go-buffer-pool"
 
-	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
@@ -24,7 +24,7 @@ func (s *service) Get(request *api.GetRequest, stream api.JournalService_GetServ
 	if request.GetLength() < 0 {
 		return fault.Invalid.Errorf("a range cannot have length %d", request.GetLength())
 	}
-	notice := func(c *compactor.Compactor, _ *merge.View) error { return c.Notice(ctx, []string{request.Key}, nil) }
+	notice := func(e *engine.Engine, _ *merge.View) error { return e.Notice(ctx, []string{request.Key}, nil) }
 	return s.view(ctx, request.View, notice, func(view *merge.View) error {
 		value, err := view.Open(ctx, request.Key)
 		if err != nil {
@@ -66,9 +66,9 @@ func (s *service) List(request *api.ListRequest, stream api.JournalService_ListS
 	if err := checkPath(path); err != nil {
 		return err
 	}
-	notice := func(c *compactor.Compactor, view *merge.View) error {
+	notice := func(e *engine.Engine, view *merge.View) error {
 		if !request.Shallow || view.Catalog.ArrayAbove(request.Prefix) != nil {
-			return c.Notice(ctx, nil, []string{path})
+			return e.Notice(ctx, nil, []string{path})
 		}
 		var known []string
 		for key, err := range view.List(ctx, catalog.Prefix(path), true) {
@@ -77,7 +77,7 @@ func (s *service) List(request *api.ListRequest, stream api.JournalService_ListS
 			}
 			known = append(known, strings.TrimPrefix(key, catalog.Prefix(path)))
 		}
-		return c.NoticeChildren(ctx, path, known)
+		return e.NoticeChildren(ctx, path, known)
 	}
 	return s.view(ctx, request.View, notice, func(view *merge.View) error {
 		response := &api.ListResponse{}

@@ -127,7 +127,7 @@ func TestCallsPastTheLimitAreRefusedUntilOthersEnd(t *testing.T) {
 
 func TestAWritePastTheMemoryInFlightIsToldToComeAgain(t *testing.T) {
 	s, busy := serve(t, Network{}), &service{ready: make(chan struct{})}
-	busy.open(s.compactor.History(), s.compactor)
+	busy.open(s.engine.History(), s.engine)
 	second, err := listen(Network{}, busy)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, second.stop()) }()

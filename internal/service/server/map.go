@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/zarrjournal/zarrjournal/compactor"
+	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/internal/service/heatmap"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/view/merge"
@@ -14,7 +14,7 @@ func (s *service) Map(ctx context.Context, request *api.MapRequest) (response *a
 	if err := checkPath(path); err != nil {
 		return nil, err
 	}
-	notice := func(c *compactor.Compactor, _ *merge.View) error { return c.Notice(ctx, nil, []string{path}) }
+	notice := func(e *engine.Engine, _ *merge.View) error { return e.Notice(ctx, nil, []string{path}) }
 	err = s.view(ctx, request.View, notice, func(view *merge.View) error {
 		response, err = heatmap.Answer(ctx, view, request)
 		return err

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -39,7 +39,7 @@ func (s *service) Describe(ctx context.Context, request *api.DescribeRequest) (r
 	if err := checkPath(request.Path); err != nil {
 		return nil, err
 	}
-	notice := func(c *compactor.Compactor, _ *merge.View) error { return c.NoticeNode(ctx, request.Path) }
+	notice := func(e *engine.Engine, _ *merge.View) error { return e.NoticeNode(ctx, request.Path) }
 	err = s.view(ctx, request.View, notice, func(view *merge.View) error {
 		response, err = view.Describe(request.Path)
 		return err
@@ -54,7 +54,7 @@ func send(stream grpc.ServerStream, message proto.Message, data []byte) error {
 
 func (s *service) Read(request *api.ReadRequest, stream api.JournalService_ReadServer) error {
 	ctx := stream.Context()
-	notice := func(c *compactor.Compactor, view *merge.View) error { return noticeRead(ctx, c, view, request) }
+	notice := func(e *engine.Engine, view *merge.View) error { return noticeRead(ctx, e, view, request) }
 	return s.view(ctx, request.View, notice, func(view *merge.View) error {
 		array, err := view.Readable(request.Array)
 		if err != nil {
@@ -80,7 +80,7 @@ func (s *service) Read(request *api.ReadRequest, stream api.JournalService_ReadS
 }
 
 // noticeRead leaves what is wrong with a request for the read itself to report.
-func noticeRead(ctx context.Context, c *compactor.Compactor, view *merge.View, request *api.ReadRequest) error {
+func noticeRead(ctx context.Context, e *engine.Engine, view *merge.View, request *api.ReadRequest) error {
 	array, _ := view.Readable(request.Array)
 	if array == nil {
 		return nil
@@ -95,14 +95,14 @@ func noticeRead(ctx context.Context, c *compactor.Compactor, view *merge.View, r
 		}
 		if region := catalog.RegionOf(selection); region.Check(array.Shape) == nil {
 			if region.CountTiles(array.Chunks) > int64(maxNoticedChunks-len(keys)) {
-				return c.Notice(ctx, keys[:1], []string{array.Path})
+				return e.Notice(ctx, keys[:1], []string{array.Path})
 			}
 			for chunk := range region.Tiles(array.Chunks) {
 				keys = append(keys, array.ChunkKey(chunk))
 			}
 		}
 	}
-	return c.Notice(ctx, keys, nil)
+	return e.Notice(ctx, keys, nil)
 }
 
 type reading struct {
@@ -176,7 +176,7 @@ func (s *service) Missing(request *api.MissingRequest, stream api.JournalService
 	if err := checkPath(path); err != nil {
 		return err
 	}
-	notice := func(c *compactor.Compactor, _ *merge.View) error { return c.Notice(ctx, nil, []string{path}) }
+	notice := func(e *engine.Engine, _ *merge.View) error { return e.Notice(ctx, nil, []string{path}) }
 	return s.view(ctx, request.View, notice, func(view *merge.View) error {
 		missing, err := view.Missing(ctx, request.Array)
 		for boxes := range slices.Chunk(missing, itemsPerMessage) {

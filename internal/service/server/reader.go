@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/zarrjournal/zarrjournal/compactor"
+	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/view/merge"
@@ -12,11 +12,11 @@ import (
 
 // Reader lets another front end in this process read what a server serves. It changes nothing.
 type Reader struct {
-	service   *service
-	guard     *guard
-	history   *manifest.History
-	compactor *compactor.Compactor // nil in a server that only reads
-	journal   uint64
+	service *service
+	guard   *guard
+	history *manifest.History
+	engine  *engine.Engine // nil in a server that only reads
+	journal uint64
 }
 
 // Front starts another front end, and returns its URL.
@@ -29,9 +29,9 @@ type fronted struct {
 }
 
 // open is [service.open], after it has started the front end, if there is one.
-func (f *fronted) open(front Front, guard *guard, head *manifest.Snapshot, owned *compactor.Compactor) {
+func (f *fronted) open(front Front, guard *guard, head *manifest.Snapshot, owned *engine.Engine) {
 	if front != nil {
-		f.url = front(&Reader{service: f.service, guard: guard, history: head.History(), compactor: owned, journal: head.JournalId})
+		f.url = front(&Reader{service: f.service, guard: guard, history: head.History(), engine: owned, journal: head.JournalId})
 	}
 	f.service.open(head.History(), owned)
 }
@@ -52,10 +52,10 @@ func (r *Reader) History() *manifest.History { return r.history }
 
 // Status returns the owner's status, or nil if the server only reads.
 func (r *Reader) Status() *api.StatusResponse {
-	if r.compactor == nil {
+	if r.engine == nil {
 		return nil
 	}
-	return r.compactor.Status()
+	return r.engine.Status()
 }
 
 // Err returns why the server takes no more calls, or nil.
@@ -64,16 +64,16 @@ func (r *Reader) Err() error {
 	if r.guard.closing.Err() != nil {
 		err = errClosing
 	}
-	if c := r.compactor; c != nil {
-		err = cmp.Or(c.Journal().Err(), err)
+	if e := r.engine; e != nil {
+		err = cmp.Or(e.Journal().Err(), err)
 	}
 	return err
 }
 
 // Latest returns the newest version's number.
 func (r *Reader) Latest(ctx context.Context) (uint64, error) {
-	if c := r.compactor; c != nil && r.Err() == nil {
-		return c.Head().Version, nil
+	if e := r.engine; e != nil && r.Err() == nil {
+		return e.Head().Version, nil
 	}
 	return r.history.Latest(ctx)
 }
@@ -87,8 +87,8 @@ func (r *Reader) Pin(ctx context.Context, version uint64) (*merge.View, error) {
 // Two views of one version with the same sequence number are the same.
 func (r *Reader) Live(ctx context.Context, read func(ctx context.Context, view *merge.View, seq uint64) error) error {
 	return r.guard.within(ctx, func(ctx context.Context) error {
-		if c := r.compactor; c != nil {
-			view, err := c.Journal().View()
+		if e := r.engine; e != nil {
+			view, err := e.Journal().View()
 			if err != nil {
 				return err
 			}

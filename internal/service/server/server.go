@@ -10,8 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zarrjournal/zarrjournal/compactor"
+	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
+	"github.com/zarrjournal/zarrjournal/internal/plainview"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -36,7 +37,7 @@ type Options struct {
 	Observer Observer
 }
 
-// Observer has the hooks of the same names in [compactor.Options].
+// Observer has the hooks of the same names in [engine.Options].
 type Observer interface {
 	Synced(took time.Duration)
 	Acknowledged(bytes int, took time.Duration, code uint32)
@@ -48,8 +49,8 @@ type Server struct {
 	*transport
 	record *owner.Record
 	// Unset in a server that only reads.
-	claim     *owner.Claimed
-	compactor *compactor.Compactor
+	claim  *owner.Claimed
+	engine *engine.Engine
 
 	closing  sync.Once
 	closeErr error
@@ -57,7 +58,7 @@ type Server struct {
 
 // Start becomes a store's owner, and serves it. It fails with an [*owner.HeldError] if another is alive.
 func Start(ctx context.Context, store storage.Store, options Options) (_ *Server, err error) {
-	if err := compactor.Prepare(ctx, store, vfs.OS); err != nil {
+	if err := plainview.Prepare(ctx, store, vfs.OS); err != nil {
 		return nil, err
 	}
 	s, service := &Server{}, &fronted{service: &service{store: store, ready: make(chan struct{})}}
@@ -71,16 +72,16 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 	if err != nil {
 		return nil, errors.Join(err, s.stop())
 	}
-	settings := compactor.Options{Idle: options.IdleCompaction, MaxLogBytes: options.MaxLogBytes}
+	settings := engine.Options{Idle: options.IdleCompaction, MaxLogBytes: options.MaxLogBytes}
 	settings.Journal.Salvage = options.SalvageLog
 	if o := options.Observer; o != nil {
 		settings.Journal.Synced, settings.Journal.Acknowledged, settings.Compacted = o.Synced, o.Acknowledged, o.Compacted
 	}
-	if s.compactor, err = compactor.Open(ctx, store, s.claim, settings); err != nil {
+	if s.engine, err = engine.Open(ctx, store, s.claim, settings); err != nil {
 		return nil, errors.Join(err, s.claim.Release(context.WithoutCancel(ctx)), s.stop())
 	}
 	s.record = s.claim.Record()
-	service.open(options.Front, s.guard, s.compactor.Head(), s.compactor)
+	service.open(options.Front, s.guard, s.engine.Head(), s.engine)
 	go func() {
 		// An owner that can do no more makes way at once, also inside a program that goes on.
 		<-s.Stopped()
@@ -114,18 +115,18 @@ func (s *Server) Record() *owner.Record { return s.record }
 // Stopped is closed once the server can do no more, because it was replaced, detached, or its log
 // failed. [Server.Err] then says why.
 func (s *Server) Stopped() <-chan struct{} {
-	if s.compactor == nil {
+	if s.engine == nil {
 		return nil
 	}
-	return s.compactor.Journal().Failed()
+	return s.engine.Journal().Failed()
 }
 
 // Err returns why the server has stopped, or nil.
 func (s *Server) Err() error {
-	if s.compactor == nil {
+	if s.engine == nil {
 		return nil
 	}
-	return s.compactor.Journal().Err()
+	return s.engine.Journal().Err()
 }
 
 // Close stops serving, compacts if asked to, and gives up the store. Clients resend what was not
@@ -136,15 +137,15 @@ func (s *Server) Close(ctx context.Context, compact bool) error {
 }
 
 func (s *Server) close(ctx context.Context, compact bool) error {
-	if s.compactor == nil {
+	if s.engine == nil {
 		return s.stop()
 	}
 	// The sockets stay until the end, or a successor would take this owner for dead.
 	s.drain()
 	var err error
-	if compact && s.Err() == nil && !s.compactor.AwaitsParts() {
-		_, err = s.compactor.Compact(ctx, nil, nil)
+	if compact && s.Err() == nil && !s.engine.AwaitsParts() {
+		_, err = s.engine.Compact(ctx, nil, nil)
 	}
-	// Closing the compactor marks the claim drained, if it is.
-	return errors.Join(err, s.compactor.Close(), s.claim.Release(context.WithoutCancel(ctx)), s.stop())
+	// Closing the engine marks the claim drained, if it is.
+	return errors.Join(err, s.engine.Close(), s.claim.Release(context.WithoutCancel(ctx)), s.stop())
 }

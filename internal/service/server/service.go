@@ -7,8 +7,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -24,16 +24,16 @@ type service struct {
 
 	inFlight atomic.Int64 // bytes of writes that were received and are not yet logged
 
-	ready     chan struct{}
-	history   *manifest.History
-	compactor *compactor.Compactor // nil in a server that only reads
+	ready   chan struct{}
+	history *manifest.History
+	engine  *engine.Engine // nil in a server that only reads
 	// unowned returns the live view of a server that is not the owner, if it has one.
 	unowned func(job uint64) (*merge.View, error)
 	pinned  *lru.Cache[uint64, *merge.View]
 }
 
-func (s *service) open(history *manifest.History, owned *compactor.Compactor) {
-	s.history, s.compactor = history, owned
+func (s *service) open(history *manifest.History, owned *engine.Engine) {
+	s.history, s.engine = history, owned
 	s.pinned, _ = lru.New[uint64, *merge.View](cachedVersions)
 	close(s.ready)
 }
@@ -47,15 +47,15 @@ func (s *service) await(ctx context.Context) error {
 	}
 }
 
-// owned returns the compactor, for calls that only the owner can serve.
-func (s *service) owned(ctx context.Context) (*compactor.Compactor, error) {
+// owned returns the engine, for calls that only the owner can serve.
+func (s *service) owned(ctx context.Context) (*engine.Engine, error) {
 	if err := s.await(ctx); err != nil {
 		return nil, err
 	}
-	if s.compactor == nil {
+	if s.engine == nil {
 		return nil, fault.Denied.Errorf("this journald is read-only: it serves versions of %s, and nothing else", s.store.Location())
 	}
-	return s.compactor, nil
+	return s.engine, nil
 }
 
 func (s *service) pin(ctx context.Context, number uint64) (*merge.View, error) {
@@ -77,7 +77,7 @@ func (s *service) pin(ctx context.Context, number uint64) (*merge.View, error) {
 }
 
 // noticer takes in other tools' edits to what a read is about to see. It is given the view as it is before.
-type noticer func(*compactor.Compactor, *merge.View) error
+type noticer func(*engine.Engine, *merge.View) error
 
 // view runs read on the view that a request chooses.
 func (s *service) view(ctx context.Context, choice *api.View, notice noticer, read func(*merge.View) error) error {
@@ -95,20 +95,20 @@ func (s *service) view(ctx context.Context, choice *api.View, notice noticer, re
 		}
 		return read(view)
 	}
-	c, err := s.owned(ctx)
+	e, err := s.owned(ctx)
 	if err != nil {
 		return err
 	}
-	view, err := c.Journal().JobView(ctx, choice.GetJob())
+	view, err := e.Journal().JobView(ctx, choice.GetJob())
 	if err != nil {
 		return err
 	}
 	defer func() { view.Close() }()
-	if err := notice(c, &view.View); err != nil {
+	if err := notice(e, &view.View); err != nil {
 		return err
 	}
-	if c.Head() != view.Base {
-		newer, err := c.Journal().JobView(ctx, choice.GetJob())
+	if e.Head() != view.Base {
+		newer, err := e.Journal().JobView(ctx, choice.GetJob())
 		if err != nil {
 			return err
 		}
@@ -123,15 +123,15 @@ func (s *service) Hello(ctx context.Context, request *api.HelloRequest) (*api.He
 		return nil, err
 	}
 	response := &api.HelloResponse{}
-	if c := s.compactor; c != nil {
+	if e := s.engine; e != nil {
 		// A conflict must not keep out the client that would resolve it.
-		if err := c.NoticeNode(ctx, ""); err != nil && !errors.Is(err, fault.Conflict) {
+		if err := e.NoticeNode(ctx, ""); err != nil && !errors.Is(err, fault.Conflict) {
 			return nil, err
 		}
-		if err := c.Ingest(ctx); err != nil {
+		if err := e.Ingest(ctx); err != nil {
 			return nil, err
 		}
-		view, err := c.Journal().View()
+		view, err := e.Journal().View()
 		if err != nil {
 			return nil, err
 		}
@@ -143,7 +143,7 @@ func (s *service) Hello(ctx context.Context, request *api.HelloRequest) (*api.He
 		if response.Version, err = s.history.Resolve(ctx, request.Version); err == nil {
 			_, err = s.history.Load(ctx, response.Version)
 		}
-	} else if s.compactor == nil {
+	} else if s.engine == nil {
 		response.Version, err = s.history.Latest(ctx)
 	}
 	return response, err

@@ -9,9 +9,9 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
+	"github.com/zarrjournal/zarrjournal/internal/plainview"
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/manifest"
@@ -39,7 +39,7 @@ func loadHead(ctx context.Context, store storage.Store) (*manifest.Snapshot, err
 // isCurrent reports whether a version has the plain view's metadata, which a new store has none of.
 func isCurrent(ctx context.Context, head *manifest.Snapshot) (bool, error) {
 	if head.Documents != nil {
-		return compactor.HasPlainMetadata(ctx, head)
+		return plainview.HasPlainMetadata(ctx, head)
 	}
 	names, err := head.History().Store().Plain().Children(ctx, "")
 	return len(names) == 0, err

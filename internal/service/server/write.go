@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/proto/api"
@@ -32,11 +33,11 @@ func hold[R any](ctx context.Context, s *service, request *api.WriteRequest, log
 }
 
 func (s *service) Write(ctx context.Context, request *api.WriteRequest) (*api.WriteResponse, error) {
-	c, err := s.owned(ctx)
+	e, err := s.owned(ctx)
 	if err != nil {
 		return nil, err
 	}
-	pending, err := hold(ctx, s, request, func() (*journal.Pending, error) { return c.Journal().Write(ctx, request) })
+	pending, err := hold(ctx, s, request, func() (*journal.Pending, error) { return e.Write(ctx, request) })
 	if err != nil {
 		return nil, err
 	}
@@ -45,19 +46,19 @@ func (s *service) Write(ctx context.Context, request *api.WriteRequest) (*api.Wr
 
 // WriteStream logs the next frames while the last ones are being synced.
 func (s *service) WriteStream(stream api.JournalService_WriteStreamServer) error {
-	c, err := s.owned(stream.Context())
+	e, err := s.owned(stream.Context())
 	if err != nil {
 		return err
 	}
 	logged, answered := make(chan *journal.Pending, pipelineDepth), make(chan error, 1)
 	go func() { answered <- answer(stream, logged) }()
-	err = s.receive(stream, c.Journal(), logged)
+	err = s.receive(stream, e, logged)
 	close(logged)
 	return errors.Join(err, <-answered)
 }
 
-func (s *service) receive(stream api.JournalService_WriteStreamServer, log *journal.Journal, logged chan<- *journal.Pending) error {
-	frames := log.Stream()
+func (s *service) receive(stream api.JournalService_WriteStreamServer, e *engine.Engine, logged chan<- *journal.Pending) error {
+	frames := e.Stream()
 	defer frames.Close()
 	for {
 		request, err := stream.Recv()

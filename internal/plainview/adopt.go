@@ -1,4 +1,4 @@
-package compactor
+package plainview
 
 import (
 	"bytes"
@@ -12,7 +12,6 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
-	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -25,20 +24,12 @@ import (
 // only a size and a stamp until it is verified, so that adopting costs a listing and not a read.
 const checksumBudget = 256 << 20
 
-// adopt makes the plain view, as it is, the first version.
-func (c *Compactor) adopt(ctx context.Context) (_ *manifest.Snapshot, err error) {
-	empty := c.history.Empty()
-	draft := empty.Next(c.claim.Epoch(), "adopt", "")
-	if draft.JournalStamp, err = c.history.JournalStamp(ctx); err != nil {
-		return nil, err
+// Adopt puts the plain view, as it is, in the draft of a store's first version.
+func Adopt(ctx context.Context, history *manifest.History, draft *manifest.Draft) (err error) {
+	if draft.JournalStamp, err = history.JournalStamp(ctx); err != nil {
+		return err
 	}
-	if err := c.record(ctx, draft, differences(ctx, empty, ""), nil); err != nil {
-		return nil, err
-	}
-	if draft.Checkpoint, err = journal.Begin(c.options.Journal); err != nil {
-		return nil, err
-	}
-	return draft.Commit(ctx, c.claim.Confirm)
+	return record(ctx, history, draft, differences(ctx, history.Empty(), ""), nil)
 }
 
 // recorder turns edits into entries, without copying data.
@@ -51,12 +42,12 @@ type recorder struct {
 	arrays   sync.Map // by path, as the plain view has them; nil for none
 }
 
-func (c *Compactor) record(ctx context.Context, draft *manifest.Draft, edits iter.Seq2[*edit, error], replaced map[string]bool) error {
-	r := &recorder{store: c.store, history: c.history, draft: draft, replaced: replaced}
-	if c.store.Traits().Medium == storage.InFolder {
+func record(ctx context.Context, history *manifest.History, draft *manifest.Draft, edits iter.Seq2[*edit, error], replaced map[string]bool) error {
+	r := &recorder{store: history.Store(), history: history, draft: draft, replaced: replaced}
+	if !r.store.Traits().SlowRequests {
 		r.budget.Store(checksumBudget)
 	}
-	return parallel.Each(ctx, c.store.Traits().Parallel, edits, func(ctx context.Context, e *edit) error {
+	return parallel.Each(ctx, r.store.Traits().Parallel, edits, func(ctx context.Context, e *edit) error {
 		entry, err := r.entryOf(ctx, e)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fault.Conflict) {
 			return nil // it is changing under our hands, and is found again when it is next used
@@ -86,11 +77,11 @@ func (r *recorder) entryOf(ctx context.Context, e *edit) (*stored.Entry, error) 
 		return nil, err
 	}
 	if r.budget.Add(-object.Size) >= 0 {
-		read, err := checksumsOf(ctx, r.store.Plain(), e.key)
+		read, err := manifest.ReadChecksums(ctx, r.store.Plain(), e.key)
 		if err != nil {
 			return nil, err
 		}
-		if stamped(&stored.Entry{Object: read}, e.now) {
+		if manifest.Stamped(read, e.now) {
 			object.Checksums = read.Checksums
 		}
 	}

@@ -1,4 +1,4 @@
-package compactor
+package plainview
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
-type change = manifest.Change[*stored.Entry]
+type change = manifest.EntryChange
 
 // phase orders the changes. Removals go first, since a file may take a folder's place. Metadata goes
 // before the chunks that it describes, and comes after them.
@@ -42,7 +42,7 @@ func phaseOf(ch change) phase {
 
 // publication brings the plain view from one version to another.
 type publication struct {
-	*Compactor
+	*Keeper
 	from, to *manifest.Snapshot
 	keep     api.CompactRequest_Resolution
 	// blind says to try each change without a look first, since the storage checks what it replaces.
@@ -52,17 +52,15 @@ type publication struct {
 	contested []string
 }
 
-// publish makes the plain view hold the newest version. The caller has the turn.
-func (c *Compactor) publish(ctx context.Context, keep api.CompactRequest_Resolution) error {
-	p := &publication{Compactor: c, from: c.published.Load(), to: c.head.Load(), keep: keep}
+// Publish makes the plain view hold the newest version. keep says what to do with a key that was
+// edited since that version was made.
+func (k *Keeper) Publish(ctx context.Context, keep api.CompactRequest_Resolution) error {
+	p := &publication{Keeper: k, from: k.Published(), to: k.head(), keep: keep}
 	if p.from == p.to {
 		return nil
 	}
-	resumed, inBucket := c.attempted.Swap(p.to) == p.to, c.store.Traits().Medium == storage.InBucket
-	if p.blind = inBucket && !resumed; inBucket && resumed {
-		if err := p.rememberInterrupted(ctx); err != nil {
-			return err
-		}
+	if err := k.medium.begin(ctx, p, k.attempted.Swap(p.to) == p.to); err != nil {
+		return err
 	}
 	var needed [phases]bool
 	replaced := func(ch change) bool {
@@ -72,7 +70,7 @@ func (c *Compactor) publish(ctx context.Context, keep api.CompactRequest_Resolut
 	if err := p.each(ctx, replaced, p.keepBorrowed); err != nil {
 		return err
 	}
-	if err := c.store.Sync(ctx); err != nil {
+	if err := k.store.Sync(ctx); err != nil {
 		return err
 	}
 	// Each phase walks the changes again, since they may not fit in memory.
@@ -85,24 +83,25 @@ func (c *Compactor) publish(ctx context.Context, keep api.CompactRequest_Resolut
 			return err
 		}
 	}
-	if err := c.store.Sync(ctx); err != nil {
+	if err := k.store.Sync(ctx); err != nil {
 		return err
 	}
 	slices.Sort(p.contested)
-	if c.conflicts.setUnpublished(p.contested); len(p.contested) > 0 {
+	if k.conflicts.setUnpublished(p.contested); len(p.contested) > 0 {
 		return conflictError(p.contested)
 	}
-	return c.setPublished(ctx, p.to)
+	return k.SetPublished(ctx, p.to)
 }
 
-func (c *Compactor) setPublished(ctx context.Context, version *manifest.Snapshot) error {
-	if err := c.claim.Check(); err != nil {
+// SetPublished records that the plain view holds a version.
+func (k *Keeper) SetPublished(ctx context.Context, version *manifest.Snapshot) error {
+	if err := k.claim.Check(); err != nil {
 		return err
 	}
-	if err := c.history.SetPublished(ctx, version.Version); err != nil {
+	if err := k.history.SetPublished(ctx, version.Version); err != nil {
 		return err
 	}
-	c.published.Store(version)
+	k.published.Store(version)
 	return nil
 }
 
@@ -110,7 +109,7 @@ func (c *Compactor) setPublished(ctx context.Context, version *manifest.Snapshot
 func (p *publication) each(ctx context.Context, wanted func(change) bool, do func(context.Context, change) error) error {
 	return parallel.Each(ctx, p.store.Traits().Parallel, func(yield func(change, error) bool) {
 		for ch, err := range manifest.Changes(ctx, p.from, p.to) {
-			if (err != nil || !sameObject(ch.Old, ch.New) && wanted(ch)) && !yield(ch, err) {
+			if (err != nil || !manifest.SameObject(ch.Old, ch.New) && wanted(ch)) && !yield(ch, err) {
 				return
 			}
 		}
@@ -120,7 +119,7 @@ func (p *publication) each(ctx context.Context, wanted func(change) bool, do fun
 // keepBorrowed copies an object whose only copy is the plain key that is about to change.
 func (p *publication) keepBorrowed(ctx context.Context, ch change) error {
 	key := manifest.ObjectKey(ch.Old.Object)
-	if kept, err := stat(ctx, p.store.Journal(), key); err != nil || kept != nil && kept.Size == ch.Old.Object.Size {
+	if kept, err := storage.Find(ctx, p.store.Journal(), key); err != nil || kept != nil && kept.Size == ch.Old.Object.Size {
 		return err
 	} else if kept != nil {
 		// Either a crash cut the copy short, or another tool wrote through the link. It serves nobody.
@@ -128,7 +127,7 @@ func (p *publication) keepBorrowed(ctx context.Context, ch change) error {
 			return err
 		}
 	}
-	now, err := stat(ctx, p.store.Plain(), ch.Key)
+	now, err := storage.Find(ctx, p.store.Plain(), ch.Key)
 	if err != nil {
 		return err
 	}
@@ -144,19 +143,19 @@ func (p *publication) publishKey(ctx context.Context, ch change) error {
 		if old := ch.Old.GetObject(); old != nil {
 			expected = &storage.Info{Key: ch.Key, Size: old.Size, Stamp: old.Stamp}
 		}
-		if !stamped(ch.New, expected) && p.place(ctx, ch.Key, ch.New, expected) == nil {
+		if !manifest.Stamped(ch.New.GetObject(), expected) && p.place(ctx, ch.Key, ch.New, expected) == nil {
 			return nil
 		}
 	}
-	now, err := stat(ctx, p.store.Plain(), ch.Key)
+	now, err := storage.Find(ctx, p.store.Plain(), ch.Key)
 	if err != nil {
 		return err
 	}
-	if stamped(ch.Old, now) && !stamped(ch.New, now) {
+	if manifest.Stamped(ch.Old.GetObject(), now) && !manifest.Stamped(ch.New.GetObject(), now) {
 		return p.place(ctx, ch.Key, ch.New, now)
 	}
 	if done, err := holds(ctx, p.history, ch.New, now); err != nil || done {
-		return errors.Join(err, p.settle(ctx, ch, now))
+		return errors.Join(err, p.medium.makeDurable(ctx, ch, now))
 	}
 	ours, err := p.wasOurs(ctx, ch, now)
 	switch {
@@ -170,20 +169,6 @@ func (p *publication) publishKey(ctx context.Context, ch change) error {
 		p.contested = append(p.contested, ch.Key)
 	}
 	return nil
-}
-
-// settle publishes a key again that looks done, since a predecessor may have died before it synced.
-func (p *publication) settle(ctx context.Context, ch change, now *storage.Info) error {
-	if p.store.Traits().Medium == storage.InBucket {
-		return nil
-	}
-	if object := ch.New.GetObject(); object != nil {
-		// Without a copy in the journal, the entry was made from the plain file.
-		if kept, err := stat(ctx, p.store.Journal(), manifest.ObjectKey(object)); err != nil || kept == nil || kept.Size != object.Size {
-			return err
-		}
-	}
-	return p.place(ctx, ch.Key, ch.New, now)
 }
 
 // wasOurs reports whether a plain key is as the published version has it, or any unpublished one.
@@ -205,9 +190,9 @@ func (p *publication) wasOurs(ctx context.Context, ch change, now *storage.Info)
 }
 
 // place makes a plain key hold an entry.
-func (c *Compactor) place(ctx context.Context, key string, entry *stored.Entry, now *storage.Info) error {
+func (k *Keeper) place(ctx context.Context, key string, entry *stored.Entry, now *storage.Info) error {
 	if entry.GetObject() == nil {
-		return c.claim.Publisher().Unpublish(ctx, key, now)
+		return k.claim.Publisher().Unpublish(ctx, key, now)
 	}
-	return c.claim.Publisher().Publish(ctx, manifest.ObjectKey(entry.Object), key, now)
+	return k.claim.Publisher().Publish(ctx, manifest.ObjectKey(entry.Object), key, now)
 }

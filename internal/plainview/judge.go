@@ -1,4 +1,4 @@
-package compactor
+package plainview
 
 import (
 	"context"
@@ -11,43 +11,23 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-// verdict sorts edits by whether they meet waiting writes.
-type verdict struct {
-	copied  bool // the store was copied since the last version
-	removed bool // the plain view's folder was found missing
-
-	clean []*edit
-	// contested are the edits to a key that writes are waiting for, and all edits below nodes.
-	contested []*edit
-	// nodes are the paths that one side replaced, shrank or removed while the other changed something below.
-	nodes map[string]bool
-	// replaced are the paths where another tool did so, whether or not writes are waiting.
-	replaced map[string]bool
-}
-
-func (v *verdict) hasConflicts() bool { return len(v.contested)+len(v.nodes) > 0 }
-
-// judge fills in a verdict. Writes are paused.
-func (c *Compactor) judge(ctx context.Context, v *verdict, edits []*edit) error {
-	view, err := c.journal.View()
+// Judge sorts the edits by whether they meet the writes that wait in a view. Writes must be paused.
+func (f *Findings) Judge(ctx context.Context, view *merge.View, hasOpenJobs bool) error {
+	edits, err := f.judgeNodes(ctx, view, hasOpenJobs)
 	if err != nil {
 		return err
 	}
-	defer view.Close()
-	if edits, err = c.judgeNodes(ctx, v, &view.View, edits); err != nil {
-		return err
-	}
 	for _, e := range edits {
-		_, contested := pathAbove(v.nodes, e.key)
+		_, contested := pathAbove(f.nodes, e.key)
 		if !contested && e.same == nil {
-			if contested, err = isAwaited(&view.View, e.key); err != nil {
+			if contested, err = isAwaited(view, e.key); err != nil {
 				return err
 			}
 		}
 		if contested {
-			v.contested = append(v.contested, e)
+			f.contested = append(f.contested, e)
 		} else {
-			v.clean = append(v.clean, e)
+			f.clean = append(f.clean, e)
 		}
 	}
 	return nil
@@ -55,46 +35,47 @@ func (c *Compactor) judge(ctx context.Context, v *verdict, edits []*edit) error 
 
 // judgeNodes finds the nodes that either side replaced. It returns the edits, with one more for
 // each record of coverage that a replaced array leaves behind.
-func (c *Compactor) judgeNodes(ctx context.Context, v *verdict, view *merge.View, edits []*edit) ([]*edit, error) {
-	v.nodes, v.replaced = map[string]bool{}, map[string]bool{}
+func (f *Findings) judgeNodes(ctx context.Context, view *merge.View, hasOpenJobs bool) ([]*edit, error) {
+	edits := f.edits
+	f.nodes, f.replaced = map[string]bool{}, map[string]bool{}
 	edited := map[string]*edit{}
 	for _, e := range edits {
 		edited[e.key] = e
 	}
-	upset := map[string]bool{}
-	if v.removed {
-		upset[""] = true
+	disturbed := map[string]bool{}
+	if f.removed {
+		disturbed[""] = true
 	}
 	for _, e := range edits {
 		path, _ := catalog.Split(e.key)
-		replaced, shrunk, err := c.replaces(ctx, e, edited, v.copied)
+		replaced, shrunk, err := f.keeper.replaces(ctx, e, edited, f.copied)
 		if err != nil {
 			return nil, err
 		}
 		if replaced || shrunk {
-			upset[path] = true
+			disturbed[path] = true
 		}
 		if replaced && e.entry.GetGeneration() != 0 {
-			v.replaced[path] = true
+			f.replaced[path] = true
 		}
 		for folder := range catalog.Folders(e.key) {
 			if e.same == nil && view.Catalog.IsCut(folder) {
-				v.nodes[folder] = true
+				f.nodes[folder] = true
 				break
 			}
 		}
 	}
-	for path := range upset {
+	for path := range disturbed {
 		busy, err := isBusy(view, path)
 		if err != nil {
 			return nil, err
 		}
 		// A script that is run again would rejoin its old job, and bring back what was removed.
-		if busy || v.removed && path == "" && len(c.journal.Jobs()) > 0 {
-			v.nodes[path] = true
+		if busy || f.removed && path == "" && hasOpenJobs {
+			f.nodes[path] = true
 		}
 	}
-	for path := range v.replaced {
+	for path := range f.replaced {
 		for row, err := range view.Base.ObjectTable().Scan(ctx, catalog.Prefix(path), "") {
 			if err != nil {
 				return nil, err
@@ -108,12 +89,12 @@ func (c *Compactor) judgeNodes(ctx context.Context, v *verdict, view *merge.View
 }
 
 // replaces reports whether an edit to a node's metadata makes it another node, or shrinks its array.
-func (c *Compactor) replaces(ctx context.Context, e *edit, edited map[string]*edit, copied bool) (replaced, shrunk bool, _ error) {
+func (k *Keeper) replaces(ctx context.Context, e *edit, edited map[string]*edit, copied bool) (replaced, shrunk bool, _ error) {
 	path, name := catalog.Split(e.key)
 	if name != zarr.V3Document && name != zarr.V2Array && name != zarr.V2Group || copied && e.same != nil {
 		return false, false, nil
 	}
-	data, _, err := readDocument(ctx, c.store.Plain(), e.key)
+	data, _, err := readDocument(ctx, k.store.Plain(), e.key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return e.entry != nil, false, nil
 	}
@@ -133,7 +114,7 @@ func (c *Compactor) replaces(ctx context.Context, e *edit, edited map[string]*ed
 	}
 	// The same script, run again, writes the same metadata. It is the same node if any of its data is left.
 	hadData, overwritten := false, false
-	for row, err := range c.head.Load().ObjectTable().Scan(ctx, catalog.Prefix(path), "") {
+	for row, err := range k.head().ObjectTable().Scan(ctx, catalog.Prefix(path), "") {
 		if err != nil {
 			return false, false, err
 		}

@@ -1,4 +1,4 @@
-package compactor
+package plainview
 
 import (
 	"context"
@@ -10,12 +10,11 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
-	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 // An object store holds back an interrupted publisher's request only by its condition, which is true
 // again once the key is back to what it was. So the changes of such a publication are remembered, and
-// one that shows up late is undone, once, instead of being taken for another tool's edit.
+// one that shows up late is reverted, once, and not recorded as another tool's edit.
 //
 //	interrupted/<version>-<page>  a Merged: for each key the new entry, and the old one's condition as its inputs
 const (
@@ -34,7 +33,7 @@ func (p *publication) rememberInterrupted(ctx context.Context) error {
 	flush := func() error {
 		full := page
 		page, pages = &stored.Merged{}, pages+1
-		return writeMessage(ctx, p.store, fmt.Sprintf("%s/%d-%d", interruptedFolder, p.to.Version, pages), full)
+		return p.history.WriteMessage(ctx, fmt.Sprintf("%s/%d-%d", interruptedFolder, p.to.Version, pages), full)
 	}
 	for ch, err := range manifest.Changes(ctx, p.from, p.to) {
 		if err == nil && len(page.Keys) == interruptedPage {
@@ -43,7 +42,7 @@ func (p *publication) rememberInterrupted(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if !sameObject(ch.Old, ch.New) {
+		if !manifest.SameObject(ch.Old, ch.New) {
 			page.Keys = append(page.Keys, &stored.Merged_Key{Key: ch.Key, Inputs: conditionOf(ch.Old), Entry: &stored.Entry{Object: ch.New.GetObject()}})
 		}
 	}
@@ -51,14 +50,11 @@ func (p *publication) rememberInterrupted(ctx context.Context) error {
 }
 
 // eachInterrupted calls visit with each remembered change, and forgets those that it says are spent.
-func (c *Compactor) eachInterrupted(ctx context.Context, visit func(*stored.Merged_Key) (spent bool, _ error)) error {
-	if c.store.Traits().Medium == storage.InFolder {
-		return nil
-	}
-	for file, err := range c.store.Journal().List(ctx, interruptedFolder) {
+func (b bucket) eachInterrupted(ctx context.Context, visit func(*stored.Merged_Key) (spent bool, _ error)) error {
+	for file, err := range b.store.Journal().List(ctx, interruptedFolder) {
 		page, kept := &stored.Merged{}, &stored.Merged{}
 		if err == nil {
-			err = readMessage(ctx, c.store, file.Key, page)
+			err = b.history.ReadMessage(ctx, file.Key, page)
 		}
 		if err != nil {
 			return err
@@ -71,7 +67,7 @@ func (c *Compactor) eachInterrupted(ctx context.Context, visit func(*stored.Merg
 			}
 		}
 		if !proto.Equal(page, kept) {
-			if err := writeMessage(ctx, c.store, file.Key, kept); err != nil {
+			if err := b.history.WriteMessage(ctx, file.Key, kept); err != nil {
 				return err
 			}
 		}
@@ -79,8 +75,8 @@ func (c *Compactor) eachInterrupted(ctx context.Context, visit func(*stored.Merg
 	return nil
 }
 
-// repairStale undoes the edits that an interrupted publisher made, and returns the others.
-func (c *Compactor) repairStale(ctx context.Context, edits []*edit) ([]*edit, error) {
+// revertLate reverts the edits that are late requests of an interrupted publisher, and returns the others.
+func (b bucket) revertLate(ctx context.Context, edits []*edit) ([]*edit, error) {
 	if len(edits) == 0 {
 		return nil, nil
 	}
@@ -88,24 +84,24 @@ func (c *Compactor) repairStale(ctx context.Context, edits []*edit) ([]*edit, er
 	for _, e := range edits {
 		suspects[e.key], nodeRemoved = e, nodeRemoved || e.now == nil && manifest.IsDocument(e.key)
 	}
-	err := c.eachInterrupted(ctx, func(late *stored.Merged_Key) (bool, error) {
+	err := b.eachInterrupted(ctx, func(late *stored.Merged_Key) (bool, error) {
 		e := suspects[late.Key]
 		if e == nil || e.same != nil || e.now == nil && nodeRemoved || !slices.Equal(conditionOf(e.entry), late.Inputs) {
 			return false, nil
 		}
-		if stale, err := holds(ctx, c.history, late.Entry, e.now); err != nil || !stale {
+		if stale, err := holds(ctx, b.history, late.Entry, e.now); err != nil || !stale {
 			return false, err
 		}
 		slog.Warn("undoing a late change by an interrupted publisher", "key", e.key)
 		delete(suspects, e.key)
-		return true, c.place(ctx, e.key, e.entry, e.now)
+		return true, b.place(ctx, e.key, e.entry, e.now)
 	})
 	return slices.DeleteFunc(edits, func(e *edit) bool { return suspects[e.key] == nil }), err
 }
 
 // markExposed adds the keys of a version that an interrupted publisher could still change.
-func (c *Compactor) markExposed(ctx context.Context, version *manifest.Snapshot, keys map[string]bool) error {
-	return c.eachInterrupted(ctx, func(late *stored.Merged_Key) (bool, error) {
+func (b bucket) markExposed(ctx context.Context, version *manifest.Snapshot, keys map[string]bool) error {
+	return b.eachInterrupted(ctx, func(late *stored.Merged_Key) (bool, error) {
 		entry, err := version.Entry(ctx, late.Key)
 		if slices.Equal(conditionOf(entry), late.Inputs) {
 			keys[late.Key] = true

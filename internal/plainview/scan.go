@@ -1,11 +1,9 @@
-package compactor
+package plainview
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"iter"
 	"slices"
 	"strings"
@@ -29,51 +27,16 @@ type edit struct {
 	same *stored.Object
 }
 
-// stat returns nil for an absent key.
-func stat(ctx context.Context, area storage.Area, key string) (*storage.Info, error) {
-	info, err := area.Stat(ctx, key)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return &info, err
-}
-
-// stamped reports whether a plain key, by its size and stamp, is as an entry left it.
-func stamped(entry *stored.Entry, now *storage.Info) bool {
-	object := entry.GetObject()
-	if object == nil || now == nil {
-		return object == nil && now == nil
-	}
-	return object.Size == now.Size && object.Stamp == now.Stamp
-}
-
-func rowKey(row manifest.Row[*stored.Entry]) string { return row.Key }
-
-// entries yields a version's entries below a path, in order.
-func entries(ctx context.Context, version *manifest.Snapshot, path string) iter.Seq2[manifest.Row[*stored.Entry], error] {
-	prefix := catalog.Prefix(path)
-	return func(yield func(manifest.Row[*stored.Entry], error) bool) {
-		for pair, err := range sorted.Join(version.ObjectTable().Scan(ctx, prefix, ""), rowKey, version.DocumentTable().Scan(ctx, prefix, ""), rowKey) {
-			if pair.InB {
-				pair.A = pair.B
-			}
-			if !yield(pair.A, err) {
-				return
-			}
-		}
-	}
-}
-
 // differences lists the plain view below a path, and yields the keys that are not as a version has them.
 func differences(ctx context.Context, version *manifest.Snapshot, path string) iter.Seq2[*edit, error] {
 	plain := version.History().Store().Plain()
 	return func(yield func(*edit, error) bool) {
-		for pair, err := range sorted.Join(entries(ctx, version, path), rowKey, plain.List(ctx, path), func(info storage.Info) string { return info.Key }) {
+		for pair, err := range sorted.Join(version.Entries(ctx, catalog.Prefix(path)), func(row manifest.KeyedEntry) string { return row.Key }, plain.List(ctx, path), func(info storage.Info) string { return info.Key }) {
 			e := edit{key: pair.Key, entry: pair.A.Value}
 			if pair.InB {
 				e.now = &pair.B
 			}
-			if err == nil && (stamped(e.entry, e.now) || storage.CheckKey(e.key) != nil) {
+			if err == nil && (manifest.Stamped(e.entry.GetObject(), e.now) || storage.CheckKey(e.key) != nil) {
 				continue
 			}
 			if !yield(&e, err) {
@@ -97,21 +60,21 @@ func editedPaths(ctx context.Context, version *manifest.Snapshot, paths []string
 	return edited, nil
 }
 
-// scan returns the edits below some paths, in order.
-func (c *Compactor) scan(ctx context.Context, copied bool, paths []string) ([]*edit, error) {
-	head, published := c.head.Load(), c.published.Load()
+// findEdits returns the edits below some paths, in order.
+func (k *Keeper) findEdits(ctx context.Context, copied bool, paths []string) ([]*edit, error) {
+	head, published := k.head(), k.Published()
 	var mu sync.Mutex
 	var edits []*edit
-	for _, path := range outermost(paths) {
-		err := parallel.Each(ctx, c.store.Traits().Parallel, differences(ctx, head, path), func(ctx context.Context, e *edit) error {
+	for _, path := range catalog.Outermost(paths) {
+		err := parallel.Each(ctx, k.store.Traits().Parallel, differences(ctx, head, path), func(ctx context.Context, e *edit) error {
 			if head != published {
 				// A key that is still to be published is for the publisher to judge.
-				if old, err := published.Entry(ctx, e.key); err != nil || !sameObject(old, e.entry) {
+				if old, err := published.Entry(ctx, e.key); err != nil || !manifest.SameObject(old, e.entry) {
 					return err
 				}
 			}
 			var err error
-			e.same, err = restamped(ctx, c.history, e.entry, e.now, copied)
+			e.same, err = restamped(ctx, k.history, e.entry, e.now, copied)
 			mu.Lock()
 			defer mu.Unlock()
 			edits = append(edits, e)
@@ -125,10 +88,6 @@ func (c *Compactor) scan(ctx context.Context, copied bool, paths []string) ([]*e
 	return edits, nil
 }
 
-func sameObject(a, b *stored.Entry) bool {
-	return bytes.Equal(a.GetObject().GetId(), b.GetObject().GetId())
-}
-
 // restamped returns an entry's object with a plain file's stamp if the file has its contents, or else nil.
 // copied says that the store was copied, which changes every stamp.
 func restamped(ctx context.Context, history *manifest.History, entry *stored.Entry, now *storage.Info, copied bool) (*stored.Object, error) {
@@ -137,12 +96,12 @@ func restamped(ctx context.Context, history *manifest.History, entry *stored.Ent
 	}
 	known, err := history.WithChecksums(ctx, entry.Object)
 	if err == nil && !manifest.IsChecked(known) && copied {
-		known, err = checksumsOf(ctx, history.Store().Journal(), manifest.ObjectKey(known))
+		known, err = manifest.ReadChecksums(ctx, history.Store().Journal(), manifest.ObjectKey(known))
 	}
 	if err != nil || known == nil || !manifest.IsChecked(known) {
 		return nil, err
 	}
-	found, err := checksumsOf(ctx, history.Store().Plain(), now.Key)
+	found, err := manifest.ReadChecksums(ctx, history.Store().Plain(), now.Key)
 	if err != nil || found == nil || found.Size != known.Size || !slices.Equal(found.Checksums, known.Checksums) {
 		return nil, err
 	}
@@ -150,26 +109,9 @@ func restamped(ctx context.Context, history *manifest.History, entry *stored.Ent
 	return found, nil
 }
 
-// checksumsOf reads a file, and returns it as an object without an id, or nil if it is absent.
-func checksumsOf(ctx context.Context, area storage.Area, key string) (*stored.Object, error) {
-	file, err := area.Open(ctx, key)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	object, err := manifest.Checksums(manifest.Contents{File: file, Size: file.Info().Size})
-	if err == nil {
-		object.Stamp = file.Info().Stamp
-	}
-	return object, err
-}
-
 // holds reports whether a plain key has an entry's contents.
 func holds(ctx context.Context, history *manifest.History, entry *stored.Entry, now *storage.Info) (bool, error) {
-	if stamped(entry, now) {
+	if manifest.Stamped(entry.GetObject(), now) {
 		return true, nil
 	}
 	same, err := restamped(ctx, history, entry, now, false)
@@ -180,9 +122,9 @@ func holds(ctx context.Context, history *manifest.History, entry *stored.Entry, 
 // has gained a node. It costs a look for each document.
 func HasPlainMetadata(ctx context.Context, version *manifest.Snapshot) (bool, error) {
 	store, differs := version.History().Store(), errors.New("differs")
-	err := parallel.Each(ctx, store.Traits().Parallel, version.DocumentTable().Scan(ctx, "", ""), func(ctx context.Context, row keyedEntry) error {
-		now, err := stat(ctx, store.Plain(), row.Key)
-		if err != nil || !stamped(row.Value, now) {
+	err := parallel.Each(ctx, store.Traits().Parallel, version.DocumentTable().Scan(ctx, "", ""), func(ctx context.Context, row manifest.KeyedEntry) error {
+		now, err := storage.Find(ctx, store.Plain(), row.Key)
+		if err != nil || !manifest.Stamped(row.Value.GetObject(), now) {
 			return cmp.Or(err, differs)
 		}
 		path, name := catalog.Split(row.Key)
@@ -192,7 +134,7 @@ func HasPlainMetadata(ctx context.Context, version *manifest.Snapshot) (bool, er
 		children, err := store.Plain().Children(ctx, path)
 		for _, child := range children {
 			known := !strings.HasSuffix(child, "/")
-			for _, err := range entries(ctx, version, catalog.Prefix(path)+strings.TrimSuffix(child, "/")) {
+			for _, err := range version.Entries(ctx, catalog.Prefix(catalog.Prefix(path)+strings.TrimSuffix(child, "/"))) {
 				if known = true; err != nil {
 					return err
 				}

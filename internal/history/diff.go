@@ -1,4 +1,5 @@
-package compactor
+// Package history compares, exports and verifies versions. It needs neither an owner nor write permission.
+package history
 
 import (
 	"bytes"
@@ -52,7 +53,7 @@ func changeOf(before, after bool) string {
 // sameContents also knows a chunk that was written again with the same bytes.
 func sameContents(a, b *stored.Entry) bool {
 	x, y := a.GetObject(), b.GetObject()
-	return sameObject(a, b) || x != nil && y != nil && x.Size == y.Size && manifest.IsChecked(x) &&
+	return manifest.SameObject(a, b) || x != nil && y != nil && x.Size == y.Size && manifest.IsChecked(x) &&
 		slices.Equal(x.Checksums, y.Checksums) && bytes.Equal(a.Document, b.Document)
 }
 

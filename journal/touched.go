@@ -1,7 +1,7 @@
 package journal
 
 import (
-	"context"
+	"iter"
 	"maps"
 	"slices"
 
@@ -12,7 +12,17 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-// touched is what steps are the first to change since the last version.
+// Touched is what some writes are the first to change since the last version.
+type Touched struct {
+	Keys []string
+	// Paths are deleted or shrunk, which changes every key below them.
+	Paths []string
+}
+
+// writesPerBatch bounds the memory that finding what a job touches takes.
+const writesPerBatch = 256
+
+// touched collects a [Touched].
 type touched struct {
 	index   *index
 	catalog *catalog.Catalog
@@ -20,23 +30,53 @@ type touched struct {
 	paths   []string
 }
 
-// notice lets the owner look for other tools' edits to what checked steps are about to change.
-func (j *Journal) notice(ctx context.Context, steps []*stored.Step) error {
-	if j.options.Notice == nil {
-		return nil
+// touchedBy yields what checked steps are about to change, unless that is nothing new.
+func (j *Journal) touchedBy(steps []*stored.Step) iter.Seq2[Touched, error] {
+	return func(yield func(Touched, error) bool) {
+		t := touched{index: j.index, catalog: j.tip.Load().catalog, keys: map[string]bool{}}
+		for _, step := range steps {
+			t.add(step)
+		}
+		if len(t.keys)+len(t.paths) > 0 {
+			yield(Touched{slices.Collect(maps.Keys(t.keys)), t.paths}, nil)
+		}
 	}
-	t := touched{index: j.index, catalog: j.tip.Load().catalog, keys: map[string]bool{}}
-	for _, step := range steps {
-		t.add(step)
-	}
-	if len(t.keys)+len(t.paths) == 0 {
-		return nil
-	}
-	return j.options.Notice(ctx, slices.Collect(maps.Keys(t.keys)), t.paths)
 }
 
-// NoticeAgain has the next write to every key noticed, even if others are waiting for it.
-func (j *Journal) NoticeAgain() { j.index.forget() }
+func (j *Journal) touchedByJob(id uint64) iter.Seq2[Touched, error] {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	var writes []*write
+	if open := j.jobs[id]; open != nil {
+		writes = open.writes
+	}
+	return j.touchedByWrites(writes)
+}
+
+func (j *Journal) touchedByWrites(writes []*write) iter.Seq2[Touched, error] {
+	return func(yield func(Touched, error) bool) {
+		for batch := range slices.Chunk(writes, writesPerBatch) {
+			var steps []*stored.Step
+			for _, w := range batch {
+				for f, err := range j.frames(w) {
+					if err != nil {
+						yield(Touched{}, err)
+						return
+					}
+					steps = append(steps, f.record.Steps...)
+				}
+			}
+			for found := range j.touchedBy(steps) {
+				if !yield(found, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// TouchAgain has the next write to every key count as its first, even if others are waiting for it.
+func (j *Journal) TouchAgain() { j.index.forget() }
 
 func (t *touched) addKey(key string) {
 	if !t.index.remembers(key) && (!manifest.IsDocument(key) || !t.catalog.IsChanged(key)) {

@@ -1,24 +1,24 @@
-package compactor
+package history
 
 import (
 	"bytes"
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
-	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
 
 // Export copies a version to a new or empty place, as a plain store. The metadata goes last, so an
 // export that was cut short does not open as a store with holes.
 func Export(ctx context.Context, version *manifest.Snapshot, to storage.Store) error {
-	if source := version.History().Store().Location(); isBelow(catalog.Prefix(to.Location()), source) ||
-		isBelow(catalog.Prefix(to.Location()), source+storage.JournalSuffix) {
+	source, destination := version.History().Store().Location(), to.Location()+"/"
+	if strings.HasPrefix(destination, source+"/") || strings.HasPrefix(destination, source+storage.JournalSuffix+"/") {
 		return fault.Invalid.Errorf("%s lies in the store itself: export to another place", to.Location())
 	}
 	for _, area := range []storage.Area{to.Plain(), to.Journal()} {
@@ -39,7 +39,7 @@ func export(ctx context.Context, version *manifest.Snapshot, to storage.Store) e
 	if err != nil {
 		return err
 	}
-	exportKey := func(ctx context.Context, row keyedEntry) error {
+	exportKey := func(ctx context.Context, row manifest.KeyedEntry) error {
 		if row.Value.Object == nil {
 			return nil
 		}
@@ -53,7 +53,7 @@ func export(ctx context.Context, version *manifest.Snapshot, to storage.Store) e
 		if manifest.IsDocument(row.Key) {
 			return put(bytes.NewReader(row.Value.Document))
 		}
-		return copyObject(ctx, version, row.Key, row.Value.Object, put)
+		return version.UseObject(ctx, row.Key, row.Value.Object, put)
 	}
 	for _, table := range []manifest.Table[*stored.Entry]{version.ObjectTable(), version.DocumentTable()} {
 		if err := parallel.Each(ctx, to.Traits().Parallel, table.Scan(ctx, "", ""), exportKey); err != nil {

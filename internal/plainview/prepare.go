@@ -1,9 +1,8 @@
-package compactor
+package plainview
 
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -14,16 +13,12 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-// removedKey records that the plain view's folder was found missing, since that leaves no other
-// trace once it is made again, if nothing had been published to it.
-const removedKey = "removed"
-
 // Prepare readies a store to be claimed. It refuses a newer format and a folder that is not Zarr
 // before it changes anything. fsys is the file system of a store in a folder.
 func Prepare(ctx context.Context, store storage.Store, fsys vfs.FS) error {
 	err := manifest.CheckFormat(ctx, store)
 	if err == nil {
-		if _, err := noteRemoval(ctx, store, fsys); err != nil {
+		if _, err := newKeeper(store, fsys).NoteRemoval(ctx); err != nil {
 			return err
 		}
 		return store.Init(ctx)
@@ -44,29 +39,10 @@ func Prepare(ctx context.Context, store storage.Store, fsys vfs.FS) error {
 	return manifest.WriteFormat(ctx, store)
 }
 
-func noteRemoval(ctx context.Context, store storage.Store, fsys vfs.FS) (removed bool, _ error) {
-	if store.Traits().Medium == storage.InBucket {
-		return false, nil
-	}
-	if _, err := fsys.Stat(store.Location()); !errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	// If the journal is gone too, its owner must not bring either back.
-	if err := manifest.CheckFormat(ctx, store); err != nil {
-		return true, fault.Unavailable.Errorf("the store was removed with its journal: %s", err.Error())
-	}
-	if err := store.Replace(ctx, removedKey, nil, storage.Readers); err != nil {
-		return true, err
-	}
-	return true, store.Init(ctx)
-}
-
 func checkIsZarr(ctx context.Context, store storage.Store, fsys vfs.FS) error {
 	location := store.Location()
-	if store.Traits().Medium == storage.InFolder {
-		if info, err := fsys.Stat(location); err == nil && !info.IsDir() {
-			return fault.Invalid.Errorf("%s is a file, not the folder of a Zarr store", location)
-		}
+	if newKeeper(store, fsys).medium.isFile() {
+		return fault.Invalid.Errorf("%s is a file, not the folder of a Zarr store", location)
 	}
 	if err := storage.CheckOutermost(fsys, store); err != nil {
 		return err

@@ -1,0 +1,208 @@
+// Package engine is a store's running owner. It holds the claim, the journal, the compactor and the plain
+// view's keeper, none of which calls another's owner back, and it decides when each of them works.
+//
+// A compaction goes in this order, and each step can be repeated after a crash:
+//
+//  1. cut the log, and look for other tools' edits to what the cut changes;
+//  2. commit the cut as a version;
+//  3. publish that version to the plain view.
+//
+// Whatever makes a version, publishes or collects has the turn. Writers need it only when the log is full
+// or another tool has edited what they write. The inbox, compaction and verification run side by side.
+//
+// An Engine is safe for concurrent use.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/zarrjournal/zarrjournal/compactor"
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/owner"
+	"github.com/zarrjournal/zarrjournal/internal/plainview"
+	"github.com/zarrjournal/zarrjournal/journal"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
+)
+
+// Options tune an owner. The zero value compacts only when asked to, or when short of space.
+type Options struct {
+	// Idle is how long after the last write a compaction starts by itself.
+	Idle time.Duration
+	// MaxLogBytes bounds the log. Zero leaves that to the disk.
+	MaxLogBytes int64
+	// Compacted is told of each compaction that had something to do.
+	Compacted func(*api.Compaction, error)
+	// Journal has the log's own options. Those that connect it to the claim are filled in.
+	Journal journal.Options
+}
+
+// Engine is the owner's side of a store.
+type Engine struct {
+	store     storage.Store
+	claim     *owner.Claimed
+	history   *manifest.History
+	journal   *journal.Journal
+	compactor *compactor.Compactor
+	plain     *plainview.Keeper
+	budget    *budget
+	options   Options
+
+	// turn guards paused.
+	turn   *semaphore.Weighted
+	paused bool
+	// verifying lets one verification run at a time.
+	verifying *semaphore.Weighted
+	lastError atomic.Pointer[error]
+
+	stop  context.CancelFunc
+	loops sync.WaitGroup
+}
+
+// Open takes up a store that [plainview.Prepare] has readied and the caller has claimed. It adopts the store
+// or recovers its log, finishes any publishing, and takes in other tools' edits.
+func Open(ctx context.Context, store storage.Store, claim *owner.Claimed, options Options) (*Engine, error) {
+	history, err := manifest.Open(ctx, store)
+	if err != nil {
+		return nil, err
+	}
+	e := &Engine{store: store, claim: claim, history: history, options: options, turn: semaphore.NewWeighted(1), verifying: semaphore.NewWeighted(1)}
+	log := &e.options.Journal
+	log.FS, log.Dir, log.Epoch, log.Fence = cmp.Or(log.FS, vfs.OS), claim.LogDir(), claim.Epoch(), claim.Check
+	log.MayBeEmpty = !claim.Inherits()
+	_, log.Mode = storage.Modes(store)
+	if limit := options.MaxLogBytes; limit > 0 {
+		// An open job or a stalled write keeps whole segments, which must leave room for the others.
+		log.SegmentSize = min(limit/8+1, journal.DefaultSegmentSize)
+	}
+	e.budget = newBudget(store, *log, options.MaxLogBytes)
+	head, adopted, err := e.loadOrAdopt(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if e.journal, err = journal.Open(ctx, head, *log); err != nil {
+		return nil, err
+	}
+	e.compactor = compactor.New(ctx, head, e.journal, claim, e.budget.building)
+	if e.plain, err = plainview.Open(ctx, e.compactor.Head, claim, log.FS); err == nil && !adopted {
+		err = e.catchUp(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, e.journal.Close())
+	}
+	ctx, e.stop = context.WithCancel(context.WithoutCancel(ctx))
+	for _, loop := range []func(context.Context){e.watchClaim, e.watchInbox, e.compactWhenIdle} {
+		e.loops.Go(func() { loop(ctx) })
+	}
+	return e, nil
+}
+
+func (e *Engine) loadOrAdopt(ctx context.Context) (_ *manifest.Snapshot, adopted bool, _ error) {
+	// A predecessor may have died between its swap and the sync of it.
+	if err := e.store.Sync(ctx); err != nil {
+		return nil, false, err
+	}
+	head, err := e.history.Head(ctx)
+	if adopted = errors.Is(err, fault.NotFound); adopted {
+		head, err = e.adopt(ctx)
+	} else if err == nil && head.Epoch >= e.claim.Epoch() {
+		err = cmp.Or(e.claim.Confirm(ctx), fault.Damaged.Errorf("%s lacks the owner of version %d: restore it", e.store.Journal().Name("owner"), head.Version))
+	}
+	return head, adopted, err
+}
+
+// adopt makes the plain view, as it is, the first version.
+func (e *Engine) adopt(ctx context.Context) (_ *manifest.Snapshot, err error) {
+	draft := e.history.Empty().Next(e.claim.Epoch(), "adopt", "")
+	if err := plainview.Adopt(ctx, e.history, draft); err != nil {
+		return nil, err
+	}
+	if draft.Checkpoint, err = journal.Begin(e.options.Journal); err != nil {
+		return nil, err
+	}
+	return draft.Commit(ctx, e.claim.Confirm)
+}
+
+// catchUp does what came to be due while there was no owner. What stands in the way of
+// publishing is left for a compaction to report, so that the store can still be read and mended.
+func (e *Engine) catchUp(ctx context.Context) error {
+	if err := e.publish(ctx); errors.Is(err, fault.Unavailable) {
+		return err
+	} else if err != nil {
+		e.lastError.Store(&err)
+		slog.Warn("the plain view is not complete", "cause", err)
+	}
+	if _, err := e.takeIn(ctx, ""); err != nil {
+		return err
+	}
+	return e.Ingest(ctx)
+}
+
+// watchClaim stops the journal once the claim is lost.
+func (e *Engine) watchClaim(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-e.claim.Lost():
+		e.journal.Stop(errors.New("another process has taken over the store, or its journal was moved"))
+	}
+}
+
+// Close ends the engine's own work and closes the journal. It does not release the claim.
+func (e *Engine) Close() error {
+	e.stop()
+	e.loops.Wait()
+	if e.journal.Err() == nil && !e.hidesMetadata() {
+		e.claim.MarkSettled()
+	}
+	// Spools can be taken from the inbox again, so a log with nothing else need not be at hand.
+	if waiting := e.journal.Waiting(); e.journal.Err() == nil && waiting.Writes == waiting.Spooled && len(e.journal.Jobs()) == 0 {
+		e.claim.MarkDrained()
+	}
+	return e.journal.Close()
+}
+
+// Journal returns the journal, for live reads. Writes go through [Engine.Stream].
+func (e *Engine) Journal() *journal.Journal { return e.journal }
+
+// Head returns the newest version.
+func (e *Engine) Head() *manifest.Snapshot { return e.compactor.Head() }
+
+// History returns the store's versions.
+func (e *Engine) History() *manifest.History { return e.history }
+
+// inTurn runs do once nobody else has the turn.
+func (e *Engine) inTurn(ctx context.Context, do func() error) error {
+	if err := e.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer e.turn.Release(1)
+	if err := e.journal.Err(); err != nil {
+		return err
+	}
+	return do()
+}
+
+// whilePaused runs do while no write takes effect. The caller has the turn.
+func (e *Engine) whilePaused(do func() error) error {
+	if e.paused {
+		return do()
+	}
+	resume, err := e.journal.Pause()
+	if err != nil {
+		return err
+	}
+	defer resume()
+	e.paused = true
+	defer func() { e.paused = false }()
+	return do()
+}

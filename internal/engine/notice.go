@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"context"
+	"iter"
+
+	"github.com/zarrjournal/zarrjournal/internal/plainview"
+	"github.com/zarrjournal/zarrjournal/journal"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/zarr"
+)
+
+// Notice takes in other tools' edits to some keys, and to all below some paths. It costs a stat for
+// each key that has none. It fails for a node that was replaced while writes were waiting for it.
+func (e *Engine) Notice(ctx context.Context, keys, paths []string) error {
+	// It looks before it waits for the turn, which a long compaction may have.
+	edited, err := e.plain.EditedPaths(ctx, e.journal.Catalog(), keys, paths)
+	if err == nil && len(edited) > 0 {
+		err = e.takeInTurn(ctx, edited...)
+	}
+	if err != nil {
+		return err
+	}
+	return e.plain.RefuseContested(keys)
+}
+
+// NoticeNode is Notice for the metadata at a path.
+func (e *Engine) NoticeNode(ctx context.Context, path string) error {
+	if path == "" {
+		if removed, err := e.plain.NoteRemoval(ctx); err != nil {
+			return err
+		} else if removed {
+			return e.takeInTurn(ctx, "")
+		}
+	}
+	var keys []string
+	for _, name := range []string{zarr.V3Document, zarr.V2Array, zarr.V2Group, zarr.V2Attributes} {
+		keys = append(keys, catalog.Prefix(path)+name)
+	}
+	return e.Notice(ctx, keys, nil)
+}
+
+// NoticeChildren is Notice for the nodes directly in a group: those that have come or gone.
+func (e *Engine) NoticeChildren(ctx context.Context, path string, known []string) error {
+	keys, paths, err := e.plain.ComeOrGone(ctx, path, known)
+	if err != nil {
+		return err
+	}
+	return e.Notice(ctx, keys, paths)
+}
+
+// noticeTouched is Notice for what writes are about to change, so that earlier edits come first in the order.
+func (e *Engine) noticeTouched(ctx context.Context, batches iter.Seq2[journal.Touched, error]) error {
+	for touched, err := range batches {
+		if err == nil {
+			err = e.guard(touched.Keys)
+		}
+		if err == nil {
+			err = e.Notice(ctx, touched.Keys, touched.Paths)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// guard closes the journal to whoever may not read the folders that data is about to be logged for.
+func (e *Engine) guard(keys []string) error {
+	guarded := map[string]bool{}
+	for _, key := range keys {
+		if folder := plainview.ScopeOf(e.journal.Catalog(), key); !guarded[folder] {
+			if err := storage.Guard(e.store, folder); err != nil {
+				return err
+			}
+			guarded[folder] = true
+		}
+	}
+	return nil
+}
+
+// takeInTurn is takeIn for a caller that does not have the turn.
+func (e *Engine) takeInTurn(ctx context.Context, paths ...string) error {
+	return e.inTurn(ctx, func() error {
+		_, err := e.takeIn(ctx, paths...)
+		return err
+	})
+}
+
+// takeIn makes a version of the edits below some paths that meet no waiting write, and remembers the
+// others as conflicts. The caller has the turn.
+func (e *Engine) takeIn(ctx context.Context, paths ...string) (*plainview.Findings, error) {
+	found, err := e.plain.Find(ctx, paths...)
+	if err == nil && !found.IsEmpty() {
+		err = e.whilePaused(func() error {
+			if err := e.judge(ctx, found); err != nil {
+				return err
+			}
+			return e.commitEdits(ctx, found)
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = found.Conclude(ctx)
+	if found.HasContestedNodes() {
+		e.journal.TouchAgain() // so that every write to those nodes is refused
+	}
+	return found, err
+}
+
+func (e *Engine) judge(ctx context.Context, found *plainview.Findings) error {
+	view, err := e.journal.View()
+	if err != nil {
+		return err
+	}
+	defer view.Close()
+	return found.Judge(ctx, &view.View, len(e.journal.Jobs()) > 0)
+}
+
+func (e *Engine) commitEdits(ctx context.Context, found *plainview.Findings) error {
+	if !found.HasClean() {
+		return nil
+	}
+	draft := e.compactor.Next("edits", "")
+	if err := found.RecordClean(ctx, draft); err != nil {
+		return err
+	}
+	return e.swapUnseen(ctx, draft)
+}
+
+// swapUnseen commits a draft that the plain view already holds, as far as it held the last version.
+func (e *Engine) swapUnseen(ctx context.Context, draft *manifest.Draft) error {
+	current := e.plain.IsCurrent()
+	if err := e.compactor.Swap(ctx, draft); err != nil || !current {
+		return err
+	}
+	return e.plain.SetPublished(ctx, e.Head())
+}

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/zarrjournal/zarrjournal/compactor"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+)
+
+// whenComplete runs do once the newest version holds every write and every edit, and while it stays so.
+func (e *Engine) whenComplete(ctx context.Context, do func() error) error {
+	if err := e.ingestAll(ctx); err != nil {
+		return err
+	}
+	return e.inTurn(ctx, func() error {
+		// The first compaction does most of the work, while writers go on.
+		if err := e.compactAll(ctx); err != nil {
+			return err
+		}
+		return e.whilePaused(func() error {
+			if err := e.compactAll(ctx); err != nil {
+				return err
+			}
+			if _, err := e.takeIn(ctx, ""); err != nil {
+				return err
+			}
+			return do()
+		})
+	})
+}
+
+// Restore commits a version with the contents of an earlier one, without copying its data.
+// What was waiting is compacted first, and so stays in the history.
+func (e *Engine) Restore(ctx context.Context, request *api.RestoreRequest) (restored uint64, _ error) {
+	if err := checkMessage(request.Message); err != nil {
+		return 0, err
+	}
+	number, err := e.history.Resolve(ctx, request.Version)
+	if err == nil {
+		_, err = e.history.Load(ctx, number)
+	}
+	if err != nil {
+		return 0, err
+	}
+	err = e.whenComplete(ctx, func() error {
+		old, err := e.history.Load(ctx, number) // again, now that nobody can collect it
+		if err == nil {
+			err = e.compactor.Restore(ctx, old, request.Message)
+		}
+		if err != nil {
+			return err
+		}
+		restored = e.Head().Version
+		return e.publish(ctx)
+	})
+	return restored, err
+}
+
+// Everything returns a version with every acknowledged write and every other tool's edit. It is what a
+// tag or an export without a version stands for. progress may be nil.
+func (e *Engine) Everything(ctx context.Context, progress Progress) (uint64, error) {
+	if err := e.Notice(ctx, nil, []string{""}); err != nil {
+		return 0, err
+	}
+	result, err := e.Compact(ctx, nil, progress)
+	return result.GetVersion(), err
+}
+
+// Tag names a version, or deletes a tag. No version means [Engine.Everything], and "latest" the newest as it is.
+func (e *Engine) Tag(ctx context.Context, request *api.TagRequest) (version uint64, err error) {
+	chosen := request.Version
+	if chosen == "" && !request.Delete {
+		if version, err = e.Everything(ctx, nil); err != nil {
+			return 0, err
+		}
+		chosen = strconv.FormatUint(version, 10)
+	}
+	err = e.inTurn(ctx, func() (err error) {
+		if err := e.claim.Confirm(ctx); err != nil {
+			return err
+		}
+		if request.Delete {
+			return e.history.DeleteTag(ctx, request.Name)
+		}
+		if version, err = e.history.Resolve(ctx, chosen); err != nil {
+			return err
+		}
+		return e.history.SetTag(ctx, request.Name, version)
+	})
+	return version, err
+}
+
+// Collect deletes the versions that are neither tagged, recent, nor needed for publishing or an open
+// read, and every file that no other version refers to. Writers go on meanwhile.
+func (e *Engine) Collect(ctx context.Context, request *api.CollectRequest) (report *api.CollectResponse, _ error) {
+	err := e.inTurn(ctx, func() error {
+		leftovers, err := e.journal.OrphanedSpoolFiles(ctx)
+		if err != nil {
+			return err
+		}
+		report, err = e.compactor.Collect(ctx, compactor.Collection{
+			CollectRequest: request, Published: e.plain.Published().Version, Lendable: e.plain.Lendable(ctx), Leftovers: leftovers,
+		})
+		if err != nil || request.DryRun {
+			return err
+		}
+		if err := e.claim.ShrinkPredecessors(ctx); err != nil {
+			return err
+		}
+		return e.store.Sync(ctx)
+	})
+	return report, err
+}

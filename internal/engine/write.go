@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/journal"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+)
+
+// Stream takes the frames that arrive on one connection, in order. It is not safe for concurrent use.
+type Stream struct {
+	engine *Engine
+	frames *journal.Stream
+}
+
+// Stream returns a new stream, which must be closed.
+func (e *Engine) Stream() Stream { return Stream{e, e.journal.Stream()} }
+
+// Close drops a write whose last frame has not come.
+func (s Stream) Close() { s.frames.Close() }
+
+// Add logs a frame once there is room for it, and other tools' earlier edits to its keys are taken in.
+// It is done with the request's data when it returns. A refusal comes in the response; after an error
+// the stream must be closed, and the write resent.
+func (s Stream) Add(ctx context.Context, request *api.WriteRequest) (*journal.Pending, error) {
+	if err := s.frames.Receive(ctx, request); err != nil {
+		return nil, err
+	}
+	veto := s.engine.makeRoom(ctx, s.frames.Bytes())
+	if veto == nil {
+		veto = s.engine.noticeTouched(ctx, s.frames.Touched())
+	}
+	return s.frames.Log(ctx, veto)
+}
+
+// Write is [Stream.Add] for a write of one frame.
+func (e *Engine) Write(ctx context.Context, request *api.WriteRequest) (*journal.Pending, error) {
+	if request.More {
+		return nil, journal.ErrNeedsStream
+	}
+	return e.Stream().Add(ctx, request)
+}
+
+// makeRoom holds a writer back until a compaction has made room, and refuses it if that does not help.
+func (e *Engine) makeRoom(ctx context.Context, bytes int64) error {
+	if bytes == 0 || e.budget.checkRoom(e.journal.LogBytes(), bytes, false) == nil {
+		return nil
+	}
+	return e.inTurn(ctx, func() error {
+		for {
+			e.journal.Files().AwaitFreed()
+			full := e.budget.checkRoom(e.journal.LogBytes(), bytes, true)
+			if full == nil || !e.journal.HasWork() {
+				return full
+			}
+			if err := e.compactAll(ctx); errors.Is(err, fault.Unavailable) || ctx.Err() != nil {
+				return err
+			} else if err != nil {
+				return fault.NoSpace.Errorf("%w; compacting to make room failed: %s", full, err.Error())
+			}
+		}
+	})
+}

@@ -1,0 +1,61 @@
+package plainview
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"iter"
+
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
+)
+
+// fewLocalLooks is how many keys one goroutine looks at, since a local stat is quicker than handing it over.
+const fewLocalLooks = 256
+
+// folder is the [medium] of a file system.
+type folder struct {
+	*Keeper
+	fs vfs.FS
+}
+
+func (f folder) isRemoved() bool {
+	_, err := f.fs.Stat(f.store.Location())
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (f folder) isFile() bool {
+	info, err := f.fs.Stat(f.store.Location())
+	return err == nil && !info.IsDir()
+}
+
+func (f folder) lookAt(context.Context, []string) (look, error) { return f.findPlain, nil }
+
+func (f folder) lookers(keys int) int {
+	if keys <= fewLocalLooks {
+		return 1
+	}
+	return f.store.Traits().Parallel
+}
+
+func (folder) begin(context.Context, *publication, bool) error { return nil }
+
+// makeDurable publishes the key again, which is cheap.
+func (f folder) makeDurable(ctx context.Context, ch change, now *storage.Info) error {
+	if object := ch.New.GetObject(); object != nil {
+		// Without a copy in the journal, the entry was made from the plain file.
+		if kept, err := storage.Find(ctx, f.store.Journal(), manifest.ObjectKey(object)); err != nil || kept == nil || kept.Size != object.Size {
+			return err
+		}
+	}
+	return f.place(ctx, ch.Key, ch.New, now)
+}
+
+// revertLate has nothing to revert, since a fenced publisher cannot change a folder.
+func (folder) revertLate(_ context.Context, edits []*edit) ([]*edit, error) { return edits, nil }
+
+// lendable is nil, since a plain file and its object share their blocks.
+func (folder) lendable(context.Context, *manifest.Snapshot) iter.Seq2[manifest.KeyedEntry, error] {
+	return nil
+}

@@ -1,0 +1,114 @@
+package plainview
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/view/merge"
+)
+
+// keysPerLook is how many of a commit's keys are looked at together.
+const keysPerLook = 4096
+
+// EditedPaths returns the paths to [Keeper.Find] edits below, if any of some keys, or anything below some
+// paths, may have been edited. It costs a stat for each key, and a listing for each path.
+func (k *Keeper) EditedPaths(ctx context.Context, documents *catalog.Catalog, keys, paths []string) ([]string, error) {
+	edited, err := editedPaths(ctx, k.head(), catalog.Outermost(paths))
+	if err != nil {
+		return nil, err
+	}
+	suspects, err := k.suspects(ctx, keys)
+	for _, key := range suspects {
+		edited = append(edited, ScopeOf(documents, key))
+	}
+	return edited, err
+}
+
+// EditedUnder is [Keeper.EditedPaths] for all that a view's waiting changes touch, and the metadata that
+// they are merged by. It also counts the keys that change.
+func (k *Keeper) EditedUnder(ctx context.Context, view *merge.View) (edited []string, changed uint64, _ error) {
+	if removed, err := k.NoteRemoval(ctx); err != nil || removed || len(k.Conflicts()) > 0 {
+		return []string{""}, 0, err
+	}
+	batch, paths, arrays := view.Catalog.Rewritten(), view.ClearedPaths(), map[string]bool{}
+	check := func() error {
+		found, err := k.EditedPaths(ctx, view.Catalog, batch, paths)
+		edited, batch, paths = catalog.Outermost(append(edited, found...)), batch[:0], nil
+		return err
+	}
+	changed = uint64(len(batch))
+	for key, err := range view.ChangedKeys(ctx) {
+		if err == nil && len(batch) >= keysPerLook {
+			err = check()
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		changed, batch = changed+1, append(batch, key)
+		if array := view.Catalog.ArrayAbove(key); array != nil && !arrays[array.Key] {
+			arrays[array.Key], batch = true, append(batch, array.Key)
+		}
+	}
+	err := check()
+	return edited, changed, err
+}
+
+// ComeOrGone returns the keys and the paths directly in a group that are in the plain view or among
+// the known names, but not in both.
+func (k *Keeper) ComeOrGone(ctx context.Context, path string, known []string) (keys, paths []string, _ error) {
+	names, err := k.store.Plain().Children(ctx, path)
+	if err != nil {
+		return nil, nil, err
+	}
+	counts := map[string]int{}
+	for _, name := range slices.Concat(names, known) {
+		counts[name]++
+	}
+	for name, count := range counts {
+		if child, isFolder := strings.CutSuffix(catalog.Prefix(path)+name, "/"); count == 1 && isFolder {
+			paths = append(paths, child)
+		} else if count == 1 {
+			keys = append(keys, child)
+		}
+	}
+	return keys, paths, nil
+}
+
+// suspects returns the keys whose plain files are not as the journal left them, and not known conflicts.
+func (k *Keeper) suspects(ctx context.Context, keys []string) (suspects []string, _ error) {
+	// While a version is being published, a key is as the one before has it, or as this one does.
+	published := k.Published()
+	look, err := k.medium.lookAt(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	var mu sync.Mutex
+	err = parallel.Each(ctx, k.medium.lookers(len(keys)), parallel.Over(slices.Values(keys)), func(ctx context.Context, key string) error {
+		suspect, err := k.isSuspect(ctx, key, published, look)
+		if suspect {
+			mu.Lock()
+			defer mu.Unlock()
+			suspects = append(suspects, key)
+		}
+		return err
+	})
+	return suspects, err
+}
+
+func (k *Keeper) isSuspect(ctx context.Context, key string, published *manifest.Snapshot, look look) (bool, error) {
+	now, err := look(ctx, key)
+	if err != nil {
+		return false, err
+	}
+	for _, version := range slices.Compact([]*manifest.Snapshot{published, k.head()}) {
+		if entry, err := version.Entry(ctx, key); err != nil || manifest.Stamped(entry.GetObject(), now) {
+			return false, err
+		}
+	}
+	return !k.conflicts.knows(key, now), nil
+}
