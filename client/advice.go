@@ -18,6 +18,7 @@ var advice = fault.Advice{
 	fault.PartsMissing:     "run those parts again, or call Store.Compact to do it all in the owner",
 	fault.JobOpen:          "rejoin the job \"${job}\" with Store.Job, and commit or abort it",
 	fault.JobMisfit:        "Job.Abort drops the job \"${job}\"",
+	fault.KeyReused:        "to correct that data, write to its place with another Key or none",
 	fault.TooManyJobs:      "commit or abort some of those that Store.Status lists",
 
 	fault.NoOwner:             "start journald, or use zarrjournal.Open, which needs none",

@@ -30,6 +30,8 @@ const (
 	JobOpen Reason = "job_open"
 	// JobMisfit: a job does not fit the store, and stays open until it is aborted. Details: "job", its name.
 	JobMisfit Reason = "job_misfit"
+	// KeyReused: an earlier write had the same key and other data. Details: "key", and "array", its path.
+	KeyReused Reason = "key_reused"
 	// TooManyJobs: the limit of open jobs is reached. Commit or abort some.
 	TooManyJobs Reason = "too_many_jobs"
 )

@@ -308,9 +308,15 @@ type WriteRequest struct {
 	More bool `protobuf:"varint,5,opt,name=more,proto3" json:"more,omitempty"`
 	// The job to write into, or zero.
 	Job uint64 `protobuf:"fixed64,6,opt,name=job,proto3" json:"job,omitempty"`
-	// A write with the same key and the same first array applies once, ever.
+	// A write with a key applies once, ever. Each array that the write changes remembers the key, with a digest of
+	// its part of the data. A later write to any of them with that key is a repeat, or a conflict if its data differ.
 	Key string `protobuf:"bytes,7,opt,name=key,proto3" json:"key,omitempty"`
-	Ops []*Op  `protobuf:"bytes,8,rep,name=ops,proto3" json:"ops,omitempty"`
+	// By array path, what stands for the data in place of the owner's own digest, which depends on how the data
+	// is split into ops. It is at most 64 bytes. An empty one matches any data, as does an append without cells.
+	KeyDigests map[string][]byte `protobuf:"bytes,12,rep,name=key_digests,json=keyDigests,proto3" json:"key_digests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// With begin_job: a version. The commit conflicts if others have changed, since then, cells that the job writes.
+	JobBase *uint64 `protobuf:"varint,13,opt,name=job_base,json=jobBase,proto3,oneof" json:"job_base,omitempty"`
+	Ops     []*Op   `protobuf:"bytes,8,rep,name=ops,proto3" json:"ops,omitempty"`
 	// A request with one of these has no ops.
 	//
 	// Types that are valid to be assigned to Control:
@@ -402,6 +408,20 @@ func (x *WriteRequest) GetKey() string {
 		return x.Key
 	}
 	return ""
+}
+
+func (x *WriteRequest) GetKeyDigests() map[string][]byte {
+	if x != nil {
+		return x.KeyDigests
+	}
+	return nil
+}
+
+func (x *WriteRequest) GetJobBase() uint64 {
+	if x != nil && x.JobBase != nil {
+		return *x.JobBase
+	}
+	return 0
 }
 
 func (x *WriteRequest) GetOps() []*Op {
@@ -2453,7 +2473,7 @@ type MapResponse_Side struct {
 
 func (x *MapResponse_Side) Reset() {
 	*x = MapResponse_Side{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[34]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2465,7 +2485,7 @@ func (x *MapResponse_Side) String() string {
 func (*MapResponse_Side) ProtoMessage() {}
 
 func (x *MapResponse_Side) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[34]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2513,7 +2533,7 @@ type MapResponse_Key struct {
 
 func (x *MapResponse_Key) Reset() {
 	*x = MapResponse_Key{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2525,7 +2545,7 @@ func (x *MapResponse_Key) String() string {
 func (*MapResponse_Key) ProtoMessage() {}
 
 func (x *MapResponse_Key) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2566,7 +2586,7 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\tR\aversion\"=\n" +
 	"\rHelloResponse\x12\x12\n" +
 	"\x04mark\x18\x01 \x01(\fR\x04mark\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\"\xdd\x02\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\"\x98\x04\n" +
 	"\fWriteRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\fR\asession\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\x12\x1a\n" +
@@ -2574,15 +2594,22 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\fresent_since\x18\x04 \x01(\fR\vresentSince\x12\x12\n" +
 	"\x04more\x18\x05 \x01(\bR\x04more\x12\x10\n" +
 	"\x03job\x18\x06 \x01(\x06R\x03job\x12\x10\n" +
-	"\x03key\x18\a \x01(\tR\x03key\x12$\n" +
+	"\x03key\x18\a \x01(\tR\x03key\x12M\n" +
+	"\vkey_digests\x18\f \x03(\v2,.zarrjournal.v1.WriteRequest.KeyDigestsEntryR\n" +
+	"keyDigests\x12\x1e\n" +
+	"\bjob_base\x18\r \x01(\x04H\x01R\ajobBase\x88\x01\x01\x12$\n" +
 	"\x03ops\x18\b \x03(\v2\x12.zarrjournal.v1.OpR\x03ops\x12\x1d\n" +
 	"\tbegin_job\x18\t \x01(\tH\x00R\bbeginJob\x12\x1f\n" +
 	"\n" +
 	"commit_job\x18\n" +
 	" \x01(\x06H\x00R\tcommitJob\x12\x1d\n" +
 	"\tabort_job\x18\v \x01(\x06H\x00R\babortJob\x12\x12\n" +
-	"\x04data\x18\x0f \x01(\fR\x04dataB\t\n" +
-	"\acontrol\"p\n" +
+	"\x04data\x18\x0f \x01(\fR\x04data\x1a=\n" +
+	"\x0fKeyDigestsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01B\t\n" +
+	"\acontrolB\v\n" +
+	"\t_job_base\"p\n" +
 	"\rWriteResponse\x12\x18\n" +
 	"\acounter\x18\x01 \x01(\x04R\acounter\x121\n" +
 	"\aoutcome\x18\x02 \x01(\v2\x17.zarrjournal.v1.OutcomeR\aoutcome\x12\x12\n" +
@@ -2787,7 +2814,7 @@ func file_zarrjournal_v1_service_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_zarrjournal_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_zarrjournal_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_zarrjournal_v1_service_proto_goTypes = []any{
 	(CompactRequest_Resolution)(0), // 0: zarrjournal.v1.CompactRequest.Resolution
 	(CompactRequest_Phase)(0),      // 1: zarrjournal.v1.CompactRequest.Phase
@@ -2825,76 +2852,78 @@ var file_zarrjournal_v1_service_proto_goTypes = []any{
 	(*VerifyResponse)(nil),         // 33: zarrjournal.v1.VerifyResponse
 	(*DetachRequest)(nil),          // 34: zarrjournal.v1.DetachRequest
 	(*DetachResponse)(nil),         // 35: zarrjournal.v1.DetachResponse
-	(*MapResponse_Side)(nil),       // 36: zarrjournal.v1.MapResponse.Side
-	(*MapResponse_Key)(nil),        // 37: zarrjournal.v1.MapResponse.Key
-	(*anypb.Any)(nil),              // 38: google.protobuf.Any
-	(*Op)(nil),                     // 39: zarrjournal.v1.Op
-	(*Outcome)(nil),                // 40: zarrjournal.v1.Outcome
-	(*ArrayRef)(nil),               // 41: zarrjournal.v1.ArrayRef
-	(*Selection)(nil),              // 42: zarrjournal.v1.Selection
-	(*timestamppb.Timestamp)(nil),  // 43: google.protobuf.Timestamp
+	nil,                            // 36: zarrjournal.v1.WriteRequest.KeyDigestsEntry
+	(*MapResponse_Side)(nil),       // 37: zarrjournal.v1.MapResponse.Side
+	(*MapResponse_Key)(nil),        // 38: zarrjournal.v1.MapResponse.Key
+	(*anypb.Any)(nil),              // 39: google.protobuf.Any
+	(*Op)(nil),                     // 40: zarrjournal.v1.Op
+	(*Outcome)(nil),                // 41: zarrjournal.v1.Outcome
+	(*ArrayRef)(nil),               // 42: zarrjournal.v1.ArrayRef
+	(*Selection)(nil),              // 43: zarrjournal.v1.Selection
+	(*timestamppb.Timestamp)(nil),  // 44: google.protobuf.Timestamp
 }
 var file_zarrjournal_v1_service_proto_depIdxs = []int32{
-	38, // 0: zarrjournal.v1.StatusDetails.details:type_name -> google.protobuf.Any
-	39, // 1: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
-	40, // 2: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
-	7,  // 3: zarrjournal.v1.DescribeRequest.view:type_name -> zarrjournal.v1.View
-	7,  // 4: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
-	41, // 5: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	42, // 6: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
-	7,  // 7: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
-	7,  // 8: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
-	7,  // 9: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
-	41, // 10: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	42, // 11: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
-	7,  // 12: zarrjournal.v1.MapRequest.view:type_name -> zarrjournal.v1.View
-	41, // 13: zarrjournal.v1.MapRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	36, // 14: zarrjournal.v1.MapResponse.rows:type_name -> zarrjournal.v1.MapResponse.Side
-	36, // 15: zarrjournal.v1.MapResponse.columns:type_name -> zarrjournal.v1.MapResponse.Side
-	37, // 16: zarrjournal.v1.MapResponse.legend:type_name -> zarrjournal.v1.MapResponse.Key
-	22, // 17: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
-	40, // 18: zarrjournal.v1.StatusResponse.compaction_failure:type_name -> zarrjournal.v1.Outcome
-	43, // 19: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
-	0,  // 20: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
-	1,  // 21: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
-	25, // 22: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
-	3,  // 23: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
-	5,  // 24: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
-	5,  // 25: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
-	8,  // 26: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
-	10, // 27: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
-	12, // 28: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
-	14, // 29: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
-	16, // 30: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
-	18, // 31: zarrjournal.v1.JournalService.Map:input_type -> zarrjournal.v1.MapRequest
-	20, // 32: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
-	23, // 33: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
-	26, // 34: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
-	28, // 35: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
-	30, // 36: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
-	32, // 37: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
-	34, // 38: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
-	4,  // 39: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
-	6,  // 40: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
-	6,  // 41: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
-	9,  // 42: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
-	11, // 43: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
-	13, // 44: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
-	15, // 45: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
-	17, // 46: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
-	19, // 47: zarrjournal.v1.JournalService.Map:output_type -> zarrjournal.v1.MapResponse
-	21, // 48: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
-	24, // 49: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
-	27, // 50: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
-	29, // 51: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
-	31, // 52: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
-	33, // 53: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
-	35, // 54: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
-	39, // [39:55] is the sub-list for method output_type
-	23, // [23:39] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	39, // 0: zarrjournal.v1.StatusDetails.details:type_name -> google.protobuf.Any
+	36, // 1: zarrjournal.v1.WriteRequest.key_digests:type_name -> zarrjournal.v1.WriteRequest.KeyDigestsEntry
+	40, // 2: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
+	41, // 3: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
+	7,  // 4: zarrjournal.v1.DescribeRequest.view:type_name -> zarrjournal.v1.View
+	7,  // 5: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
+	42, // 6: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	43, // 7: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
+	7,  // 8: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
+	7,  // 9: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
+	7,  // 10: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
+	42, // 11: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	43, // 12: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
+	7,  // 13: zarrjournal.v1.MapRequest.view:type_name -> zarrjournal.v1.View
+	42, // 14: zarrjournal.v1.MapRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	37, // 15: zarrjournal.v1.MapResponse.rows:type_name -> zarrjournal.v1.MapResponse.Side
+	37, // 16: zarrjournal.v1.MapResponse.columns:type_name -> zarrjournal.v1.MapResponse.Side
+	38, // 17: zarrjournal.v1.MapResponse.legend:type_name -> zarrjournal.v1.MapResponse.Key
+	22, // 18: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
+	41, // 19: zarrjournal.v1.StatusResponse.compaction_failure:type_name -> zarrjournal.v1.Outcome
+	44, // 20: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
+	0,  // 21: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
+	1,  // 22: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
+	25, // 23: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
+	3,  // 24: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
+	5,  // 25: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
+	5,  // 26: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
+	8,  // 27: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
+	10, // 28: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
+	12, // 29: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
+	14, // 30: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
+	16, // 31: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
+	18, // 32: zarrjournal.v1.JournalService.Map:input_type -> zarrjournal.v1.MapRequest
+	20, // 33: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
+	23, // 34: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
+	26, // 35: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
+	28, // 36: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
+	30, // 37: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
+	32, // 38: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
+	34, // 39: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
+	4,  // 40: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
+	6,  // 41: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
+	6,  // 42: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
+	9,  // 43: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
+	11, // 44: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
+	13, // 45: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
+	15, // 46: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
+	17, // 47: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
+	19, // 48: zarrjournal.v1.JournalService.Map:output_type -> zarrjournal.v1.MapResponse
+	21, // 49: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
+	24, // 50: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
+	27, // 51: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
+	29, // 52: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
+	31, // 53: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
+	33, // 54: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
+	35, // 55: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
+	40, // [40:56] is the sub-list for method output_type
+	24, // [24:40] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_v1_service_proto_init() }
@@ -2919,7 +2948,7 @@ func file_zarrjournal_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_v1_service_proto_rawDesc), len(file_zarrjournal_v1_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -16,6 +16,7 @@ ADVICE = {
     "parts_missing": "call store.compact() again, with or without a Dask client",
     "job_open": 'end it with store.job(name).commit() or store.job(name).abort(), where the name is "${job}"',
     "job_misfit": 'store.job(name).abort() drops the job, where the name is "${job}"',
+    "key_reused": "to correct that data, write to its region with another key or none",
     "too_many_jobs": "commit or abort some of store.jobs()",
     "no_owner": "start journald, or open the store without start=False",
     "owner_unreachable": "open the firewall, give listen= a port that is open, or write with spool=True",

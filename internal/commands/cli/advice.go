@@ -18,6 +18,7 @@ var Advice = fault.Advice{
 	fault.PartsMissing:     "run those parts again, or `compact` to do it all here",
 	fault.JobOpen:          "end it with `zj job commit` or `zj job abort`",
 	fault.JobMisfit:        "`zj job abort` drops the job",
+	fault.KeyReused:        "to correct that data, write to its place with another --key or none",
 	fault.TooManyJobs:      "commit or abort some with `zj job`",
 
 	fault.NoOwner:             "start journald",

@@ -33,7 +33,14 @@ class HelloResponse(_message.Message):
     def __init__(self, mark: _Optional[bytes] = ..., version: _Optional[int] = ...) -> None: ...
 
 class WriteRequest(_message.Message):
-    __slots__ = ("session", "counter", "answered", "resent_since", "more", "job", "key", "ops", "begin_job", "commit_job", "abort_job", "data")
+    __slots__ = ("session", "counter", "answered", "resent_since", "more", "job", "key", "key_digests", "job_base", "ops", "begin_job", "commit_job", "abort_job", "data")
+    class KeyDigestsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
     SESSION_FIELD_NUMBER: _ClassVar[int]
     COUNTER_FIELD_NUMBER: _ClassVar[int]
     ANSWERED_FIELD_NUMBER: _ClassVar[int]
@@ -41,6 +48,8 @@ class WriteRequest(_message.Message):
     MORE_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
+    KEY_DIGESTS_FIELD_NUMBER: _ClassVar[int]
+    JOB_BASE_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
     BEGIN_JOB_FIELD_NUMBER: _ClassVar[int]
     COMMIT_JOB_FIELD_NUMBER: _ClassVar[int]
@@ -53,12 +62,14 @@ class WriteRequest(_message.Message):
     more: bool
     job: int
     key: str
+    key_digests: _containers.ScalarMap[str, bytes]
+    job_base: int
     ops: _containers.RepeatedCompositeFieldContainer[_ops_pb2.Op]
     begin_job: str
     commit_job: int
     abort_job: int
     data: bytes
-    def __init__(self, session: _Optional[bytes] = ..., counter: _Optional[int] = ..., answered: _Optional[int] = ..., resent_since: _Optional[bytes] = ..., more: _Optional[bool] = ..., job: _Optional[int] = ..., key: _Optional[str] = ..., ops: _Optional[_Iterable[_Union[_ops_pb2.Op, _Mapping]]] = ..., begin_job: _Optional[str] = ..., commit_job: _Optional[int] = ..., abort_job: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, session: _Optional[bytes] = ..., counter: _Optional[int] = ..., answered: _Optional[int] = ..., resent_since: _Optional[bytes] = ..., more: _Optional[bool] = ..., job: _Optional[int] = ..., key: _Optional[str] = ..., key_digests: _Optional[_Mapping[str, bytes]] = ..., job_base: _Optional[int] = ..., ops: _Optional[_Iterable[_Union[_ops_pb2.Op, _Mapping]]] = ..., begin_job: _Optional[str] = ..., commit_job: _Optional[int] = ..., abort_job: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class WriteResponse(_message.Message):
     __slots__ = ("counter", "outcome", "mark")
