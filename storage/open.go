@@ -15,7 +15,7 @@ import (
 const JournalSuffix = ".journal"
 
 // Opener opens the store at a URL.
-type Opener func(ctx context.Context, location string) (Store, error)
+type Opener func(ctx context.Context, location string, options Options) (Store, error)
 
 var (
 	openers   sync.Map // by scheme
@@ -26,14 +26,20 @@ var (
 func Register(scheme string, open Opener) { openers.Store(scheme, open) }
 
 // Open opens the store at a path, a file:// URL or an object store's URL. It creates nothing.
-func Open(ctx context.Context, location string) (Store, error) {
+func Open(ctx context.Context, location string) (Store, error) { return OpenWith(ctx, location, nil) }
+
+// OpenWith is [Open] with settings for a bucket.
+func OpenWith(ctx context.Context, location string, options Options) (Store, error) {
 	match := urlScheme.FindStringSubmatch(location)
+	if len(options) > 0 && (match == nil || strings.EqualFold(match[1], "file")) {
+		return nil, fault.Invalid.Errorf("%s is a folder, and storage options are for buckets: leave them out", location)
+	}
 	if match == nil {
 		return OpenFolder(vfs.OS, location)
 	}
 	scheme := strings.ToLower(match[1])
 	if open, ok := openers.Load(scheme); ok {
-		return open.(Opener)(ctx, location)
+		return open.(Opener)(ctx, location, options)
 	}
 	switch scheme {
 	case "file":

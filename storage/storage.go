@@ -16,9 +16,26 @@ type Info struct {
 	Key  string
 	Size int64
 	// Stamp changes whenever the contents may have: the modification time in a folder, the MD5 or
-	// else the ETag in an object store. Publishing and keeping a file preserve it where they can:
-	// S3 gives a copy a new ETag under KMS encryption, or if it or its source was made in parts.
+	// else the ETag in a bucket. Publishing and keeping a file preserve it, also where a copy gets a new ETag.
 	Stamp string
+	// Alias is the ETag or generation in a bucket, if that is not the stamp. A listing may show only
+	// this, in the stamp's place, as S3's does under KMS encryption: Stat then shows both.
+	Alias string
+}
+
+// Matches reports whether a file still has a size and a stamp that it was once seen with. If a listing
+// described the file, false is not final: see [Confirm].
+func (i Info) Matches(size int64, stamp string) bool {
+	return i.Size == size && (i.Stamp == stamp || i.Alias == stamp && stamp != "")
+}
+
+// Confirm returns a listed file's description, in full if it would otherwise not match a size and a stamp.
+// That may take a request, but never a download.
+func Confirm(ctx context.Context, area Area, listed Info, size int64, stamp string) (Info, error) {
+	if listed.Size != size || listed.Matches(size, stamp) {
+		return listed, nil
+	}
+	return area.Stat(ctx, listed.Key)
 }
 
 // File is an open file. All its reads see the same contents, or fail.
@@ -125,6 +142,10 @@ type Traits struct {
 	SharesFiles bool
 	// SlowRequests says that a request takes so long that fewer, larger and concurrent ones pay off.
 	SlowRequests bool
+	// WeakConditions says that a request which a fenced publisher has sent can land late although its
+	// condition is false: a delete whatever the key holds, and a put if the key is absent. MinIO is
+	// such a service. The trait is known after Init.
+	WeakConditions bool
 	// Parallel is how many requests should be under way at once.
 	Parallel int
 }

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
+	"strings"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -17,7 +17,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
-	"gocloud.dev/blob/azureblob"
+
+	"github.com/zarrjournal/zarrjournal/storage/internal/bucket"
 )
 
 const (
@@ -27,66 +28,75 @@ const (
 
 type azureBucket struct{ client *container.Client }
 
-func connectAzure(_ context.Context, name string, _ *http.Transport) (bucket, error) {
-	// A connection string may name any endpoint, and gocloud.dev refuses one that it could not have built itself.
-	if connection := os.Getenv("AZURE_STORAGE_CONNECTION_STRING"); connection != "" {
-		client, err := container.NewClientFromConnectionString(connection, name, nil)
-		return &azureBucket{client}, err
-	}
-	service, err := azureblob.NewServiceURL(azureblob.NewDefaultServiceURLOptions())
-	if err != nil {
-		return nil, err
-	}
-	client, err := azureblob.NewDefaultClient(service, azureblob.ContainerName(name))
-	return &azureBucket{client}, err
-}
-
 // once turns the client's own retries off.
 func once(ctx context.Context) context.Context {
 	return policy.WithRetryOptions(ctx, policy.RetryOptions{MaxRetries: -1})
 }
 
-// An account with a hierarchical namespace does not list in byte order.
-func (b *azureBucket) quirks() quirks { return quirks{} }
+// Quirks allows for an account with a hierarchical namespace, which has real folders.
+func (b *azureBucket) Quirks() bucket.Quirks { return bucket.Quirks{} }
 
-func (b *azureBucket) reply(err error) (status int, code string) {
+func (b *azureBucket) Reply(err error) (status int, code string) {
 	if reply, ok := errors.AsType[*azcore.ResponseError](err); ok {
 		return reply.StatusCode, reply.ErrorCode
+	}
+	if errors.Is(err, errAzureFolder) {
+		return http.StatusNotFound, ""
 	}
 	return 0, ""
 }
 
-func azureObject(key string, size int64, md5 []byte, etag *azcore.ETag) object {
+func azureObject(key string, size int64, md5 []byte, etag *azcore.ETag, metadata map[string]*string) bucket.Object {
 	version := unquoted(string(valueOf(etag)))
-	return object{key: key, size: size, stamp: cmp.Or(hex.EncodeToString(md5), version), version: version}
+	return bucket.Object{Key: key, Size: size, Stamp: cmp.Or(hex.EncodeToString(md5), version), Carried: azureField(metadata, bucket.CarriedStamp), Version: version}
 }
 
-func (c condition) azure() *blob.AccessConditions {
+// azureField finds a field of metadata, whose name comes back in whichever case HTTP gave it.
+func azureField(metadata map[string]*string, name string) string {
+	for field, value := range metadata {
+		if strings.EqualFold(field, name) {
+			return valueOf(value)
+		}
+	}
+	return ""
+}
+
+// isAzureFolder recognises a folder of a hierarchical namespace, which otherwise looks like an empty blob.
+func isAzureFolder(metadata map[string]*string) bool {
+	return azureField(metadata, "hdi_isfolder") == "true"
+}
+
+var errAzureFolder = errors.New("the key is a folder")
+
+func azureConditions(when bucket.Condition) *blob.AccessConditions {
 	return &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{
-		IfMatch: (*azcore.ETag)(c.ifMatch()), IfNoneMatch: (*azcore.ETag)(c.ifNoneMatch()),
+		IfMatch: (*azcore.ETag)(ifMatch(when)), IfNoneMatch: (*azcore.ETag)(ifNoneMatch(when)),
 	}}
 }
 
-func (b *azureBucket) stat(ctx context.Context, key string) (object, error) {
+func (b *azureBucket) Stat(ctx context.Context, key string) (bucket.Object, error) {
 	out, err := b.client.NewBlobClient(key).GetProperties(once(ctx), nil)
-	return azureObject(key, valueOf(out.ContentLength), out.ContentMD5, out.ETag), err
+	if err == nil && isAzureFolder(out.Metadata) {
+		err = errAzureFolder
+	}
+	return azureObject(key, valueOf(out.ContentLength), out.ContentMD5, out.ETag, out.Metadata), err
 }
 
-func (b *azureBucket) get(ctx context.Context, key, version string, part span) (io.ReadCloser, object, error) {
+func (b *azureBucket) Get(ctx context.Context, key, version string, part bucket.Span) (io.ReadCloser, bucket.Object, error) {
 	out, err := b.client.NewBlobClient(key).DownloadStream(once(ctx), &blob.DownloadStreamOptions{
-		Range: blob.HTTPRange{Offset: part.offset, Count: part.length}, AccessConditions: condition{version: version}.azure(),
+		Range: blob.HTTPRange{Offset: part.Offset, Count: part.Length}, AccessConditions: azureConditions(bucket.Condition{Version: version}),
 	})
 	if err != nil {
-		return nil, object{}, err
+		return nil, bucket.Object{}, err
 	}
-	size, err := part.wholeSize(valueOf(out.ContentRange), *cmp.Or(out.ContentLength, new(int64(-1))))
+	size, err := part.WholeSize(valueOf(out.ContentRange), *cmp.Or(out.ContentLength, new(int64(-1))))
 	if err != nil {
-		return nil, object{}, errors.Join(err, out.Body.Close())
+		return nil, bucket.Object{}, errors.Join(err, out.Body.Close())
 	}
-	return out.Body, azureObject(key, size, out.BlobContentMD5, out.ETag), nil
+	return out.Body, azureObject(key, size, out.BlobContentMD5, out.ETag, out.Metadata), nil
 }
 
-func (b *azureBucket) list(ctx context.Context, prefix, delimiter, token string) (page []object, next string, err error) {
+func (b *azureBucket) List(ctx context.Context, prefix, delimiter, token string) (page []bucket.Object, next string, err error) {
 	var items []*container.BlobItem
 	include := container.ListBlobsInclude{Metadata: true}
 	if delimiter == "" {
@@ -102,36 +112,41 @@ func (b *azureBucket) list(ctx context.Context, prefix, delimiter, token string)
 		}
 		items, next = out.Segment.BlobItems, valueOf(out.NextMarker)
 		for _, folder := range out.Segment.BlobPrefixes {
-			page = append(page, object{key: valueOf(folder.Name)})
+			page = append(page, bucket.Object{Key: valueOf(folder.Name)})
 		}
 	}
 	for _, item := range items {
-		if found := valueOf(item.Properties); valueOf(item.Metadata["hdi_isfolder"]) != "true" {
-			page = append(page, azureObject(valueOf(item.Name), valueOf(found.ContentLength), found.ContentMD5, found.ETag))
+		if found := valueOf(item.Properties); !isAzureFolder(item.Metadata) {
+			page = append(page, azureObject(valueOf(item.Name), valueOf(found.ContentLength), found.ContentMD5, found.ETag, item.Metadata))
 		}
 	}
 	return page, next, nil
 }
 
-func (b *azureBucket) put(ctx context.Context, key string, data *upload, onlyIfAbsent bool) (object, error) {
-	client, md5, when := b.client.NewBlockBlobClient(key), data.md5(), condition{absent: onlyIfAbsent}.azure()
-	if data.size > blockblob.MaxUploadBlobBytes {
-		out, err := client.UploadStream(once(ctx), data.reader(), &blockblob.UploadStreamOptions{
-			BlockSize: azureBlockSize, HTTPHeaders: &blob.HTTPHeaders{BlobContentMD5: md5}, AccessConditions: when,
+func (b *azureBucket) Put(ctx context.Context, key string, data *bucket.Upload, when bucket.Condition) (bucket.Object, error) {
+	client, md5, conditions := b.client.NewBlockBlobClient(key), data.MD5(), azureConditions(when)
+	if data.Size > blockblob.MaxUploadBlobBytes {
+		out, err := client.UploadStream(once(ctx), data.Reader(), &blockblob.UploadStreamOptions{
+			BlockSize: azureBlockSize, HTTPHeaders: &blob.HTTPHeaders{BlobContentMD5: md5}, AccessConditions: conditions,
 		})
-		return azureObject(key, data.size, md5, out.ETag), err
+		return azureObject(key, data.Size, md5, out.ETag, nil), err
 	}
-	out, err := client.Upload(once(ctx), streaming.NopCloser(data.reader()), &blockblob.UploadOptions{
-		TransactionalValidation: blob.TransferValidationTypeMD5(md5), AccessConditions: when,
+	out, err := client.Upload(once(ctx), streaming.NopCloser(data.Reader()), &blockblob.UploadOptions{
+		TransactionalValidation: blob.TransferValidationTypeMD5(md5), AccessConditions: conditions,
 	})
-	return azureObject(key, data.size, md5, out.ETag), err
+	return azureObject(key, data.Size, md5, out.ETag, nil), err
 }
 
-func (b *azureBucket) copy(ctx context.Context, source object, key string, when condition) error {
+func (b *azureBucket) Copy(ctx context.Context, source bucket.Object, key string, when bucket.Condition) error {
 	target := b.client.NewBlobClient(key)
-	begun, err := target.StartCopyFromURL(once(ctx), b.client.NewBlobClient(source.key).URL(), &blob.StartCopyFromURLOptions{
-		AccessConditions:               when.azure(),
-		SourceModifiedAccessConditions: &blob.SourceModifiedAccessConditions{SourceIfMatch: (*azcore.ETag)(unlessZero(quoted(source.version)))},
+	var metadata map[string]*string
+	if source.Carried != "" {
+		metadata = map[string]*string{bucket.CarriedStamp: &source.Carried}
+	}
+	begun, err := target.StartCopyFromURL(once(ctx), b.client.NewBlobClient(source.Key).URL(), &blob.StartCopyFromURLOptions{
+		Metadata:                       metadata,
+		AccessConditions:               azureConditions(when),
+		SourceModifiedAccessConditions: &blob.SourceModifiedAccessConditions{SourceIfMatch: (*azcore.ETag)(unlessZero(quoted(source.Version)))},
 	})
 	status := valueOf(begun.CopyStatus)
 	for err == nil && status == blob.CopyStatusTypePending { // rare within one container
@@ -146,9 +161,9 @@ func (b *azureBucket) copy(ctx context.Context, source object, key string, when 
 	return err
 }
 
-func (b *azureBucket) remove(ctx context.Context, key, version string) error {
+func (b *azureBucket) Remove(ctx context.Context, key, version string) error {
 	_, err := b.client.NewBlobClient(key).Delete(once(ctx), &blob.DeleteOptions{
-		DeleteSnapshots: new(blob.DeleteSnapshotsOptionTypeInclude), AccessConditions: condition{version: version}.azure(),
+		DeleteSnapshots: new(blob.DeleteSnapshotsOptionTypeInclude), AccessConditions: azureConditions(bucket.Condition{Version: version}),
 	})
 	return err
 }

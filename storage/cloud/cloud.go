@@ -1,86 +1,45 @@
 // Package cloud keeps stores in S3, Google Cloud Storage and Azure Blob Storage. Importing it makes
 // [storage.Open] accept s3://, gs:// and azblob:// URLs, as in s3://bucket/path/data.zarr.
 //
-// Credentials and endpoints come from each cloud's usual settings, such as AWS_PROFILE, AWS_REGION and
-// AWS_ENDPOINT_URL; GOOGLE_APPLICATION_CREDENTIALS and STORAGE_EMULATOR_HOST; and
-// AZURE_STORAGE_CONNECTION_STRING or AZURE_STORAGE_ACCOUNT.
+// Credentials and endpoints come from the [storage.Options], or else from each cloud's usual settings,
+// such as AWS_PROFILE, AWS_REGION and AWS_ENDPOINT_URL; GOOGLE_APPLICATION_CREDENTIALS and
+// STORAGE_EMULATOR_HOST; and AZURE_STORAGE_CONNECTION_STRING or AZURE_STORAGE_ACCOUNT. Where there are no
+// credentials at all, requests go unsigned, which reads a public bucket.
 //
-// gocloud.dev finds those settings. Requests go through each service's own client, because the
-// portable layer rewrites some keys, which other Zarr readers would then miss, has no conditions on
-// copies and deletes, and takes some refusals for absent keys.
+// This package holds only the requests, in each service's own client. What a store does with them is
+// the same in every cloud, and lies in storage/internal/bucket.
 package cloud
 
 import (
 	"context"
-	"io"
+	"errors"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/storage/internal/bucket"
 )
-
-// parallel hides a request's latency, and stays within every service's rate for one prefix.
-const parallel = 64
 
 func init() {
 	for scheme, connect := range map[string]connector{"s3": connectS3, "gs": connectGCS, "azblob": connectAzure} {
-		storage.Register(scheme, func(ctx context.Context, location string) (storage.Store, error) {
-			return open(ctx, scheme, connect, location)
+		storage.Register(scheme, func(ctx context.Context, location string, options storage.Options) (storage.Store, error) {
+			return open(ctx, scheme, connect, location, options)
 		})
 	}
 }
 
-type connector func(ctx context.Context, name string, transport *http.Transport) (bucket, error)
+type connector func(ctx context.Context, name string, given *settings, transport *http.Transport) (bucket.Driver, error)
 
-// object is one version of a key, or a folder in a listing.
-type object struct {
-	key   string
-	size  int64
-	stamp string
-	// version is what conditions name: an ETag or a generation.
-	version string
-}
-
-// condition limits a change to when the key is absent, or has a version. The zero value is no condition.
-type condition struct {
-	absent  bool
-	version string
-}
-
-// bucket makes one attempt at each request, and returns the service's own errors.
-type bucket interface {
-	stat(ctx context.Context, key string) (object, error)
-	// get reads a version, or any if that is "". The object has the whole size, and its stamp may be "".
-	get(ctx context.Context, key, version string, part span) (io.ReadCloser, object, error)
-	// list returns one page and the token of the next, if any. Folders end in the delimiter.
-	list(ctx context.Context, prefix, delimiter, token string) ([]object, string, error)
-	put(ctx context.Context, key string, data *upload, onlyIfAbsent bool) (object, error)
-	// copy needs only the source's key, and pins its version if that is given.
-	copy(ctx context.Context, source object, key string, when condition) error
-	remove(ctx context.Context, key, version string) error
-	// reply returns the HTTP status and the service's code of an error, or 0 if no reply came.
-	reply(err error) (status int, code string)
-	quirks() quirks
-}
-
-type quirks struct {
-	// stampIsVersion saves the request that finds the version of a stamp.
-	stampIsVersion bool
-	// sorted says that listings come in byte order. Services with real folders walk those instead.
-	sorted bool
-	// copiesBlindly marks an emulator that ignores conditions on a copy.
-	copiesBlindly bool
-}
-
-func open(ctx context.Context, scheme string, connect connector, location string) (storage.Store, error) {
+func open(ctx context.Context, scheme string, connect connector, location string, options storage.Options) (storage.Store, error) {
 	_, rest, _ := strings.Cut(location, "://")
 	if before, _, found := strings.Cut(rest, "?"); found { // what follows may be a secret
-		return nil, fault.Invalid.Errorf("%s://%s has a query: give settings in the cloud's usual environment variables", scheme, before)
+		return nil, fault.Invalid.Errorf("%s://%s has a query: give settings as storage options, or in the cloud's usual environment variables", scheme, before)
 	}
 	name, prefix, _ := strings.Cut(rest, "/")
 	if strings.ContainsAny(name, "@:") {
-		return nil, fault.Invalid.Errorf("a %s:// URL starts with a bucket: give credentials and endpoints in the cloud's usual environment variables", scheme)
+		return nil, fault.Invalid.Errorf("a %s:// URL starts with a bucket: give credentials and endpoints as storage options, or in the cloud's usual environment variables", scheme)
 	}
 	prefix = strings.Join(strings.FieldsFunc(prefix, func(r rune) bool { return r == '/' }), "/")
 	if name == "" || prefix == "" {
@@ -92,21 +51,36 @@ func open(ctx context.Context, scheme string, connect connector, location string
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true}
 	keepConnections(transport)
 	// Clients refresh their credentials under this context, long after Open.
-	native, err := connect(context.WithoutCancel(ctx), name, transport)
-	if err != nil {
-		return nil, fault.Denied.Errorf("cannot connect to %s://%s; check the cloud's credentials and settings: %w", scheme, name, err)
+	driver, err := connect(context.WithoutCancel(ctx), name, newSettings(scheme, options), transport)
+	if errors.Is(err, fault.Invalid) {
+		return nil, err
 	}
-	service := &service{bucket: native, url: scheme + "://" + name + "/"}
-	return &store{
-		service: service, transport: transport,
-		plain:   &area{service: service, prefix: prefix + "/", sortLimit: sortLimit},
-		journal: &area{service: service, prefix: prefix + storage.JournalSuffix + "/", sortLimit: sortLimit},
-	}, nil
+	if err != nil { // not wrapped, since a missing credentials file must not match fs.ErrNotExist
+		return nil, fault.Denied.Errorf("cannot connect to %s://%s; check the cloud's credentials and settings: %s", scheme, name, err.Error())
+	}
+	return bucket.Open(bucket.Config{Driver: driver, URL: scheme + "://" + name + "/", Disconnect: transport.CloseIdleConnections}, prefix), nil
 }
 
 func keepConnections(transport *http.Transport) {
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 4*parallel, 4*parallel
-	transport.IdleConnTimeout = attemptTime
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 4*bucket.Parallel, 4*bucket.Parallel
+	transport.IdleConnTimeout = time.Minute
+}
+
+// carrying returns the metadata of an object that carries a stamp.
+func carrying(stamp string) map[string]string {
+	if stamp == "" {
+		return nil
+	}
+	return map[string]string{bucket.CarriedStamp: stamp}
+}
+
+func ifMatch(when bucket.Condition) *string { return unlessZero(quoted(when.Version)) }
+
+func ifNoneMatch(when bucket.Condition) *string {
+	if when.Absent {
+		return new("*")
+	}
+	return nil
 }
 
 // unlessZero returns a pointer to a value, or nil for the zero value, as the clients' optional fields want.

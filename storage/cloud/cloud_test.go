@@ -4,6 +4,7 @@ package cloud
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"io/fs"
@@ -24,6 +25,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/storage/internal/bucket"
 	"github.com/zarrjournal/zarrjournal/storage/storagetest"
 	"github.com/zarrjournal/zarrjournal/tests/testservers"
 )
@@ -75,9 +77,19 @@ func TestServices(t *testing.T) {
 			t.Run("ignored conditions", s.ignoredConditions)
 			t.Run("large listing", s.largeListing)
 			t.Run("takeover", s.takeover)
-			if kind == testservers.S3 {
+			t.Run("options in place of the environment", s.optionsAlone)
+			if kind == testservers.S3 || kind == testservers.MinIO {
 				t.Run("parts", s.parts)
 				t.Run("request counts", s.requestCounts)
+			}
+			if kind == testservers.MinIO {
+				t.Run("KMS encryption", s.kms)
+				t.Run("public bucket", s.publicBucket)
+				t.Run("another region", s.anotherRegion)
+				t.Run("profile and requester pays", s.profileAndPayer)
+			}
+			if kind == testservers.GCS {
+				t.Run("listings without hashes", s.listingsWithoutHashes)
 			}
 		})
 	}
@@ -119,7 +131,7 @@ func (s server) shortBodies(t *testing.T) {
 		_ = http.NewResponseController(w).Flush()
 		panic(http.ErrAbortHandler)
 	})
-	store, text := s.start(t), noise(memoryLimit+100)
+	store, text := s.start(t), noise(5<<20+100)
 	key := store.MustPut(text).Key
 	cuts.Store(2)
 	assert.True(t, text == store.Text(store.Journal(), key))
@@ -198,8 +210,9 @@ func (s server) largeListing(t *testing.T) {
 	}
 	writers.Wait()
 	assert.Equal(t, want, subject.Keys(subject.Journal(), ""))
-	subject.Store.(*store).journal.sortLimit = 10
-	assert.Equal(t, want, subject.Keys(subject.Journal(), ""))
+	children, err := subject.Journal().Children(t.Context(), "")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"a-b/", "a.b", "a/", "a0"}, children)
 }
 
 func (s server) takeover(t *testing.T) {
@@ -230,9 +243,14 @@ func (s server) parts(t *testing.T) {
 			forward.ServeHTTP(w, r)
 		}
 	})
-	subject, text := s.start(t), noise(2*limit+3)
-	bucket := subject.Store.(*store).bucket.(*s3Bucket)
-	bucket.singleLimit, bucket.partSize = limit, limit
+	store, err := open(t.Context(), "s3", func(ctx context.Context, name string, given *settings, transport *http.Transport) (bucket.Driver, error) {
+		driver, err := connectS3(ctx, name, given, transport)
+		require.NoError(t, err)
+		driver.(*s3Bucket).singleLimit, driver.(*s3Bucket).partSize = limit, limit
+		return driver, nil
+	}, s.NewLocation(), nil)
+	require.NoError(t, err)
+	subject, text := storagetest.Start(t, store), noise(2*limit+3)
 	large.Store(true)
 	publisher := subject.MustStage("1")
 	info := subject.MustPublish(publisher, "shard", text, nil)

@@ -8,48 +8,19 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 
-	"gocloud.dev/gcp"
 	"google.golang.org/api/googleapi"
-	"google.golang.org/api/option"
 	gcs "google.golang.org/api/storage/v1"
+
+	"github.com/zarrjournal/zarrjournal/storage/internal/bucket"
 )
 
 // gcsBucket uses the JSON API's client. The larger one links in gRPC's service mesh, which slows every start.
 type gcsBucket struct {
-	objects  *gcs.ObjectsService
-	name     string
-	emulated bool
-}
-
-func connectGCS(ctx context.Context, name string, transport *http.Transport) (bucket, error) {
-	client := &http.Client{Transport: asStored{transport}}
-	var options []option.ClientOption
-	emulator := os.Getenv("STORAGE_EMULATOR_HOST")
-	if emulator != "" {
-		if !strings.Contains(emulator, "://") {
-			emulator = "http://" + emulator
-		}
-		options = append(options, option.WithEndpoint(strings.TrimSuffix(emulator, "/")+"/storage/v1/"))
-	} else {
-		credentials, err := gcp.DefaultCredentials(ctx)
-		if err != nil {
-			return nil, err
-		}
-		authorized, err := gcp.NewHTTPClient(client.Transport, credentials.TokenSource)
-		if err != nil {
-			return nil, err
-		}
-		client = &authorized.Client
-	}
-	service, err := gcs.NewService(ctx, append(options, option.WithHTTPClient(client))...)
-	if err != nil {
-		return nil, err
-	}
-	return &gcsBucket{objects: service.Objects, name: name, emulated: emulator != ""}, nil
+	objects *gcs.ObjectsService
+	name    string
 }
 
 // asStored keeps the service from unpacking an object that was stored packed, and ignoring the range.
@@ -63,9 +34,9 @@ func (t asStored) RoundTrip(request *http.Request) (*http.Response, error) {
 	return t.RoundTripper.RoundTrip(request)
 }
 
-func (b *gcsBucket) quirks() quirks { return quirks{sorted: true, copiesBlindly: b.emulated} }
+func (b *gcsBucket) Quirks() bucket.Quirks { return bucket.Quirks{Flat: true} }
 
-func (b *gcsBucket) reply(err error) (status int, code string) {
+func (b *gcsBucket) Reply(err error) (status int, code string) {
 	if reply, ok := errors.AsType[*googleapi.Error](err); ok {
 		return reply.Code, ""
 	}
@@ -77,55 +48,59 @@ func hexOfBase64(encoded string) string {
 	return hex.EncodeToString(raw)
 }
 
-func gcsObject(found *gcs.Object, err error) (object, error) {
+func gcsObject(found *gcs.Object, err error) (bucket.Object, error) {
 	if err != nil {
-		return object{}, err
+		return bucket.Object{}, err
 	}
 	generation := strconv.FormatInt(found.Generation, 10)
-	return object{key: found.Name, size: int64(found.Size), stamp: cmp.Or(hexOfBase64(found.Md5Hash), generation), version: generation}, nil
+	return bucket.Object{
+		Key: found.Name, Size: int64(found.Size), Version: generation,
+		// A listing has no hashes of objects under a customer-managed key.
+		Stamp: cmp.Or(hexOfBase64(found.Md5Hash), generation), Carried: found.Metadata[bucket.CarriedStamp],
+	}, nil
 }
 
 // onlyIf applies a condition through a call's setter. The generation of an absent key is 0.
-func onlyIf[Call any](when condition, set func(generation int64) Call) {
-	if when != (condition{}) {
-		generation, _ := strconv.ParseInt(when.version, 10, 64)
+func onlyIf[Call any](when bucket.Condition, set func(generation int64) Call) {
+	if when != (bucket.Condition{}) {
+		generation, _ := strconv.ParseInt(when.Version, 10, 64)
 		set(generation)
 	}
 }
 
-func (b *gcsBucket) stat(ctx context.Context, key string) (object, error) {
+func (b *gcsBucket) Stat(ctx context.Context, key string) (bucket.Object, error) {
 	return gcsObject(b.objects.Get(b.name, key).Context(ctx).Do())
 }
 
-func (b *gcsBucket) get(ctx context.Context, key, version string, part span) (io.ReadCloser, object, error) {
+func (b *gcsBucket) Get(ctx context.Context, key, version string, part bucket.Span) (io.ReadCloser, bucket.Object, error) {
 	call := b.objects.Get(b.name, key).Context(ctx)
-	onlyIf(condition{version: version}, call.IfGenerationMatch)
-	if part.length > 0 {
-		call.Header().Set("Range", part.header())
+	onlyIf(bucket.Condition{Version: version}, call.IfGenerationMatch)
+	if part.Length > 0 {
+		call.Header().Set("Range", part.Header())
 	}
 	response, err := call.Download()
 	if err != nil {
-		return nil, object{}, err
+		return nil, bucket.Object{}, err
 	}
-	found := object{key: key, version: response.Header.Get("X-Goog-Generation")}
+	found := bucket.Object{Key: key, Version: response.Header.Get("X-Goog-Generation")}
 	for sum := range strings.SplitSeq(strings.Join(response.Header.Values("X-Goog-Hash"), ","), ",") {
 		if md5, ok := strings.CutPrefix(strings.TrimSpace(sum), "md5="); ok {
-			found.stamp = hexOfBase64(md5)
+			found.Stamp = hexOfBase64(md5)
 		}
 	}
 	length := response.ContentLength
 	if stored, err := strconv.ParseInt(response.Header.Get("X-Goog-Stored-Content-Length"), 10, 64); err == nil {
 		length = stored
 	}
-	if found.size, err = part.wholeSize(response.Header.Get("Content-Range"), length); err != nil {
-		return nil, object{}, errors.Join(err, response.Body.Close())
+	if found.Size, err = part.WholeSize(response.Header.Get("Content-Range"), length); err != nil {
+		return nil, bucket.Object{}, errors.Join(err, response.Body.Close())
 	}
 	return response.Body, found, nil
 }
 
-func (b *gcsBucket) list(ctx context.Context, prefix, delimiter, token string) (page []object, next string, err error) {
+func (b *gcsBucket) List(ctx context.Context, prefix, delimiter, token string) (page []bucket.Object, next string, err error) {
 	out, err := b.objects.List(b.name).Prefix(prefix).Delimiter(delimiter).PageToken(token).
-		Fields("nextPageToken", "prefixes", "items(name,size,md5Hash,generation)").Context(ctx).Do()
+		Fields("nextPageToken", "prefixes", "items(name,size,md5Hash,generation,metadata)").Context(ctx).Do()
 	if err != nil {
 		return nil, "", err
 	}
@@ -134,22 +109,23 @@ func (b *gcsBucket) list(ctx context.Context, prefix, delimiter, token string) (
 		page = append(page, found)
 	}
 	for _, folder := range out.Prefixes {
-		page = append(page, object{key: folder})
+		page = append(page, bucket.Object{Key: folder})
 	}
 	return page, out.NextPageToken, nil
 }
 
-func (b *gcsBucket) put(ctx context.Context, key string, data *upload, onlyIfAbsent bool) (object, error) {
-	call := b.objects.Insert(b.name, &gcs.Object{Name: key, Md5Hash: data.md5Base64()}).
-		Media(data.reader(), googleapi.ChunkSize(0), googleapi.ContentType("application/octet-stream"))
-	onlyIf(condition{absent: onlyIfAbsent}, call.IfGenerationMatch)
+func (b *gcsBucket) Put(ctx context.Context, key string, data *bucket.Upload, when bucket.Condition) (bucket.Object, error) {
+	call := b.objects.Insert(b.name, &gcs.Object{Name: key, Md5Hash: data.MD5Base64(), Metadata: carrying(data.Stamp())}).
+		Media(data.Reader(), googleapi.ChunkSize(0), googleapi.ContentType("application/octet-stream"))
+	onlyIf(when, call.IfGenerationMatch)
 	return gcsObject(call.Context(ctx).Do())
 }
 
-func (b *gcsBucket) copy(ctx context.Context, source object, key string, when condition) error {
-	call := b.objects.Rewrite(b.name, source.key, b.name, key, &gcs.Object{}).Context(ctx)
+// Copy leaves the metadata as it is, which says how the object is packed. The MD5 is the stamp here, and a copy keeps it.
+func (b *gcsBucket) Copy(ctx context.Context, source bucket.Object, key string, when bucket.Condition) error {
+	call := b.objects.Rewrite(b.name, source.Key, b.name, key, &gcs.Object{}).Context(ctx)
 	onlyIf(when, call.IfGenerationMatch)
-	onlyIf(condition{version: source.version}, call.IfSourceGenerationMatch)
+	onlyIf(bucket.Condition{Version: source.Version}, call.IfSourceGenerationMatch)
 	for {
 		progress, err := call.Do()
 		if err != nil || progress.Done {
@@ -159,8 +135,8 @@ func (b *gcsBucket) copy(ctx context.Context, source object, key string, when co
 	}
 }
 
-func (b *gcsBucket) remove(ctx context.Context, key, version string) error {
+func (b *gcsBucket) Remove(ctx context.Context, key, version string) error {
 	call := b.objects.Delete(b.name, key).Context(ctx)
-	onlyIf(condition{version: version}, call.IfGenerationMatch)
+	onlyIf(bucket.Condition{Version: version}, call.IfGenerationMatch)
 	return call.Do()
 }

@@ -6,18 +6,18 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
+	"sync/atomic"
+	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/encoding/httpbinding"
-	"github.com/aws/smithy-go/logging"
-	"gocloud.dev/blob/s3blob"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/zarrjournal/zarrjournal/storage/internal/bucket"
 )
 
 const (
@@ -25,45 +25,29 @@ const (
 	s3PartSize     = 512 << 20
 	s3MaxParts     = 10_000
 	s3PartsAtATime = 8
+	s3AbortTime    = 5 * time.Second
 )
 
 type s3Bucket struct {
 	client                *s3.Client
 	name                  string
 	singleLimit, partSize int64
+	// region is the bucket's, once a reply has shown that it is not the client's.
+	region atomic.Pointer[string]
+	// The storage options ask for these on each new object.
+	encryption types.ServerSideEncryption
+	kmsKey     *string
+	acl        types.ObjectCannedACL
+	class      types.StorageClass
 }
 
-func connectS3(ctx context.Context, name string, _ *http.Transport) (bucket, error) {
-	portable, err := new(s3blob.URLOpener).OpenBucketURL(ctx, &url.URL{Scheme: s3blob.Scheme, Host: name})
-	if err != nil {
-		return nil, err
-	}
-	defer portable.Close()
-	var client *s3.Client
-	portable.As(&client)
-	if _, err := client.Options().Credentials.Retrieve(ctx); err != nil {
-		return nil, err
-	}
-	client = s3.New(client.Options(), func(o *s3.Options) {
-		o.Region = cmp.Or(o.Region, "us-east-1")
-		o.UsePathStyle = o.BaseEndpoint != nil
-		o.Retryer, o.RetryMaxAttempts, o.Logger = aws.NopRetryer{}, 0, logging.Nop{}
-		// Uploads carry an MD5, which every look-alike understands.
-		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
-		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-		if own, ok := o.HTTPClient.(*awshttp.BuildableClient); ok { // it holds the user's CA bundle
-			o.HTTPClient = own.WithTransportOptions(keepConnections)
-		}
-	})
-	return &s3Bucket{client: client, name: name, singleLimit: s3SingleLimit, partSize: s3PartSize}, nil
+func (b *s3Bucket) isDirectoryBucket() bool { return strings.HasSuffix(b.name, "--x-s3") }
+
+func (b *s3Bucket) Quirks() bucket.Quirks {
+	return bucket.Quirks{Flat: b.client.Options().BaseEndpoint == nil && !b.isDirectoryBucket()}
 }
 
-func (b *s3Bucket) quirks() quirks {
-	directoryBucket := strings.HasSuffix(b.name, "--x-s3")
-	return quirks{stampIsVersion: true, sorted: b.client.Options().BaseEndpoint == nil && !directoryBucket}
-}
-
-func (b *s3Bucket) reply(err error) (status int, code string) {
+func (b *s3Bucket) Reply(err error) (status int, code string) {
 	// Only S3's own reply counts, not one from a service that hands out credentials.
 	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
 		if operation, ok := errors.AsType[*smithy.OperationError](inner); ok && operation.ServiceID != s3.ServiceID {
@@ -76,46 +60,40 @@ func (b *s3Bucket) reply(err error) (status int, code string) {
 	if api, ok := errors.AsType[smithy.APIError](err); ok {
 		code = api.ErrorCode()
 	}
+	if errors.Is(err, errOtherRegion) {
+		code = bucket.Redirected
+	}
 	return status, code
 }
 
-func s3Object(key string, size int64, etag *string) object {
+func s3Object(key string, size int64, etag *string, metadata map[string]string) bucket.Object {
 	tag := unquoted(valueOf(etag))
-	return object{key: key, size: size, stamp: tag, version: tag}
+	return bucket.Object{Key: key, Size: size, Stamp: tag, Carried: metadata[bucket.CarriedStamp], Version: tag}
 }
 
-func (c condition) ifMatch() *string { return unlessZero(quoted(c.version)) }
-
-func (c condition) ifNoneMatch() *string {
-	if c.absent {
-		return new("*")
-	}
-	return nil
-}
-
-func (b *s3Bucket) stat(ctx context.Context, key string) (object, error) {
+func (b *s3Bucket) Stat(ctx context.Context, key string) (bucket.Object, error) {
 	out, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &key})
 	if err != nil {
-		return object{}, err
+		return bucket.Object{}, err
 	}
-	return s3Object(key, valueOf(out.ContentLength), out.ETag), nil
+	return s3Object(key, valueOf(out.ContentLength), out.ETag, out.Metadata), nil
 }
 
-func (b *s3Bucket) get(ctx context.Context, key, version string, part span) (io.ReadCloser, object, error) {
+func (b *s3Bucket) Get(ctx context.Context, key, version string, part bucket.Span) (io.ReadCloser, bucket.Object, error) {
 	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{
-		Bucket: &b.name, Key: &key, Range: unlessZero(part.header()), IfMatch: condition{version: version}.ifMatch(),
+		Bucket: &b.name, Key: &key, Range: unlessZero(part.Header()), IfMatch: ifMatch(bucket.Condition{Version: version}),
 	})
 	if err != nil {
-		return nil, object{}, err
+		return nil, bucket.Object{}, err
 	}
-	size, err := part.wholeSize(valueOf(out.ContentRange), *cmp.Or(out.ContentLength, new(int64(-1))))
+	size, err := part.WholeSize(valueOf(out.ContentRange), *cmp.Or(out.ContentLength, new(int64(-1))))
 	if err != nil {
-		return nil, object{}, errors.Join(err, out.Body.Close())
+		return nil, bucket.Object{}, errors.Join(err, out.Body.Close())
 	}
-	return out.Body, s3Object(key, size, out.ETag), nil
+	return out.Body, s3Object(key, size, out.ETag, out.Metadata), nil
 }
 
-func (b *s3Bucket) list(ctx context.Context, prefix, delimiter, token string) (page []object, next string, err error) {
+func (b *s3Bucket) List(ctx context.Context, prefix, delimiter, token string) (page []bucket.Object, next string, err error) {
 	out, err := b.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{
 		Bucket: &b.name, Prefix: &prefix, Delimiter: unlessZero(delimiter), ContinuationToken: unlessZero(token),
 	})
@@ -126,10 +104,10 @@ func (b *s3Bucket) list(ctx context.Context, prefix, delimiter, token string) (p
 		return nil, "", io.ErrUnexpectedEOF
 	}
 	for _, found := range out.Contents {
-		page = append(page, s3Object(valueOf(found.Key), valueOf(found.Size), found.ETag))
+		page = append(page, s3Object(valueOf(found.Key), valueOf(found.Size), found.ETag, nil))
 	}
 	for _, folder := range out.CommonPrefixes {
-		page = append(page, object{key: valueOf(folder.Prefix)})
+		page = append(page, bucket.Object{Key: valueOf(folder.Prefix)})
 	}
 	if *out.IsTruncated {
 		next = valueOf(out.NextContinuationToken)
@@ -137,44 +115,55 @@ func (b *s3Bucket) list(ctx context.Context, prefix, delimiter, token string) (p
 	return page, next, nil
 }
 
-func (b *s3Bucket) put(ctx context.Context, key string, data *upload, onlyIfAbsent bool) (object, error) {
-	when := condition{absent: onlyIfAbsent}
-	if data.size > b.singleLimit {
-		return b.inParts(ctx, key, data.size, when, func(ctx context.Context, id *string, number int32, part span) (*string, error) {
+func (b *s3Bucket) Put(ctx context.Context, key string, data *bucket.Upload, when bucket.Condition) (bucket.Object, error) {
+	if data.Size > b.singleLimit {
+		return b.inParts(ctx, key, data.Size, data.Stamp(), when, func(ctx context.Context, id *string, number int32, part bucket.Span) (*string, error) {
 			out, err := b.client.UploadPart(ctx, &s3.UploadPartInput{
-				Bucket: &b.name, Key: &key, UploadId: id, PartNumber: &number, Body: io.NewSectionReader(data.reader(), part.offset, part.length),
+				Bucket: &b.name, Key: &key, UploadId: id, PartNumber: &number, Body: io.NewSectionReader(data.Reader(), part.Offset, part.Length),
 			})
 			return valueOf(out).ETag, err
 		})
 	}
-	out, err := b.client.PutObject(ctx, &s3.PutObjectInput{
-		Bucket: &b.name, Key: &key, Body: data.reader(), ContentMD5: new(data.md5Base64()), IfNoneMatch: when.ifNoneMatch(),
-	})
-	return s3Object(key, data.size, valueOf(out).ETag), err
+	input := &s3.PutObjectInput{
+		Bucket: &b.name, Key: &key, Body: data.Reader(), Metadata: carrying(data.Stamp()), IfMatch: ifMatch(when), IfNoneMatch: ifNoneMatch(when),
+		ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey, ACL: b.acl, StorageClass: b.class,
+	}
+	if b.isDirectoryBucket() { // it refuses an MD5, which every other service understands
+		input.ChecksumAlgorithm = types.ChecksumAlgorithmCrc32
+	} else {
+		input.ContentMD5 = new(data.MD5Base64())
+	}
+	out, err := b.client.PutObject(ctx, input)
+	return s3Object(key, data.Size, valueOf(out).ETag, nil), err
 }
 
-func (b *s3Bucket) copy(ctx context.Context, source object, key string, when condition) error {
-	from := httpbinding.EscapePath(b.name+"/"+source.key, false)
-	if source.size <= b.singleLimit {
-		_, err := b.client.CopyObject(ctx, &s3.CopyObjectInput{
-			Bucket: &b.name, Key: &key, CopySource: &from, CopySourceIfMatch: unlessZero(quoted(source.version)),
-			IfMatch: when.ifMatch(), IfNoneMatch: when.ifNoneMatch(),
-		})
-		if status, _ := b.reply(err); status != http.StatusBadRequest {
+func (b *s3Bucket) Copy(ctx context.Context, source bucket.Object, key string, when bucket.Condition) error {
+	from := httpbinding.EscapePath(b.name+"/"+source.Key, false)
+	if source.Size <= b.singleLimit {
+		input := &s3.CopyObjectInput{
+			Bucket: &b.name, Key: &key, CopySource: &from, CopySourceIfMatch: unlessZero(quoted(source.Version)),
+			IfMatch: ifMatch(when), IfNoneMatch: ifNoneMatch(when),
+			ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey, ACL: b.acl, StorageClass: b.class,
+		}
+		if source.Carried != "" {
+			input.Metadata, input.MetadataDirective = carrying(source.Carried), types.MetadataDirectiveReplace
+		}
+		_, err := b.client.CopyObject(ctx, input)
+		if status, _ := b.Reply(err); status != http.StatusBadRequest {
 			return err
 		}
 		// The source may be too large, which would cost every copy a request to ask first. SeaweedFS
 		// says the same of one that is absent.
-		found, statErr := b.stat(ctx, source.key)
-		if statErr != nil || found.size <= b.singleLimit || source.version != "" {
+		found, statErr := b.Stat(ctx, source.Key)
+		if statErr != nil || found.Size <= b.singleLimit || source.Version != "" {
 			return cmp.Or(statErr, err)
 		}
 		source = found
 	}
-	_, err := b.inParts(ctx, key, source.size, when, func(ctx context.Context, id *string, number int32, part span) (*string, error) {
+	_, err := b.inParts(ctx, key, source.Size, source.Carried, when, func(ctx context.Context, id *string, number int32, part bucket.Span) (*string, error) {
 		out, err := b.client.UploadPartCopy(ctx, &s3.UploadPartCopyInput{
 			Bucket: &b.name, Key: &key, UploadId: id, PartNumber: &number,
-			CopySource: &from, CopySourceRange: new(part.header()), CopySourceIfMatch: new(quoted(source.version)),
+			CopySource: &from, CopySourceRange: new(part.Header()), CopySourceIfMatch: new(quoted(source.Version)),
 		})
 		return valueOf(valueOf(out).CopyPartResult).ETag, err
 	})
@@ -182,12 +171,15 @@ func (b *s3Bucket) copy(ctx context.Context, source object, key string, when con
 }
 
 // inParts makes an object from the parts that send stores. The same size gives the same parts, and so the same ETag.
-func (b *s3Bucket) inParts(ctx context.Context, key string, size int64, when condition,
-	send func(ctx context.Context, id *string, number int32, part span) (etag *string, err error),
-) (object, error) {
-	begun, err := b.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: &b.name, Key: &key})
+func (b *s3Bucket) inParts(ctx context.Context, key string, size int64, stamp string, when bucket.Condition,
+	send func(ctx context.Context, id *string, number int32, part bucket.Span) (etag *string, err error),
+) (bucket.Object, error) {
+	begun, err := b.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{
+		Bucket: &b.name, Key: &key, Metadata: carrying(stamp),
+		ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey, ACL: b.acl, StorageClass: b.class,
+	})
 	if err != nil {
-		return object{}, err
+		return bucket.Object{}, err
 	}
 	partSize := max(b.partSize, size/s3MaxParts+1)
 	parts := make([]types.CompletedPart, (size+partSize-1)/partSize)
@@ -197,7 +189,7 @@ func (b *s3Bucket) inParts(ctx context.Context, key string, size int64, when con
 		group.Go(func() (err error) {
 			number, offset := int32(i+1), int64(i)*partSize
 			parts[i].PartNumber = &number
-			parts[i].ETag, err = send(sending, begun.UploadId, number, span{offset, min(partSize, size-offset)})
+			parts[i].ETag, err = send(sending, begun.UploadId, number, bucket.Span{Offset: offset, Length: min(partSize, size-offset)})
 			return err
 		})
 	}
@@ -205,18 +197,18 @@ func (b *s3Bucket) inParts(ctx context.Context, key string, size int64, when con
 	if err = group.Wait(); err == nil {
 		out, err = b.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 			Bucket: &b.name, Key: &key, UploadId: begun.UploadId, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
-			IfMatch: when.ifMatch(), IfNoneMatch: when.ifNoneMatch(),
+			IfMatch: ifMatch(when), IfNoneMatch: ifNoneMatch(when),
 		})
 	}
 	if err != nil {
-		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), longPause)
+		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), s3AbortTime)
 		defer cancel()
 		_, _ = b.client.AbortMultipartUpload(cleanup, &s3.AbortMultipartUploadInput{Bucket: &b.name, Key: &key, UploadId: begun.UploadId})
 	}
-	return s3Object(key, size, valueOf(out).ETag), err
+	return s3Object(key, size, valueOf(out).ETag, nil), err
 }
 
-func (b *s3Bucket) remove(ctx context.Context, key, version string) error {
-	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &key, IfMatch: condition{version: version}.ifMatch()})
+func (b *s3Bucket) Remove(ctx context.Context, key, version string) error {
+	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &key, IfMatch: ifMatch(bucket.Condition{Version: version})})
 	return err
 }

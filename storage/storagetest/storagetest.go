@@ -216,7 +216,10 @@ func listOrder(s Subject) {
 	assert.Equal(s, []string{".zattrs", "50% #1?+&/", "A", "__0x41__", "a-b/", "a.b", "a/", "a0", "größer"}, s.children(s.Plain(), ""))
 	for info, err := range s.Plain().List(s.Context(), "") {
 		require.NoError(s, err)
-		assert.Equal(s, infos[info.Key], info)
+		assert.True(s, infos[info.Key].Matches(info.Size, info.Stamp), "a listed stamp is one that Stat shows")
+		confirmed, err := storage.Confirm(s.Context(), s.Plain(), info, info.Size, infos[info.Key].Stamp)
+		require.NoError(s, err)
+		assert.Equal(s, infos[info.Key], confirmed)
 		assert.Equal(s, info.Key, s.Text(s.Plain(), info.Key))
 		require.NoError(s, s.Keep(s.Context(), info, "kept/"+info.Key))
 		if info.Key == "a0" {
@@ -234,7 +237,7 @@ func publish(s Subject) {
 	}
 	now, err := s.Plain().Stat(ctx, old.Key)
 	require.NoError(s, err)
-	assert.Equal(s, storage.Info{Key: old.Key, Size: next.Size, Stamp: next.Stamp}, now)
+	assert.Equal(s, storage.Info{Key: old.Key, Size: next.Size, Stamp: next.Stamp, Alias: now.Alias}, now)
 	require.NoError(s, publisher.Publish(ctx, next.Key, old.Key, &now))
 	assert.Error(s, publisher.Publish(ctx, "chunks/none", old.Key, &now))
 	assert.Equal(s, "newer", s.Text(s.Plain(), old.Key))
@@ -246,6 +249,7 @@ func publish(s Subject) {
 	require.NoError(s, publisher.Unpublish(ctx, old.Key, nil))
 	require.NoError(s, s.Sync(ctx))
 	assert.Empty(s, s.Keys(s.Plain(), ""))
+	assert.Empty(s, s.children(s.Plain(), ""), "an emptied folder is gone")
 	assert.Equal(s, "newer", s.Text(s.Journal(), next.Key))
 }
 
@@ -312,6 +316,7 @@ func removeJournal(s Subject) {
 		require.NoError(s, s.RemoveJournal(s.Context()))
 	}
 	assert.Empty(s, s.Keys(s.Journal(), ""))
+	assert.Empty(s, s.children(s.Journal(), ""))
 	assert.Equal(s, "kept", s.Text(s.Plain(), "c"))
 	require.NoError(s, s.Init(s.Context()))
 	s.MustPut("again")

@@ -165,13 +165,15 @@ func (v service) stalePublisher(t *testing.T) {
 	var armed atomic.Bool
 	var land func()
 	s := v.behind(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if r.Method == http.MethodGet || r.Method == http.MethodHead || !strings.HasSuffix(r.URL.Path, "data.zarr/u/c/0/0") || !armed.Swap(false) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(strings.NewReader(string(body)))
+		// An upload to Google names its key in the body.
+		named := strings.Contains(r.URL.Path+string(body), "data.zarr/u/c/0/0")
+		if r.Method == http.MethodGet || r.Method == http.MethodHead || !named || !armed.Swap(false) {
 			forward.ServeHTTP(w, r)
 			return
 		}
-		body, _ := io.ReadAll(r.Body)
 		late := r.Clone(t.Context())
-		late.Body = io.NopCloser(strings.NewReader(string(body)))
 		land = func() { forward.ServeHTTP(httptest.NewRecorder(), late) }
 		interrupt()
 		<-r.Context().Done()

@@ -23,18 +23,19 @@ import (
 	"github.com/cenkalti/backoff/v5"
 )
 
-// Kind is a server, named by its URL scheme.
+// Kind is a server.
 type Kind string
 
 // The servers.
 const (
 	S3    Kind = "s3"     // SeaweedFS
+	MinIO Kind = "minio"  // S3 with conditions on a put alone, and with KMS encryption for those who ask
 	GCS   Kind = "gs"     // fake-gcs-server
 	Azure Kind = "azblob" // Azurite
 )
 
 // Kinds returns them all.
-func Kinds() []Kind { return []Kind{S3, GCS, Azure} }
+func Kinds() []Kind { return []Kind{S3, MinIO, GCS, Azure} }
 
 const (
 	bucketName = "test"
@@ -60,7 +61,7 @@ type Server struct {
 // Launch starts a server and waits until its bucket takes writes. The caller must Stop it.
 // SeaweedFS is slow to warm up, so tests should share one.
 func Launch(ctx context.Context, kind Kind) (*Server, error) {
-	recipe, ok := map[Kind]func(folder string, ports []string) recipe{S3: seaweedFS, GCS: fakeGCS, Azure: azurite}[kind]
+	recipe, ok := map[Kind]func(folder string, ports []string) recipe{S3: seaweedFS, MinIO: minIO, GCS: fakeGCS, Azure: azurite}[kind]
 	if !ok {
 		return nil, fmt.Errorf("there is no server %q: choose from %v", kind, Kinds())
 	}
@@ -73,7 +74,7 @@ func Launch(ctx context.Context, kind Kind) (*Server, error) {
 		return nil, err
 	}
 	plan := recipe(folder, ports)
-	server := &Server{URL: string(kind) + "://" + bucketName, Endpoint: endpoint(ports), Env: plan.clientEnv, folder: folder, litter: plan.litter}
+	server := &Server{URL: plan.scheme + "://" + bucketName, Endpoint: endpoint(ports), Env: plan.clientEnv, folder: folder, litter: plan.litter}
 	server.Env["AWS_EC2_METADATA_DISABLED"] = "true"
 	if err := server.start(ctx, plan); err != nil {
 		output, _ := os.ReadFile(filepath.Join(folder, outputName))

@@ -1,6 +1,6 @@
 // Testserver runs an object store on loopback for tests that are not written in Go.
 //
-//	testserver s3|gs|azblob
+//	testserver s3|minio|gs|azblob
 //
 // It prints one line of JSON, {"url": ..., "endpoint": ..., "env": {...}}, and runs until its input
 // closes. Start it from within the checkout.
@@ -28,7 +28,7 @@ func main() {
 
 func run(args []string) error {
 	if len(args) != 1 {
-		return errors.New("usage: testserver s3|gs|azblob")
+		return errors.New("usage: testserver s3|minio|gs|azblob")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

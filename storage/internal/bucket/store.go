@@ -1,13 +1,13 @@
-package cloud
+package bucket
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
-	"net/http"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,10 +15,38 @@ import (
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
+// Parallel requests hide each other's latency, and stay within every service's rate for one prefix.
+const Parallel = 64
+
+// Config describes a bucket.
+type Config struct {
+	Driver Driver
+	// URL is the bucket's, with a final "/".
+	URL string
+	// Disconnect, if set, is called when the store is closed.
+	Disconnect func()
+	// SortLimit is how many keys are sorted in memory, where a service does not list in byte order.
+	// A folder with more is listed one subfolder at a time. The default is 250,000.
+	SortLimit int
+	// NoPauses leaves out the waits between requests, for a simulation.
+	NoPauses bool
+}
+
 type store struct {
 	*service
 	plain, journal *area
-	transport      *http.Transport
+	probing        sync.Mutex
+}
+
+// Open returns the store whose plain view is below a path of a bucket. It makes no request.
+func Open(config Config, path string) storage.Store {
+	config.SortLimit = cmp.Or(config.SortLimit, 250_000)
+	shared := &service{Config: config}
+	return &store{
+		service: shared,
+		plain:   &area{service: shared, prefix: path + "/"},
+		journal: &area{service: shared, prefix: path + storage.JournalSuffix + "/"},
+	}
 }
 
 func (s *store) Location() string      { return s.plain.Name("") }
@@ -26,58 +54,24 @@ func (s *store) Plain() storage.Area   { return s.plain }
 func (s *store) Journal() storage.Area { return s.journal }
 
 func (s *store) Traits() storage.Traits {
-	return storage.Traits{Medium: storage.InBucket, SlowRequests: true, Parallel: parallel}
+	return storage.Traits{Medium: storage.InBucket, SlowRequests: true, WeakConditions: !s.can().guardsCopies || !s.can().guardsDeletes, Parallel: Parallel}
 }
 
 // Sync has nothing to do: an object is durable once its request returns.
 func (s *store) Sync(ctx context.Context) error { return ctx.Err() }
 
 func (s *store) Close() error {
-	s.transport.CloseIdleConnections()
+	if s.Disconnect != nil {
+		s.Disconnect()
+	}
 	return nil
-}
-
-// Init has no folders to make. It checks that the service honours the conditions that safety rests on.
-func (s *store) Init(ctx context.Context) error {
-	source := s.journal.prefix + "probe-" + rand.Text()
-	target := source + "-target"
-	defer func() {
-		// A probe that stays behind does no harm.
-		_ = errors.Join(s.remove(ctx, source, ""), s.remove(ctx, target, ""))
-	}()
-	other, err := s.put(ctx, source, uploadOf([]byte("source")), false)
-	if err == nil {
-		_, err = s.put(ctx, target, uploadOf([]byte("target")), false)
-	}
-	if err != nil {
-		return err
-	}
-	honoured := func(what string, err error) error {
-		if err == nil {
-			return fault.Unsupported.Errorf("the service behind %s ignores conditions on %s, so writers could undo each other: upgrade it, or use a folder", s.url, what)
-		}
-		if errors.Is(err, errCondition) {
-			return nil
-		}
-		return err
-	}
-	_, err = s.put(ctx, target, uploadOf([]byte("again")), true)
-	if err = honoured("writes", err); err != nil || s.bucket.quirks().copiesBlindly {
-		return err
-	}
-	for _, when := range []condition{{absent: true}, {version: other.version}} {
-		if err := honoured("copies", s.copy(ctx, other, target, when)); err != nil {
-			return err
-		}
-	}
-	return honoured("deletes", s.remove(ctx, target, other.version))
 }
 
 func (s *store) Create(ctx context.Context, key string, data []byte, _ storage.Access) error {
 	if err := errors.Join(storage.CheckCreateKey(key), ctx.Err()); err != nil {
 		return err
 	}
-	_, putErr := s.put(ctx, s.journal.prefix+key, uploadOf(data), true)
+	_, putErr := s.put(ctx, s.journal.prefix+key, uploadOf(data), Condition{Absent: true})
 	if putErr == nil {
 		return nil
 	}
@@ -97,7 +91,7 @@ func (s *store) Create(ctx context.Context, key string, data []byte, _ storage.A
 func (s *store) Replace(ctx context.Context, key string, data []byte, _ storage.Access) error {
 	key, err := s.journal.keyOf(key)
 	if err == nil {
-		_, err = s.put(ctx, key, uploadOf(data), false)
+		_, err = s.put(ctx, key, uploadOf(data), Condition{})
 	}
 	return err
 }
@@ -112,30 +106,41 @@ func (s *store) Put(ctx context.Context, key string, data io.WriterTo) (storage.
 	if _, err := data.WriteTo(body); err != nil {
 		return storage.Info{}, err
 	}
-	stored, err := s.put(ctx, key, body, false)
+	stored, err := s.put(ctx, key, body, Condition{})
+	stored.Carried = body.Stamp()
 	return s.journal.infoOf(stored), err
 }
 
-// versionOf returns the version of a key that a caller has described, or else an error that is changed.
-func (s *store) versionOf(ctx context.Context, key string, info storage.Info) (object, error) {
-	if s.bucket.quirks().stampIsVersion && info.Stamp != "" {
-		return object{key: key, size: info.Size, stamp: info.Stamp, version: info.Stamp}, nil
+// atVersion makes a change that needs the version of a key which a caller has described. The error is
+// changed if the key is no longer so. A guess saves a request, if the service will check it.
+func (s *store) atVersion(ctx context.Context, key string, info storage.Info, mayGuess bool, change func(Object) error) error {
+	guess := info.Alias
+	if guess == "" && s.can().versionIsMD5 {
+		guess = info.Stamp
+	}
+	if mayGuess && guess != "" {
+		if err := change(Object{Key: key, Size: info.Size, Version: guess}); !errors.Is(err, errCondition) {
+			return err
+		}
 	}
 	found, err := s.stat(ctx, key)
-	if err == nil && (found.size != info.Size || found.stamp != info.Stamp) {
-		err = errCondition
+	if err != nil {
+		return err
 	}
-	return found, err
+	if !s.plain.infoOf(found).Matches(info.Size, info.Stamp) {
+		return errCondition
+	}
+	return change(found)
 }
 
 func (s *store) Keep(ctx context.Context, plain storage.Info, key string) error {
 	if _, err := s.Link(ctx, plain, key); err != nil {
 		return err
 	}
-	source, err := s.versionOf(ctx, s.plain.prefix+plain.Key, plain)
-	if err == nil {
-		err = s.copy(ctx, source, s.journal.prefix+key, condition{})
-	}
+	err := s.atVersion(ctx, s.plain.prefix+plain.Key, plain, s.can().guardsCopies, func(source Object) error {
+		source.Carried = plain.Stamp
+		return s.copy(ctx, source, s.journal.prefix+key, Condition{})
+	})
 	if changed(err) {
 		return s.conflict(s.plain.prefix + plain.Key)
 	}
@@ -163,7 +168,7 @@ func (s *store) Delete(ctx context.Context, key string) error {
 func (s *store) RemoveJournal(ctx context.Context) error {
 	for _, folder := range []string{"manifests", ""} {
 		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(parallel)
+		group.SetLimit(Parallel)
 		for info, err := range s.journal.List(ctx, folder) {
 			group.Go(func() error {
 				if err != nil {

@@ -1,11 +1,10 @@
-package cloud
+package bucket
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"strconv"
 	"strings"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -20,42 +19,31 @@ const (
 	inboxHeadBytes = 1 << 10
 )
 
-// span is a range of bytes. The zero value is the whole object.
-type span struct{ offset, length int64 }
-
-func (s span) header() string {
-	if s.length == 0 {
-		return ""
-	}
-	return fmt.Sprintf("bytes=%d-%d", s.offset, s.offset+s.length-1)
-}
-
-// wholeSize returns an object's size from the reply to a read, and checks that the reply starts where it should.
-func (s span) wholeSize(contentRange string, contentLength int64) (int64, error) {
-	if contentRange == "" && s.offset == 0 && contentLength >= 0 {
-		return contentLength, nil
-	}
-	served, total, _ := strings.Cut(contentRange, "/")
-	size, err := strconv.ParseInt(total, 10, 64)
-	if err != nil || size < 0 || !strings.HasPrefix(served, fmt.Sprintf("bytes %d-", s.offset)) {
-		return 0, fmt.Errorf("the reply to %q has the range %q and the length %d", s.header(), contentRange, contentLength)
-	}
-	return size, nil
-}
-
 type area struct {
 	*service
-	prefix    string
-	sortLimit int
+	prefix string
 }
 
-func (a *area) Name(key string) string { return strings.TrimSuffix(a.url+a.prefix+key, "/") }
+func (a *area) Name(key string) string { return strings.TrimSuffix(a.URL+a.prefix+key, "/") }
 
 // keyOf is the gate that every key passes on its way to the bucket.
 func (a *area) keyOf(key string) (string, error) { return a.prefix + key, storage.CheckKey(key) }
 
-func (a *area) infoOf(found object) storage.Info {
-	return storage.Info{Key: strings.TrimPrefix(found.key, a.prefix), Size: found.size, Stamp: found.stamp}
+func (a *area) infoOf(found Object) storage.Info {
+	info := storage.Info{Key: strings.TrimPrefix(found.Key, a.prefix), Size: found.Size, Stamp: a.stampOf(found)}
+	if found.Version != info.Stamp {
+		info.Alias = found.Version
+	}
+	return info
+}
+
+// stampOf prefers a hash that the service computed to a stamp that the object carries, since a tool
+// may change an object and keep its metadata. The ETag of an upload in parts has a dash, and is no MD5.
+func (s *service) stampOf(found Object) string {
+	if found.Stamp != found.Version || s.can().versionIsMD5 && !strings.Contains(found.Version+found.Carried, "-") {
+		return found.Stamp
+	}
+	return cmp.Or(found.Carried, found.Stamp)
 }
 
 func (a *area) Stat(ctx context.Context, key string) (storage.Info, error) {
@@ -73,7 +61,7 @@ func (a *area) ReadAll(ctx context.Context, key string) ([]byte, error) {
 		return nil, err
 	}
 	for retries := 2; ; retries-- {
-		found, data, n, err := a.begin(ctx, key, span{})
+		found, data, n, err := a.begin(ctx, key, Span{})
 		if err != nil {
 			return nil, err
 		}
@@ -87,21 +75,21 @@ func (a *area) ReadAll(ctx context.Context, key string) ([]byte, error) {
 }
 
 // begin reads the start of whichever version a key has. If the reply breaks off, only n bytes of data are filled.
-func (s *service) begin(ctx context.Context, key string, part span) (found object, data []byte, n int, err error) {
-	err = s.try(ctx, key, part.length, func(ctx context.Context) error {
-		body, reply, err := s.bucket.get(ctx, key, "", part)
+func (s *service) begin(ctx context.Context, key string, part Span) (found Object, data []byte, n int, err error) {
+	err = s.try(ctx, key, part.Length, func(ctx context.Context) error {
+		body, reply, err := s.Driver.Get(ctx, key, "", part)
 		if err != nil {
 			return err
 		}
 		defer body.Close()
-		size := reply.size
-		if part.length > 0 {
-			size = min(size, part.length)
+		size := reply.Size
+		if part.Length > 0 {
+			size = min(size, part.Length)
 		}
 		found, data = reply, make([]byte, size)
 		n, _ = io.ReadFull(body, data)
 		if size == 0 { // SeaweedFS serves a folder as an empty object, except to a stat
-			_, err = s.bucket.stat(ctx, key)
+			_, err = s.Driver.Stat(ctx, key)
 		}
 		return err
 	})
@@ -109,17 +97,17 @@ func (s *service) begin(ctx context.Context, key string, part span) (found objec
 }
 
 // fill reads exactly p from one version, going on from wherever a reply breaks off.
-func (s *service) fill(ctx context.Context, from object, p []byte, offset int64) error {
+func (s *service) fill(ctx context.Context, from Object, p []byte, offset int64) error {
 	if len(p) == 0 {
 		return ctx.Err()
 	}
-	err := s.try(ctx, from.key, int64(len(p)), func(ctx context.Context) error {
-		body, reply, err := s.bucket.get(ctx, from.key, from.version, span{offset, int64(len(p))})
+	err := s.try(ctx, from.Key, int64(len(p)), func(ctx context.Context) error {
+		body, reply, err := s.Driver.Get(ctx, from.Key, from.Version, Span{offset, int64(len(p))})
 		if err != nil {
 			return err
 		}
 		defer body.Close()
-		if reply.version != from.version {
+		if reply.Version != from.Version {
 			return errCondition
 		}
 		n, err := io.ReadFull(body, p)
@@ -129,24 +117,24 @@ func (s *service) fill(ctx context.Context, from object, p []byte, offset int64)
 		return nil
 	})
 	if changed(err) || errors.Is(err, errPastEnd) {
-		return s.conflict(from.key)
+		return s.conflict(from.Key)
 	}
 	return err
 }
 
 func (a *area) Open(ctx context.Context, key string) (storage.File, error) {
-	first := span{length: headBytes}
+	first := Span{Length: headBytes}
 	if strings.HasPrefix(key, inboxFolder) {
-		first.length = inboxHeadBytes
+		first.Length = inboxHeadBytes
 	}
 	key, err := a.keyOf(key)
 	if err != nil {
 		return nil, err
 	}
 	found, head, n, err := a.begin(ctx, key, first)
-	if errors.Is(err, errPastEnd) || err == nil && found.stamp == "" { // it is empty, or the reply did not say
-		read := found.version
-		if found, err = a.stat(ctx, key); found.version != read {
+	if errors.Is(err, errPastEnd) || err == nil && found.Stamp == "" { // it is empty, or the reply did not say
+		read := found.Version
+		if found, err = a.stat(ctx, key); found.Version != read {
 			n = 0
 		}
 	}
@@ -159,7 +147,7 @@ func (a *area) Open(ctx context.Context, key string) (storage.File, error) {
 type file struct {
 	ctx    context.Context
 	area   *area
-	object object
+	object Object
 	head   []byte
 }
 
@@ -168,12 +156,12 @@ func (f *file) Close() error       { return nil }
 
 func (f *file) ReadAt(p []byte, offset int64) (int, error) {
 	if offset < 0 {
-		return 0, fault.Invalid.Errorf("cannot read %s at the offset %d", f.area.url+f.object.key, offset)
+		return 0, fault.Invalid.Errorf("cannot read %s at the offset %d", f.area.URL+f.object.Key, offset)
 	}
-	if offset >= f.object.size {
+	if offset >= f.object.Size {
 		return 0, io.EOF
 	}
-	wanted := p[:min(int64(len(p)), f.object.size-offset)]
+	wanted := p[:min(int64(len(p)), f.object.Size-offset)]
 	n := copy(wanted, f.head[min(offset, int64(len(f.head))):])
 	if err := f.area.fill(f.ctx, f.object, wanted[n:], offset+int64(n)); err != nil {
 		return 0, err

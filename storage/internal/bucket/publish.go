@@ -1,8 +1,9 @@
-package cloud
+package bucket
 
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
 	"crypto/sha256"
 	"errors"
 	"io"
@@ -38,7 +39,10 @@ func (s *store) stageKey(name string) (string, error) {
 func (s *store) Stage(ctx context.Context, name string) (storage.Publisher, error) {
 	key, err := s.stageKey(name)
 	if err == nil {
-		_, err = s.put(ctx, key, uploadOf(nil), false)
+		err = s.Init(ctx) // a publisher must know which conditions hold
+	}
+	if err == nil {
+		_, err = s.put(ctx, key, uploadOf(nil), Condition{})
 	}
 	if err != nil {
 		return nil, err
@@ -72,7 +76,7 @@ func (p *publisher) checkStage(ctx context.Context) error {
 	if p.passed > before {
 		return nil
 	}
-	time.Sleep(stageSpacing - time.Since(p.checked))
+	time.Sleep(p.pause(stageSpacing) - time.Since(p.checked))
 	p.checked = time.Now()
 	check := p.begun.Add(1)
 	_, err := p.stat(ctx, p.stage)
@@ -85,34 +89,30 @@ func (p *publisher) checkStage(ctx context.Context) error {
 	return err
 }
 
-// prepare returns the condition that a plain key still holds now, or else an error that is changed.
-// If look is set, it does not leave it to the condition that the key is absent.
-func (p *publisher) prepare(ctx context.Context, key string, now *storage.Info, look bool) (condition, error) {
-	if err := p.checkStage(ctx); err != nil {
-		return condition{}, err
-	}
-	if now != nil {
-		found, err := p.versionOf(ctx, key, *now)
-		return condition{version: found.version}, err
-	}
-	if look {
-		if _, err := p.stat(ctx, key); err == nil {
-			return condition{}, errCondition
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return condition{}, err
-		}
-	}
-	return condition{absent: true}, nil
-}
-
 func (p *publisher) Publish(ctx context.Context, journalKey, plainKey string, now *storage.Info) error {
 	if err := errors.Join(storage.CheckKey(journalKey), storage.CheckKey(plainKey)); err != nil {
 		return err
 	}
 	key := p.plain.prefix + plainKey
-	when, err := p.prepare(ctx, key, now, p.bucket.quirks().copiesBlindly)
-	if err == nil {
-		err = p.copy(ctx, object{key: p.journal.prefix + journalKey}, key, when)
+	source := p.journal.prefix + journalKey
+	place := func(when Condition) error { return p.copy(ctx, Object{Key: source}, key, when) }
+	if !p.can().guardsCopies {
+		contents, err := p.download(ctx, source)
+		if err != nil {
+			return err
+		}
+		defer contents.close()
+		place = func(when Condition) error {
+			_, err := p.put(ctx, key, contents, when)
+			return err
+		}
+	}
+	err := p.checkStage(ctx)
+	if err == nil && now == nil {
+		err = place(Condition{Absent: true})
+	} else if err == nil {
+		// MinIO lets a put that names a version through if the key is absent, so a guess would not do.
+		err = p.atVersion(ctx, key, *now, p.can().guardsCopies, func(old Object) error { return place(Condition{Version: old.Version}) })
 	}
 	if !changed(err) {
 		return err
@@ -125,50 +125,80 @@ func (p *publisher) Publish(ctx context.Context, journalKey, plainKey string, no
 	return err
 }
 
+// download reads an object so that it can be put under another key, with its stamp.
+func (s *service) download(ctx context.Context, key string) (contents *Upload, err error) {
+	err = s.try(ctx, key, assumedSize, func(ctx context.Context) error {
+		body, found, err := s.Driver.Get(ctx, key, "", Span{})
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		contents = &Upload{digest: md5.New(), stamp: found.Carried}
+		if _, err = io.CopyN(contents, body, found.Size); err != nil {
+			contents.close()
+		}
+		return err
+	})
+	return contents, err
+}
+
 func (p *publisher) holdsCopy(ctx context.Context, journalKey, plainKey string) (bool, error) {
-	source, err := p.journal.Open(ctx, journalKey)
+	source, err := p.journal.Stat(ctx, journalKey)
 	if err != nil {
 		return false, err
 	}
-	defer source.Close()
-	target, err := p.plain.Open(ctx, plainKey)
+	target, err := p.plain.Stat(ctx, plainKey)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
-	if err != nil {
-		return false, err
+	if err != nil || source.Size != target.Size || source.Stamp == target.Stamp {
+		return err == nil && source.Size == target.Size, err
 	}
-	defer target.Close()
-	if a, b := source.Info(), target.Info(); a.Size != b.Size || a.Stamp == b.Stamp {
-		return a.Size == b.Size, nil
-	}
-	want, sourceErr := digestOf(source)
-	got, targetErr := digestOf(target)
+	want, sourceErr := digestOf(ctx, p.journal, journalKey)
+	got, targetErr := digestOf(ctx, p.plain, plainKey)
 	return bytes.Equal(want, got), errors.Join(sourceErr, targetErr)
 }
 
-func digestOf(file storage.File) ([]byte, error) {
+func digestOf(ctx context.Context, area *area, key string) ([]byte, error) {
+	file, err := area.Open(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
 	digest, size := sha256.New(), file.Info().Size
-	_, err := io.CopyBuffer(digest, io.NewSectionReader(file, 0, size), make([]byte, min(size+1, memoryLimit)))
+	_, err = io.CopyBuffer(digest, io.NewSectionReader(file, 0, size), make([]byte, min(size+1, memoryLimit)))
 	return digest.Sum(nil), err
 }
 
 func (p *publisher) Unpublish(ctx context.Context, plainKey string, now *storage.Info) error {
 	key, err := p.plain.keyOf(plainKey)
+	if err == nil {
+		err = p.checkStage(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	when, err := p.prepare(ctx, key, now, true)
-	if err == nil && !when.absent {
-		err = p.remove(ctx, key, when.version)
+	if now != nil {
+		err = p.atVersion(ctx, key, *now, p.can().guardsDeletes, func(old Object) error { return p.removeVersion(ctx, old) })
 	}
-	if errors.Is(err, errCondition) { // as some services say of a key that is gone
+	if now == nil || errors.Is(err, errCondition) { // as some services say of a key that is gone
 		if _, err = p.stat(ctx, key); err == nil {
-			return fault.Conflict.Errorf("another program changed %s", p.url+key)
+			return fault.Conflict.Errorf("another program changed %s", p.URL+key)
 		}
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err
+}
+
+func (p *publisher) removeVersion(ctx context.Context, old Object) error {
+	if p.can().guardsDeletes {
+		return p.remove(ctx, old.Key, old.Version)
+	}
+	// Nothing will hold this request back, so the stage is checked as late as it can be.
+	if err := p.checkStage(ctx); err != nil {
+		return err
+	}
+	return p.remove(ctx, old.Key, "")
 }

@@ -1,4 +1,4 @@
-package cloud
+package bucket
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"regexp"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -21,23 +23,35 @@ const (
 	// An attempt counts as stalled after attemptTime, plus its bytes at slowestRate a second.
 	attemptTime = time.Minute
 	slowestRate = 64 << 10
+	// assumedSize stands in for the size of an object that is copied unseen.
+	assumedSize = 64 << 20
 )
 
 var (
 	errCondition = errors.New("the key has changed")
 	errPastEnd   = errors.New("the range is past the end")
+	// signature is the secret of an Azure SAS token, which a network error quotes as part of the URL.
+	signature = regexp.MustCompile(`sig=[^&\s"]+`)
 )
 
-// service is a bucket with retries, and with errors that mean the same in every cloud.
+// service is a driver with retries, and with errors that mean the same in every cloud.
 type service struct {
-	bucket bucket
-	url    string
+	Config
+	probed atomic.Pointer[abilities]
+}
+
+// pause returns how long a wait that usually takes so long should be.
+func (s *service) pause(usual time.Duration) time.Duration {
+	if s.NoPauses {
+		return 0
+	}
+	return usual
 }
 
 // try repeats a request for a key, of about so many bytes, until it succeeds or fails for good.
 // The error matches fs.ErrNotExist, errCondition or errPastEnd where the service said so.
 func (s *service) try(ctx context.Context, key string, bytes int64, request func(context.Context) error) error {
-	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: longPause}
+	pauses := &backoff.ExponentialBackOff{InitialInterval: s.pause(firstPause), RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: s.pause(longPause)}
 	_, err := backoff.Retry(ctx, func() (none struct{}, err error) {
 		attempt, cancel := context.WithTimeout(ctx, attemptTime+time.Duration(bytes/slowestRate)*time.Second)
 		defer cancel()
@@ -55,11 +69,11 @@ func (s *service) try(ctx context.Context, key string, bytes int64, request func
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return s.explain(s.url+key, err)
+	return s.explain(s.URL+key, err)
 }
 
 func (s *service) transient(err error) bool {
-	status, code := s.bucket.reply(err)
+	status, code := s.Driver.Reply(err)
 	switch {
 	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests:
 		return true
@@ -68,7 +82,7 @@ func (s *service) transient(err error) bool {
 	case status == http.StatusOK: // a reply that broke off, or a copy that failed after its headers
 		return true
 	case status != 0:
-		return code == "ConditionalRequestConflict" || code == "OperationAborted" || code == "RequestTimeout"
+		return code == Redirected || code == "ConditionalRequestConflict" || code == "OperationAborted" || code == "RequestTimeout"
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return !lookup.IsNotFound
@@ -79,8 +93,8 @@ func (s *service) transient(err error) bool {
 
 // explain never wraps the cause: a missing credentials file, say, must not match fs.ErrNotExist.
 func (s *service) explain(name string, err error) error {
-	status, code := s.bucket.reply(err)
-	cause := err.Error()
+	status, code := s.Driver.Reply(err)
+	cause := signature.ReplaceAllString(err.Error(), "sig=...")
 	switch {
 	case code == "NoSuchBucket", code == "ContainerNotFound":
 		return s.noBucket()
@@ -93,7 +107,7 @@ func (s *service) explain(name string, err error) error {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return fault.Denied.Errorf("%s: %w; check the credentials and the bucket's policy (%s)", name, fs.ErrPermission, cause)
 	case status == http.StatusMovedPermanently:
-		return fault.Invalid.Errorf("%s is in another region: set AWS_REGION to the bucket's (%s)", s.url, cause)
+		return fault.Invalid.Errorf("%s is in another region: set AWS_REGION to the bucket's (%s)", s.URL, cause)
 	case status == http.StatusNotImplemented:
 		return fault.Unsupported.Errorf("%s: the service lacks a request that the journal needs (%s)", name, cause)
 	}
@@ -101,27 +115,27 @@ func (s *service) explain(name string, err error) error {
 }
 
 func (s *service) noBucket() error {
-	return fault.NotFound.Errorf("the bucket %s does not exist: create it, or check the endpoint", s.url)
+	return fault.NotFound.Errorf("the bucket %s does not exist: create it, or check the endpoint", s.URL)
 }
 
 // changed reports whether a key was not as a request expected it.
 func changed(err error) bool { return errors.Is(err, errCondition) || errors.Is(err, fs.ErrNotExist) }
 
 func (s *service) conflict(key string) error {
-	return fault.Conflict.Errorf("another program changed or removed %s%s", s.url, key)
+	return fault.Conflict.Errorf("another program changed or removed %s%s", s.URL, key)
 }
 
-func (s *service) stat(ctx context.Context, key string) (found object, err error) {
+func (s *service) stat(ctx context.Context, key string) (found Object, err error) {
 	err = s.try(ctx, key, 0, func(ctx context.Context) (err error) {
-		found, err = s.bucket.stat(ctx, key)
+		found, err = s.Driver.Stat(ctx, key)
 		return err
 	})
 	return found, err
 }
 
-func (s *service) put(ctx context.Context, key string, data *upload, onlyIfAbsent bool) (stored object, err error) {
-	err = s.try(ctx, key, data.size, func(ctx context.Context) (err error) {
-		stored, err = s.bucket.put(ctx, key, data, onlyIfAbsent)
+func (s *service) put(ctx context.Context, key string, data *Upload, when Condition) (stored Object, err error) {
+	err = s.try(ctx, key, data.Size, func(ctx context.Context) (err error) {
+		stored, err = s.Driver.Put(ctx, key, data, when)
 		return err
 	})
 	if errors.Is(err, fs.ErrNotExist) {
@@ -130,13 +144,12 @@ func (s *service) put(ctx context.Context, key string, data *upload, onlyIfAbsen
 	return stored, err
 }
 
-func (s *service) copy(ctx context.Context, source object, key string, when condition) error {
-	const assumedSize = 64 << 20
-	return s.try(ctx, source.key, max(source.size, assumedSize), func(ctx context.Context) error { return s.bucket.copy(ctx, source, key, when) })
+func (s *service) copy(ctx context.Context, source Object, key string, when Condition) error {
+	return s.try(ctx, source.Key, max(source.Size, assumedSize), func(ctx context.Context) error { return s.Driver.Copy(ctx, source, key, when) })
 }
 
 func (s *service) remove(ctx context.Context, key, version string) error {
-	err := s.try(ctx, key, 0, func(ctx context.Context) error { return s.bucket.remove(ctx, key, version) })
+	err := s.try(ctx, key, 0, func(ctx context.Context) error { return s.Driver.Remove(ctx, key, version) })
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -144,11 +157,11 @@ func (s *service) remove(ctx context.Context, key, version string) error {
 }
 
 // each calls visit for all that a listing holds, in the service's order.
-func (s *service) each(ctx context.Context, prefix, delimiter string, visit func(object) error) error {
+func (s *service) each(ctx context.Context, prefix, delimiter string, visit func(Object) error) error {
 	for token, more := "", true; more; more = token != "" {
-		var page []object
+		var page []Object
 		err := s.try(ctx, prefix, 0, func(ctx context.Context) error {
-			objects, next, err := s.bucket.list(ctx, prefix, delimiter, token)
+			objects, next, err := s.Driver.List(ctx, prefix, delimiter, token)
 			if err == nil {
 				page, token = objects, next
 			}
