@@ -9,6 +9,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -19,9 +20,12 @@ type Info struct {
 	Format int     `json:"zarr_format"`
 	Shape  []int64 `json:"shape"`
 	// Chunks is the shape of a stored chunk or shard, and Unit that of what is encoded on its own.
-	Chunks   []int64 `json:"chunks"`
-	Unit     []int64 `json:"unit"`
-	DataType string  `json:"data_type"`
+	Chunks []int64 `json:"chunks"`
+	Unit   []int64 `json:"unit"`
+	// ChunkLengths is nil unless the grid is rectilinear. It then gives the lengths of the stored chunks on
+	// each axis, and Chunks and Unit are the largest shapes. Growing the array can add chunks.
+	ChunkLengths [][]zarr.Run `json:"chunk_lengths,omitempty"`
+	DataType     string       `json:"data_type"`
 	// ItemSize is the bytes in a cell, or 0 where they vary.
 	ItemSize int `json:"item_size"`
 	// Document is the array's zarr.json or .zarray.
@@ -39,11 +43,33 @@ func unsupported(reason string) error {
 
 func infoOf(path string, layout *api.DescribeResponse) Info {
 	own := func(shape []int64) []int64 { return append([]int64{}, shape...) }
+	var lengths [][]zarr.Run
+	if grid := rectilinearGrid(layout); grid != nil {
+		lengths = grid.Runs()
+	}
 	return Info{
-		Path: path, Format: int(layout.ZarrFormat), Shape: own(layout.Shape), Chunks: own(layout.Chunks),
+		ChunkLengths: lengths,
+		Path:         path, Format: int(layout.ZarrFormat), Shape: own(layout.Shape), Chunks: own(layout.Chunks),
 		Unit: own(layout.Unit), DataType: layout.DataType, ItemSize: int(layout.ItemSize), Document: slices.Clone(layout.Document),
 		Unreadable: unsupported(layout.Unreadable), Unwritable: unsupported(layout.Unwritable),
 	}
+}
+
+// rectilinearGrid returns nil for an array whose grid is of another kind.
+func rectilinearGrid(layout *api.DescribeResponse) *zarr.Grid {
+	if layout.Grid == nil {
+		return nil
+	}
+	grid, _ := catalog.GridOf(layout.Grid, len(layout.Shape))
+	return grid
+}
+
+// unitsOf returns the grid along which large reads and writes are best divided.
+func unitsOf(layout *api.DescribeResponse) *zarr.Grid {
+	if grid := rectilinearGrid(layout); grid != nil && slices.Equal(layout.Chunks, layout.Unit) {
+		return grid
+	}
+	return zarr.RegularGrid(layout.Unit)
 }
 
 // Array is a handle to an array. Values are flat slices in C order. If the array is removed or
@@ -51,8 +77,9 @@ func infoOf(path string, layout *api.DescribeResponse) Info {
 type Array[T Element] struct {
 	tree *Tree
 	ref  *api.ArrayRef
-	// layout is as at opening. Only the shape can change.
+	// layout is as at opening. Only the shape can change, and with it the end of a rectilinear grid.
 	layout *api.DescribeResponse
+	units  *zarr.Grid
 	shape  atomic.Pointer[[]int64]
 }
 
@@ -69,7 +96,7 @@ func OpenArray[T Element](ctx context.Context, in Scope, path string) (*Array[T]
 	if err := checkElement[T](path, layout); err != nil {
 		return nil, err
 	}
-	a := &Array[T]{tree: in.scope(), ref: &api.ArrayRef{Path: path, Generation: layout.Generation}, layout: layout}
+	a := &Array[T]{tree: in.scope(), ref: &api.ArrayRef{Path: path, Generation: layout.Generation}, layout: layout, units: unitsOf(layout)}
 	a.shape.Store(&layout.Shape)
 	return a, nil
 }

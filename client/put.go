@@ -54,8 +54,9 @@ func (a *Array[T]) PutPoints(points [][]int64, values []T) Op {
 	}
 	pointSize := int64(len(packed) / len(points))
 	return newOp(len(packed)+wireSize(block, whole), func(f *framer) error {
-		for run := range whole.Split([]int64{1}, wire.FrameSize/pointSize) {
-			err := packCells(f, block, zarr.Tile{Region: run.Region, At: run.Region}, []int64{1}, func(part zarr.Region) *api.PutCells {
+		each := zarr.RegularGrid([]int64{1})
+		for run := range whole.Split(each, wire.FrameSize/pointSize) {
+			err := packCells(f, block, zarr.Tile{Region: run.Region, At: run.Region}, each, func(part zarr.Region) *api.PutCells {
 				points := packed[part.Start[0]*pointSize:][:part.Count[0]*pointSize]
 				return &api.PutCells{Array: a.ref, Selection: &api.Selection{Points: points}}
 			})
@@ -77,7 +78,7 @@ func (a *Array[T]) put(region zarr.Region, values []T, appended bool) Op {
 	}
 	whole := zarr.Tile{Region: region, At: zarr.Whole(region.Count)}
 	return newOp(wireSize(block, whole.At), func(f *framer) error {
-		return packCells(f, block, whole, a.layout.Unit, func(part zarr.Region) *api.PutCells {
+		return packCells(f, block, whole, a.units, func(part zarr.Region) *api.PutCells {
 			return &api.PutCells{Array: a.ref, Selection: selectionOf(part), Appended: appended}
 		})
 	})
@@ -117,17 +118,17 @@ func (a *Array[T]) packPoints(points [][]int64) ([]byte, error) {
 func cellsOp(put *api.PutCells) *api.Op { return &api.Op{Kind: &api.Op_PutCells{PutCells: put}} }
 
 // packCells adds the cells of a block at tile.At as ops that each fit a frame, cut along a grid of units.
-func packCells(f *framer, block *zarr.Block, tile zarr.Tile, unit []int64, put func(zarr.Region) *api.PutCells) error {
+func packCells(f *framer, block *zarr.Block, tile zarr.Tile, units *zarr.Grid, put func(zarr.Region) *api.PutCells) error {
 	cells, size := zarr.Cells(tile.Count), wireSize(block, tile.At)
 	if size > wire.FrameSize && cells > 1 {
 		// Where cells vary in length, a part of average cells can be too large still, and is split again.
 		cellSize := (int64(size) + cells - 1) / cells
-		for part := range tile.Split(unit, max(wire.FrameSize/cellSize, 1)) {
+		for part := range tile.Split(units, max(wire.FrameSize/cellSize, 1)) {
 			part.At.Start = slices.Clone(part.At.Start)
 			for axis, start := range tile.At.Start {
 				part.At.Start[axis] += start
 			}
-			if err := packCells(f, block, part, unit, put); err != nil {
+			if err := packCells(f, block, part, units, put); err != nil {
 				return err
 			}
 		}

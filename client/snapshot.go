@@ -66,7 +66,7 @@ func (p pinned) readInto(ctx context.Context, array *api.ArrayRef, selection *ap
 
 func (p pinned) scan(ctx context.Context, array *api.ArrayRef, layout *api.DescribeResponse, region zarr.Region, visit visitor) error {
 	itemSize := int(layout.ItemSize)
-	for part := range region.Split(layout.Unit, max(scanPart/cellMemory(itemSize), zarr.Cells(layout.Unit))) {
+	for part := range region.Split(unitsOf(layout), max(scanPart/cellMemory(itemSize), zarr.Cells(layout.Unit))) {
 		block := zarr.NewBlock(part.Count, itemSize)
 		err := p.readInto(ctx, array, selectionOf(part.Region), block)
 		if err == nil {

@@ -154,17 +154,18 @@ func (in *indexer) addWhole(key string, deleted bool) error {
 
 func (in *indexer) addCells(array *catalog.Array, op *api.PutCells) error {
 	region := catalog.RegionOf(op.Selection)
-	rank, placement := len(array.Unit), in.placements[in.piece.Seq]
+	rank, placement := len(array.Shape), in.placements[in.piece.Seq]
+	tiles, err := catalog.TileGrid(in.step, array)
 	// The array may have shrunk since, so this only keeps a record that was never checked from doing harm.
-	if array.Unmergeable() != nil || region.Check(slices.Repeat([]int64{math.MaxInt64}, rank)) != nil ||
-		len(in.step.PointUnits) == 0 && region.CountTiles(array.Unit) > maxFramePieces ||
+	if err != nil || array.Unmergeable() != nil || region.Check(slices.Repeat([]int64{math.MaxInt64}, rank)) != nil ||
+		len(in.step.PointUnits) == 0 && region.CountTiles(tiles) > maxFramePieces ||
 		len(in.step.PointUnits) > 0 && (rank == 0 || len(in.step.PointUnits)%rank != 0) ||
 		placement != nil && (int(placement.Axis) >= rank || placement.Offset < 0) {
 		return errTiles
 	}
 	switch {
 	case len(in.step.PointUnits) > 0:
-		for unit := range slices.Chunk(in.step.PointUnits, len(array.Unit)) {
+		for unit := range slices.Chunk(in.step.PointUnits, rank) {
 			if err := errors.Join(in.nextTile(stored.Piece_KIND_POINTS), in.putInUnit(array, unit)); err != nil {
 				return err
 			}
@@ -172,7 +173,7 @@ func (in *indexer) addCells(array *catalog.Array, op *api.PutCells) error {
 	case op.Repeat:
 		return errors.Join(in.nextTile(stored.Piece_KIND_REPEAT), in.putBox(array, region))
 	default:
-		for _, tile := range region.Tiles(array.Unit) {
+		for _, tile := range region.Tiles(tiles) {
 			if err := errors.Join(in.nextTile(stored.Piece_KIND_CELLS), in.putBox(array, tile.Region)); err != nil {
 				return err
 			}
@@ -187,8 +188,8 @@ func (in *indexer) putBox(array *catalog.Array, box zarr.Region) error {
 		box.Start = slices.Clone(box.Start)
 		box.Start[placement.Axis] += placement.Offset
 	}
-	for unit := range box.Tiles(array.Unit) {
-		seen := box.Minus(array.UnitCorner(unit))
+	for unit := range box.Tiles(array.Units) {
+		seen := box.Minus(array.Units.Corner(unit))
 		in.piece.Start, in.piece.Count, in.piece.Step = seen.Start, seen.Count, seen.Step
 		if err := in.putInUnit(array, unit); err != nil {
 			return err

@@ -146,8 +146,8 @@ func takePoints(editor *catalog.Editor, op *api.PutCells) (*merge.Points, error)
 }
 
 func checkEncoded(array *catalog.Array, key string, data []byte) error {
-	if array.Unreadable() == nil {
-		if err := array.OpenChunk(bytes.NewReader(data), int64(len(data))).Check(); err != nil {
+	if coords, ok := array.ParseChunkKey(key); ok && array.Unreadable() == nil {
+		if err := array.Form(coords).Open(bytes.NewReader(data), int64(len(data))).Check(); err != nil {
 			return fault.Invalid.Errorf("the data for %q is not a whole encoded chunk: %s", key, err.Error())
 		}
 	}
@@ -160,7 +160,7 @@ func (t *tiler) addCells(step *stored.Step, array *catalog.Array, points *merge.
 		op.Selection.Step = nil // a plain box is quicker to merge
 	}
 	region := catalog.RegionOf(op.Selection)
-	shape, pieces := region.Count, region.CountTiles(array.Unit)
+	shape, pieces := region.Count, region.CountTiles(array.Units)
 	if points != nil {
 		shape, pieces = []int64{points.Count}, int64(len(points.Groups))
 	}
@@ -186,7 +186,7 @@ func (t *tiler) addCells(step *stored.Step, array *catalog.Array, points *merge.
 	case op.Repeat || pieces == 1:
 		t.keep(step, data)
 	default:
-		for _, tile := range region.Tiles(array.Unit) {
+		for _, tile := range region.Tiles(array.Units) {
 			if cells.ItemSize > 0 && zarr.Cells(tile.Count[1:]) == zarr.Cells(region.Count[1:]) {
 				size := int(zarr.Cells(tile.Count)) * cells.ItemSize
 				t.keep(step, data[:size])

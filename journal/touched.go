@@ -134,7 +134,7 @@ func (t *touched) addCells(step *stored.Step, op *api.PutCells) {
 	if array == nil {
 		return
 	}
-	for unit := range slices.Chunk(step.PointUnits, max(len(array.Unit), 1)) {
+	for unit := range slices.Chunk(step.PointUnits, max(len(array.Shape), 1)) {
 		chunk, _ := array.Locate(unit)
 		t.addKey(array.ChunkKey(chunk))
 	}
@@ -142,7 +142,7 @@ func (t *touched) addCells(step *stored.Step, op *api.PutCells) {
 	if op.Appended {
 		// Only the chunks where the array ends now can exist. The axis is not at hand, so try each.
 		for axis, size := range array.Shape {
-			if size%array.Chunks[axis] != 0 && box.Start[axis] == 0 {
+			if array.Chunks.Splits(axis, size) && box.Start[axis] == 0 {
 				edge := zarr.Region{Start: slices.Clone(box.Start), Count: slices.Clone(box.Count), Step: box.Step}
 				edge.Start[axis], edge.Count[axis] = size, 1
 				t.addBox(array, edge)

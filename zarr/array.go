@@ -14,10 +14,10 @@ import (
 type Array struct {
 	Format int // 2 or 3
 	Shape  []int64
-	// Chunks is the shape of a stored chunk or shard, and Unit that of the innermost chunks in it, which
-	// are encoded on their own. Both are in the array's axes, and nil if the chunk grid is unknown.
-	Chunks, Unit []int64
-	Type         DataType
+	// Chunks is the grid of the stored chunks or shards, and Units that of the innermost chunks in them,
+	// which are encoded on their own. Both are in the array's axes, and nil if the kind of grid is unknown.
+	Chunks, Units *Grid
+	Type          DataType
 	// Fill is one little-endian cell. For a null fill value it is zero, empty or NaT.
 	Fill []byte
 
@@ -25,7 +25,7 @@ type Array struct {
 	// nullFill says that readers may disagree about an absent chunk, so none is left out.
 	nullFill   bool
 	keys       keyEncoding
-	encoding   encoding
+	form       *Form // of the largest chunk
 	unreadable error
 }
 
@@ -39,13 +39,13 @@ type keyEncoding struct {
 func (a *Array) Unreadable() error { return a.unreadable }
 
 // Unmergeable returns nil, or why cells cannot be written: only whole encoded chunks can.
-func (a *Array) Unmergeable() error { return cmp.Or(a.unreadable, a.encoding.inexact) }
+func (a *Array) Unmergeable() error { return cmp.Or(a.unreadable, a.form.inexact) }
 
 // Quantize changes cells as storing them would. Doing it twice changes nothing more. Cells that equal
 // the fill value stay, so that writing one cell never changes the unwritten ones beside it.
 func (a *Array) Quantize(b *Block) {
-	if a.encoding.droppedBits > 0 {
-		roundBits(b.Data, a.Type.Size, a.encoding.droppedBits, loadWord(a.Fill, a.Type.Size))
+	if a.form.droppedBits > 0 {
+		roundBits(b.Data, a.Type.Size, a.form.droppedBits, loadWord(a.Fill, a.Type.Size))
 	}
 }
 

@@ -55,21 +55,21 @@ func mustParse(t testing.TB, doc string) *Array {
 
 func openBytes(a *Array, stored []byte) *Chunk {
 	if stored == nil {
-		return a.OpenChunk(nil, 0)
+		return a.form.Open(nil, 0)
 	}
-	return a.OpenChunk(bytes.NewReader(stored), int64(len(stored)))
+	return a.form.Open(bytes.NewReader(stored), int64(len(stored)))
 }
 
 // rewrite stores new cells for some units, and returns nil if the chunk is left out.
 func rewrite(a *Array, old *Chunk, cells map[int64]*Block) ([]byte, error) {
 	var units []int64
-	for unit := range Cells(GridShape(a.Chunks, a.Unit)) {
+	for unit := range Cells(a.form.UnitCount) {
 		if cells[unit] != nil {
 			units = append(units, unit)
 		}
 	}
-	encoded, err := a.Rewrite(context.Background(), old, units, func(unit int64, dst *Block) error {
-		Copy(dst, Whole(a.Unit), cells[unit], Whole(a.Unit))
+	encoded, err := a.form.Rewrite(context.Background(), old, units, func(unit int64, dst *Block) error {
+		Copy(dst, Whole(a.form.Unit), cells[unit], Whole(a.form.Unit))
 		return nil
 	}, semaphore.NewWeighted(3))
 	if err != nil {
@@ -93,21 +93,21 @@ func mustRewrite(t testing.TB, a *Array, old *Chunk, cells map[int64]*Block) []b
 
 func randomUnits(a *Array) map[int64]*Block {
 	rng, cells := rand.New(rand.NewPCG(5, 5)), map[int64]*Block{}
-	for unit := range Cells(GridShape(a.Chunks, a.Unit)) {
-		cells[unit] = randomBlock(rng, a.Unit, a.Type.Size)
+	for unit := range Cells(a.form.UnitCount) {
+		cells[unit] = randomBlock(rng, a.form.Unit, a.Type.Size)
 	}
 	return cells
 }
 
 func fillUnit(a *Array) *Block {
-	b := NewBlock(a.Unit, a.Type.Size)
-	b.Fill(Whole(a.Unit), a.Fill)
+	b := NewBlock(a.form.Unit, a.Type.Size)
+	b.Fill(Whole(a.form.Unit), a.Fill)
 	return b
 }
 
 func readUnit(t testing.TB, c *Chunk, unit int64) []byte {
 	t.Helper()
-	b := NewBlock(c.array.Unit, c.array.Type.Size)
+	b := NewBlock(c.form.Unit, c.form.array.Type.Size)
 	require.NoError(t, c.ReadUnit(unit, b))
 	return wireOf(b)
 }
@@ -130,7 +130,7 @@ func TestRewritesAgreeWithAModel(t *testing.T) {
 		a := mustParse(t, doc)
 		require.NoError(t, a.Unmergeable())
 		var stored []byte
-		model, units := map[int64]*Block{}, Cells(GridShape(a.Chunks, a.Unit))
+		model, units := map[int64]*Block{}, Cells(a.form.UnitCount)
 		for range 60 {
 			cells, touched, filled := map[int64]*Block{}, rng.IntN(4), rng.IntN(3)
 			for unit := range units {
@@ -138,7 +138,7 @@ func TestRewritesAgreeWithAModel(t *testing.T) {
 					model[unit] = fillUnit(a)
 				}
 				if rng.IntN(3) < touched {
-					if cells[unit] = randomBlock(rng, a.Unit, a.Type.Size); rng.IntN(2) < filled {
+					if cells[unit] = randomBlock(rng, a.form.Unit, a.Type.Size); rng.IntN(2) < filled {
 						cells[unit] = fillUnit(a)
 					}
 					model[unit] = cells[unit]
@@ -175,7 +175,7 @@ func TestAShardIsReadOnlyWhereNeeded(t *testing.T) {
 	cells := randomUnits(a)
 	stored := mustRewrite(t, a, nil, cells)
 	r := &watchedReader{ReaderAt: bytes.NewReader(stored), failure: fault.Unavailable.Errorf("request: %w", io.EOF)}
-	chunk := a.OpenChunk(r, int64(len(stored)))
+	chunk := a.form.Open(r, int64(len(stored)))
 
 	require.Equal(t, fault.Unavailable, fault.KindOf(chunk.Check()))
 	require.Equal(t, stored, mustRewrite(t, a, chunk, cells), "a shard that is all new needs no old one")
@@ -203,7 +203,7 @@ func TestALargeShardSpillsToAFile(t *testing.T) {
 	a := mustParse(t, v3Doc(`"uint8"`, "0", "[50331648]", sharding("[2097152]", "start", `"bytes"`)))
 	cells := map[int64]*Block{}
 	for unit := range int64(24) {
-		cells[unit] = &Block{Shape: a.Unit, ItemSize: 1, Data: bytes.Repeat([]byte{byte(unit), 1}, 1<<20)}
+		cells[unit] = &Block{Shape: a.form.Unit, ItemSize: 1, Data: bytes.Repeat([]byte{byte(unit), 1}, 1<<20)}
 	}
 	chunk := openBytes(a, mustRewrite(t, a, nil, cells))
 	for unit, b := range cells {
@@ -216,7 +216,7 @@ func TestALargeShardSpillsToAFile(t *testing.T) {
 
 func TestRewriteStopsAtAFailureAndReturnsItsCores(t *testing.T) {
 	a, cores, failure := mustParse(t, layouts[2]), semaphore.NewWeighted(2), errors.New("no cells")
-	_, err := a.Rewrite(t.Context(), nil, []int64{0, 1, 2, 3, 4}, func(int64, *Block) error { return failure }, cores)
+	_, err := a.form.Rewrite(t.Context(), nil, []int64{0, 1, 2, 3, 4}, func(int64, *Block) error { return failure }, cores)
 	require.ErrorIs(t, err, failure)
 	require.True(t, cores.TryAcquire(2))
 }
@@ -227,7 +227,7 @@ func TestTruncatedChunksAreDamaged(t *testing.T) {
 		stored := mustRewrite(t, a, nil, randomUnits(a))
 		for size := range stored {
 			require.ErrorIs(t, openBytes(a, stored[:size]).Check(), fault.Damaged, "%d bytes of %s", size, doc)
-			require.ErrorIs(t, a.OpenChunk(bytes.NewReader(stored[:size]), int64(len(stored))).Check(), fault.Damaged)
+			require.ErrorIs(t, a.form.Open(bytes.NewReader(stored[:size]), int64(len(stored))).Check(), fault.Damaged)
 		}
 	}
 }
@@ -235,7 +235,7 @@ func TestTruncatedChunksAreDamaged(t *testing.T) {
 func TestAChunkOfHugeSizeIsNotRead(t *testing.T) {
 	r := &watchedReader{failure: errors.New("read")}
 	for _, doc := range layouts[:2] {
-		require.ErrorIs(t, mustParse(t, doc).OpenChunk(r, math.MaxInt64).Check(), fault.Damaged)
+		require.ErrorIs(t, mustParse(t, doc).form.Open(r, math.MaxInt64).Check(), fault.Damaged)
 	}
 }
 
@@ -269,7 +269,7 @@ func TestCellsThatReadersChokeOnAreRefused(t *testing.T) {
 	} {
 		a := mustParse(t, c.doc)
 		for wire, want := range map[string]error{c.good: nil, c.bad: fault.Invalid} {
-			b, err := ParseBlock(a.Unit, a.Type.Size, []byte(wire))
+			b, err := ParseBlock(a.form.Unit, a.Type.Size, []byte(wire))
 			require.NoError(t, err)
 			require.ErrorIs(t, a.CheckCells(b), want)
 		}

@@ -8,7 +8,7 @@
 // An array whose codec, type or grid is unknown still parses, and [Array.Unreadable] says what is
 // missing. Errors carry a kind from package fault; the caller adds the name of the key.
 //
-// The package touches no store. Its only file is the scratch space of [Array.Rewrite].
+// The package touches no store. Its only file is the scratch space of [Form.Rewrite].
 package zarr
 
 // The names of metadata documents: the last part of their keys.

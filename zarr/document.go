@@ -31,7 +31,8 @@ func SameDocument(a, b []byte) bool {
 }
 
 // SameLayout reports whether two documents describe arrays whose stored chunks mean the same. They may
-// differ in shape (but not rank), attributes, dimension names, compression level and spelling.
+// differ in shape (but not rank), attributes, dimension names, compression level and spelling,
+// and in how far a rectilinear grid lists its chunks.
 func SameLayout(name string, a, b []byte) bool {
 	x, errX := parseObject(a)
 	y, errY := parseObject(b)
@@ -41,15 +42,16 @@ func SameLayout(name string, a, b []byte) bool {
 func sameLayout(name string, x, y *object) bool {
 	a, _ := parseArray(name, x)
 	b, _ := parseArray(name, y)
-	if a == nil || b == nil || len(a.Shape) != len(b.Shape) || !slices.Equal(a.Chunks, b.Chunks) ||
+	if a == nil || b == nil || len(a.Shape) != len(b.Shape) || !a.Chunks.agrees(b.Chunks) ||
 		a.Type != b.Type || a.keys != b.keys || !bytes.Equal(a.plainFill(), b.plainFill()) {
 		return false
 	}
 	if a.unreadable == nil || b.unreadable == nil {
-		return a.encoding.meaning == b.encoding.meaning
+		return a.form.meaning == b.form.meaning
 	}
 	for _, field := range layoutFields {
-		parsed := field == "dimension_separator" && a.keys.separator != 0 || field == "fill_value" && a.cell.kind != 0
+		parsed := field == "dimension_separator" && a.keys.separator != 0 || field == "fill_value" && a.cell.kind != 0 ||
+			field == gridField && a.Chunks != nil
 		if !parsed && !agree(x.get(field), y.get(field)) {
 			return false
 		}
@@ -91,7 +93,8 @@ func agree(x, y value) bool {
 	return x.equal(y)
 }
 
-// WithShape returns an array's document with another shape of the same rank.
+// WithShape returns an array's document with another shape of the same rank. A rectilinear grid
+// gets the chunks that it lacks, and loses none.
 func WithShape(doc []byte, shape []int64) ([]byte, error) {
 	fields, err := parseObject(doc)
 	if err != nil {
@@ -105,6 +108,9 @@ func WithShape(doc []byte, shape []int64) ([]byte, error) {
 		return nil, fault.Invalid.Errorf("shape %v does not have the %d dimensions of shape %v", shape, len(before), before)
 	}
 	if _, err := parseShape(axesValue(shape)); err != nil {
+		return nil, err
+	}
+	if err := growGrid(fields, shape); err != nil {
 		return nil, err
 	}
 	return fields.set("shape", axesValue(shape)).document()

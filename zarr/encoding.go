@@ -19,7 +19,7 @@ type encoding struct {
 	droppedBits int
 	// inexact says why encoding a unit again could change its cells.
 	inexact error
-	// meaning notes all that decoding depends on, in one spelling.
+	// meaning notes all that decoding depends on but the chunk's shape, in one spelling.
 	meaning string
 	// stretchable is the chunk shape as the document has it: a shard's 0 stands for one inner chunk.
 	stretchable []int64
@@ -175,7 +175,7 @@ func (e *encoding) finishUnit(codecs []extension) (err error) {
 		storedSize, u.size = d.to.Size, u.size/d.from.Size*d.to.Size
 		e.note("delta", d.from.Name, d.from.byteSwap(false), d.to.Name, d.to.byteSwap(false))
 	}
-	e.note("unit", u.shape, u.order, u.swap, e.droppedBits)
+	e.note("unit", u.order, u.swap, e.droppedBits)
 	u.chain, err = e.parseChain(codecs, storedSize)
 	return err
 }

@@ -28,7 +28,7 @@ func FuzzMetadata(f *testing.F) {
 			return
 		}
 		require.True(t, SameLayout(name, doc, doc))
-		if a.Unmergeable() != nil || Cells(a.Chunks) > 1<<12 || a.Type.Size > 1<<8 {
+		if a.Unmergeable() != nil || Cells(a.form.Shape) > 1<<12 || a.Type.Size > 1<<8 {
 			return
 		}
 		cells := randomUnits(a)

@@ -234,10 +234,12 @@ func listOf(items ...value) value {
 	return append(list, ']')
 }
 
+func integerValue(n int64) value { return strconv.AppendInt(nil, n, 10) }
+
 func axesValue(numbers []int64) value {
 	items := make([]value, len(numbers))
 	for axis, n := range numbers {
-		items[axis] = strconv.AppendInt(nil, n, 10)
+		items[axis] = integerValue(n)
 	}
 	return listOf(items...)
 }

@@ -88,6 +88,7 @@ func (m *merge) attributes() error {
 func (m *merge) fields(document string) error {
 	// Writers spell one layout in many ways, and that is no change.
 	keptLayout, reachedLayout := sameLayout(document, m.base, m.current), sameLayout(document, m.changed, m.current)
+	before, _ := parseArray(document, m.current) // halfway through, it may not parse
 	for name := range m.base.differences(m.changed) {
 		was, now, isLayout := m.base.get(name), m.current.get(name), slices.Contains(layoutFields, name)
 		var err error
@@ -104,6 +105,8 @@ func (m *merge) fields(document string) error {
 			}
 		case name == "shape" && !was.isNull() && !agreeInShape(was, now):
 			err = m.conflict("field", name)
+		case name == gridField && keptLayout && sameLayout(document, m.base, m.changed):
+			err = m.grid(document, before)
 		case isLayout && keptLayout, name == "shape" && !was.isNull():
 			m.take(name)
 		case isLayout && reachedLayout:
@@ -118,6 +121,18 @@ func (m *merge) fields(document string) error {
 	}
 	if !m.changed.get(consolidatedField).isNull() && m.current.get(consolidatedField).isNull() {
 		m.take(consolidatedField)
+	}
+	return nil
+}
+
+// grid carries over the chunks that a resize added to a rectilinear grid, and keeps those of others.
+func (m *merge) grid(document string, current *Array) error {
+	changed, _ := parseArray(document, m.changed)
+	switch {
+	case changed.Chunks == nil || changed.Chunks.extends(current.Chunks):
+		m.take(gridField)
+	case !current.Chunks.extends(changed.Chunks):
+		return m.conflict("field", gridField)
 	}
 	return nil
 }

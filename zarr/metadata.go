@@ -12,7 +12,7 @@ import (
 var layoutFields = []string{
 	"zarr_format", "fill_value",
 	"chunks", "dtype", "order", "filters", "compressor", "dimension_separator",
-	"node_type", "data_type", "chunk_grid", "chunk_key_encoding", "codecs", "storage_transformers",
+	"node_type", "data_type", gridField, "chunk_key_encoding", "codecs", "storage_transformers",
 }
 
 // ParseArray reads the document called name. It returns nil and no error if that describes no array.
@@ -77,7 +77,7 @@ func (a *Array) refuse(reason error) {
 }
 
 func (a *Array) parseV2(fields *object) error {
-	if err := a.setChunks(fields.get("chunks")); err != nil {
+	if err := a.setRegularChunks(fields.get("chunks")); err != nil {
 		return err
 	}
 	a.setKeys("", fields.get("dimension_separator").textOr("."))
@@ -116,16 +116,12 @@ func (a *Array) parseV3(fields *object) error {
 	if nodeType := fields.get("node_type"); nodeType.text() != "array" {
 		return fault.Invalid.Errorf(`node_type is %v, and must be "array" or "group"`, nodeType)
 	}
-	for _, name := range []string{"chunk_grid", "chunk_key_encoding", "codecs"} {
+	for _, name := range []string{gridField, "chunk_key_encoding", "codecs"} {
 		if fields.get(name).isNull() {
 			return fault.Invalid.Errorf("the array's document lacks %s", name)
 		}
 	}
-	grid := fields.get("chunk_grid").extension()
-	chunks := grid.config.get("chunk_shape")
-	if sizes, _ := chunks.list(MaxDimensions); grid.name != "regular" || slices.ContainsFunc(sizes, value.isList) {
-		a.refuse(fault.Unsupported.Errorf("chunk grid %v is not supported: only regular ones are", fields.get("chunk_grid")))
-	} else if err := a.setChunks(chunks); err != nil {
+	if err := a.parseV3Grid(fields.get(gridField)); err != nil {
 		return err
 	}
 	switch keys := fields.get("chunk_key_encoding").extension(); keys.name {
@@ -141,7 +137,7 @@ func (a *Array) parseV3(fields *object) error {
 		return err
 	}
 	return a.setEncoding(func(e *encoding) error {
-		e.stretchable, _ = chunks.axes("")
+		e.stretchable, _ = fields.get(gridField).extension().config.get("chunk_shape").axes("")
 		return e.parseV3(fields.get("codecs"))
 	})
 }
@@ -158,21 +154,6 @@ func (a *Array) refuseExtensions(fields *object) {
 			a.refuse(fault.Unsupported.Errorf(`field %q is not supported, and does not say "must_understand": false`, name))
 		}
 	}
-}
-
-func (a *Array) setChunks(v value) error {
-	chunks, err := v.axes("chunk shape")
-	if err != nil {
-		return err
-	}
-	if len(chunks) != len(a.Shape) {
-		return fault.Invalid.Errorf("chunk shape %v does not fit the %d dimensions of shape %v", chunks, len(a.Shape), a.Shape)
-	}
-	for axis, n := range chunks {
-		chunks[axis] = max(n, 1) // zarr-python has written 0 for an empty axis, and reads it as 1
-	}
-	a.Chunks, a.Unit = chunks, chunks
-	return nil
 }
 
 func (a *Array) setKeys(prefix, separator string) {
@@ -203,11 +184,12 @@ func (a *Array) setType(name string, fields *object, parse func(value) (cellType
 	return nil
 }
 
+// setEncoding parses the codecs. An array that cannot be read gets a form too, which knows only shapes.
 func (a *Array) setEncoding(parse func(*encoding) error) error {
-	if a.unreadable != nil {
+	e := newEncoding(a.cell, a.Chunks.Largest())
+	if a.form = a.newForm(e); a.unreadable != nil {
 		return nil //nolint:nilerr // an array that cannot be read still parses
 	}
-	e := newEncoding(a.cell, a.Chunks)
 	err := parse(&e)
 	if errors.Is(err, fault.Unsupported) {
 		a.refuse(err)
@@ -216,6 +198,9 @@ func (a *Array) setEncoding(parse func(*encoding) error) error {
 	if err != nil {
 		return err
 	}
-	a.encoding, a.Chunks, a.Unit = e, e.chunk, e.unit.shape
-	return nil
+	if a.form = a.newForm(e); len(e.shards) == 0 {
+		return nil
+	}
+	a.Units = a.form.Units
+	return e.shards[0].checkFits(a.Chunks)
 }

@@ -153,7 +153,7 @@ func TestSpecsParseBackInBothFormats(t *testing.T) {
 		v2, err := Spec{Format: 2, Shape: []int64{9}, Chunks: []int64{2}, DataType: dataType, Fill: fill, Compressor: "blosc"}.Documents()
 		require.NoError(t, err)
 		a, b := mustParse(t, string(v3[V3Document])), mustParse(t, string(v2[V2Array]))
-		require.Equal(t, []any{dataType, []int64{4}, []int64{2}}, []any{a.Type.Name, a.Chunks, a.Unit})
+		require.Equal(t, []any{dataType, []int64{4}, []int64{2}}, []any{a.Type.Name, a.form.Shape, a.form.Unit})
 		require.Equal(t, a.Type, b.Type)
 		require.Equal(t, a.Fill, b.Fill)
 		require.Equal(t, fill == nil, strings.Trim(string(a.Fill), "\x00") == "", dataType)

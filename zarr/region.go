@@ -2,7 +2,6 @@ package zarr
 
 import (
 	"fmt"
-	"iter"
 	"math"
 	"math/bits"
 	"slices"
@@ -56,15 +55,6 @@ func Unravel(index int64, shape []int64) []int64 {
 	return coords
 }
 
-// GridShape returns how many cells of a grid it takes to cover a shape, on each axis.
-func GridShape(shape, cell []int64) []int64 {
-	grid := make([]int64, len(shape))
-	for axis, n := range shape {
-		grid[axis] = ceilDiv(n, cell[axis])
-	}
-	return grid
-}
-
 func ceilDiv(a, b int64) int64 {
 	if a <= 0 {
 		return 0
@@ -78,6 +68,9 @@ func (r Region) step(axis int) int64 {
 	}
 	return r.Step[axis]
 }
+
+// last returns the region's last position on an axis, or its start if it has none.
+func (r Region) last(axis int) int64 { return r.Start[axis] + max(r.Count[axis]-1, 0)*r.step(axis) }
 
 // String spells the region as NumPy slices.
 func (r Region) String() string {
@@ -122,38 +115,6 @@ func (r Region) Minus(origin []int64) Region {
 	return r
 }
 
-// Tile is the part of a region within one box.
-type Tile struct {
-	// Region holds the part's cells.
-	Region
-	// At is the part's place among the cells of the whole region: in the buffer that holds them.
-	At Region
-}
-
-func (r Region) newTile() Tile {
-	rank := len(r.Count)
-	room := make([]int64, 3*rank)
-	count := room[:rank:rank]
-	return Tile{Region{room[rank : 2*rank : 2*rank], count, r.Step}, Box(room[2*rank:], count)}
-}
-
-// cut sets one axis of a tile to the region's cells in [low, low+size).
-func (r Region) cut(tile Tile, axis int, low, size int64) {
-	start, step := r.Start[axis], r.step(axis)
-	first := ceilDiv(low-start, step)
-	end := min(ceilDiv(low-start+size, step), r.Count[axis])
-	tile.At.Start[axis], tile.Start[axis], tile.Count[axis] = first, start+first*step, max(end-first, 0)
-}
-
-// Intersect returns the part of the region within a box, and whether it has any cells.
-func (r Region) Intersect(box Region) (Tile, bool) {
-	tile := r.newTile()
-	for axis := range r.Count {
-		r.cut(tile, axis, box.Start[axis], box.Count[axis])
-	}
-	return tile, Cells(tile.Count) > 0
-}
-
 // Overlaps reports whether two boxes that have cells share one. It takes no notice of steps.
 func (r Region) Overlaps(box Region) bool {
 	for axis, start := range r.Start {
@@ -162,94 +123,4 @@ func (r Region) Overlaps(box Region) bool {
 		}
 	}
 	return true
-}
-
-// CountTiles returns how many tiles [Region.Tiles] yields.
-func (r Region) CountTiles(cell []int64) int64 {
-	counts := slices.Clone(r.Count)
-	for axis, count := range counts {
-		if start, step := r.Start[axis], r.step(axis); count > 0 && step < cell[axis] {
-			counts[axis] = (start+(count-1)*step)/cell[axis] - start/cell[axis] + 1
-		}
-	}
-	return Cells(counts)
-}
-
-// Tiles yields, in C order, the coordinates of each cell of a grid that the region meets, and the
-// part in it. Both are overwritten by the next step.
-func (r Region) Tiles(cell []int64) iter.Seq2[[]int64, Tile] {
-	return func(yield func([]int64, Tile) bool) {
-		if Cells(r.Count) == 0 {
-			return
-		}
-		coords, tile := make([]int64, len(cell)), r.newTile()
-		moveTo := func(axis int, index int64) {
-			coords[axis] = (r.Start[axis] + index*r.step(axis)) / cell[axis]
-			r.cut(tile, axis, coords[axis]*cell[axis], cell[axis])
-		}
-		for axis := range cell {
-			moveTo(axis, 0)
-		}
-		for yield(coords, tile) {
-			axis := len(cell) - 1
-			for ; axis >= 0 && tile.At.Start[axis]+tile.Count[axis] == r.Count[axis]; axis-- {
-				moveTo(axis, 0)
-			}
-			if axis < 0 {
-				return
-			}
-			moveTo(axis, tile.At.Start[axis]+tile.Count[axis])
-		}
-	}
-}
-
-// Clone returns a copy that outlives the step of [Region.Tiles] that yielded t.
-func (t Tile) Clone() Tile {
-	clone := t.newTile()
-	copy(clone.Start, t.Start)
-	copy(clone.Count, t.Count)
-	copy(clone.At.Start, t.At.Start)
-	return clone
-}
-
-// Split yields parts of the region of at most maxCells cells each (and at least one), cut along a
-// grid of the given cell shape wherever a cell is no larger than that. The parts can be kept.
-func (r Region) Split(cell []int64, maxCells int64) iter.Seq[Tile] {
-	return func(yield func(Tile) bool) {
-		if whole := (Tile{r, Whole(r.Count)}); Cells(r.Count) <= maxCells {
-			yield(whole.Clone())
-			return
-		}
-		for _, tile := range r.Tiles(r.splitGrid(cell, maxCells)) {
-			if !yield(tile.Clone()) {
-				return
-			}
-		}
-	}
-}
-
-// splitGrid shrinks a cell from the first axis, or widens it from the last, to hold about maxCells of r.
-func (r Region) splitGrid(cell []int64, maxCells int64) []int64 {
-	grid, held := slices.Clone(cell), make([]int64, len(cell))
-	for axis := range grid {
-		held[axis] = min(ceilDiv(grid[axis], r.step(axis)), r.Count[axis])
-	}
-	others := func(axis int) int64 {
-		held[axis] = 1
-		return Cells(held)
-	}
-	for axis := 0; axis < len(grid) && Cells(held) > maxCells; axis++ {
-		held[axis] = max(maxCells/others(axis), 1)
-		grid[axis] = held[axis] * r.step(axis)
-	}
-	for axis := len(grid) - 1; axis >= 0; axis-- {
-		room := max(maxCells/others(axis), 1)
-		if room >= r.Count[axis] {
-			held[axis], grid[axis] = r.Count[axis], r.Start[axis]+r.Count[axis]*r.step(axis)
-			continue
-		}
-		grid[axis] *= max(room*r.step(axis)/grid[axis], 1)
-		break
-	}
-	return grid
 }

@@ -68,25 +68,22 @@ func TestTilesPartitionARegionAlongTheGrid(t *testing.T) {
 	for range 3000 {
 		shape, r := randomRegion(rng)
 		require.NoError(t, r.Check(shape))
-		cell := randomAxes(rng, len(shape), 6)
+		grid := randomGrid(rng, len(shape))
 		var tiles []Tile
 		previous := int64(-1)
-		for coords, tile := range r.Tiles(cell) {
+		for coords, tile := range r.Tiles(grid) {
 			tiles = append(tiles, tile.Clone())
-			place := Ravel(coords, GridShape(shape, cell))
+			place := Ravel(coords, grid.Count(shape))
 			require.Greater(t, place, previous)
 			previous = place
-			origin := make([]int64, len(cell))
-			for axis := range origin {
-				origin[axis] = coords[axis] * cell[axis]
-			}
+			origin, cell := grid.Corner(coords), grid.Shape(coords)
 			require.NoError(t, tile.Minus(origin).Check(cell))
 			same, met := r.Intersect(Box(origin, cell))
 			require.True(t, met)
 			require.Equal(t, tile, same)
 		}
 		requirePartition(t, r, shape, tiles)
-		require.EqualValues(t, len(tiles), r.CountTiles(cell))
+		require.EqualValues(t, len(tiles), r.CountTiles(grid))
 	}
 }
 
@@ -94,13 +91,17 @@ func TestSplitKeepsToItsLimit(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
 	for range 5000 {
 		shape, r := randomRegion(rng)
-		cell, limit := randomAxes(rng, len(shape), 6), 1+rng.Int64N(60)
+		grid, limit := randomGrid(rng, len(shape)), 1+rng.Int64N(60)
 		var parts []Tile
-		for part := range r.Split(cell, limit) {
-			require.LessOrEqual(t, Cells(part.Count), limit, "region %v, cell %v", r, cell)
-			parts = append(parts, part)
+		var tiles int64
+		for part := range r.Split(grid, limit) {
+			require.LessOrEqual(t, Cells(part.Count), limit, "region %v, grid %v", r, grid.Runs())
+			parts, tiles = append(parts, part), tiles+part.CountTiles(grid)
 		}
 		requirePartition(t, r, shape, parts)
+		if Cells(grid.Largest()) <= limit {
+			require.Equal(t, r.CountTiles(grid), tiles, "a box is split: region %v, grid %v, limit %d", r, grid.Runs(), limit)
+		}
 	}
 }
 
@@ -110,7 +111,7 @@ func TestRegionsNearTheLargestShapeDoNotOverflow(t *testing.T) {
 	require.NoError(t, r.Check(shape))
 	for _, cell := range []int64{1, 7, maxAxisLength - 1, maxAxisLength} {
 		var parts []Tile
-		for part := range r.Split([]int64{cell}, 1) {
+		for part := range r.Split(RegularGrid([]int64{cell}), 1) {
 			parts = append(parts, part)
 		}
 		requirePartition(t, r, shape, parts)

@@ -24,23 +24,23 @@ type newUnit struct {
 //
 // For each of units, which is sorted, edit must set all cells of dst, whose contents are undefined, and
 // must not keep it. Calls run concurrently, and each holds one of cores until its unit is encoded.
-func (a *Array) Rewrite(
+func (f *Form) Rewrite(
 	ctx context.Context, old *Chunk, units []int64, edit func(unit int64, dst *Block) error, cores *semaphore.Weighted,
 ) (*Encoded, error) {
-	if err := a.Unmergeable(); err != nil {
+	if err := f.array.Unmergeable(); err != nil {
 		return nil, err
 	}
 	e, edited := &Encoded{}, make([]newUnit, len(units))
 	err := onCores(ctx, cores, len(units), func(i int) error {
-		data, err := a.encodeUnit(units[i], edit)
-		if edited[i].place = a.placeOf(units[i]); data != nil {
+		data, err := f.encodeUnit(units[i], edit)
+		if edited[i].place = f.placeOf(units[i]); data != nil {
 			edited[i].stored, err = e.scratch.keep(data, len(units) == 1)
 		}
 		return err
 	})
 	if err == nil {
 		slices.SortFunc(edited, func(x, y newUnit) int { return cmp.Compare(x.place, y.place) })
-		e.spans, err = a.assemble(0, old, edited, &e.scratch)
+		e.spans, err = f.assemble(0, old, edited, &e.scratch)
 	}
 	if err != nil {
 		e.Release()
@@ -79,24 +79,24 @@ func onCores(ctx context.Context, cores *semaphore.Weighted, count int, task fun
 }
 
 // encodeUnit returns pooled bytes, or nil if the unit is to be left out.
-func (a *Array) encodeUnit(unit int64, edit func(int64, *Block) error) ([]byte, error) {
-	b := a.encoding.unit.newBlock()
+func (f *Form) encodeUnit(unit int64, edit func(int64, *Block) error) ([]byte, error) {
+	b := f.unit.newBlock()
 	if err := edit(unit, b); err != nil {
 		b.Release()
 		return nil, err
 	}
-	a.Quantize(b)
-	if !a.nullFill && b.IsAll(a.Fill) {
+	f.array.Quantize(b)
+	if !f.array.nullFill && b.IsAll(f.array.Fill) {
 		b.Release()
 		return nil, nil
 	}
-	return a.encoding.unit.encode(b)
+	return f.unit.encode(b)
 }
 
-func (a *Array) placeOf(unit int64) (place int64) {
-	origin := a.unitOrigin(unit)
-	for i := range a.encoding.shards {
-		level := &a.encoding.shards[i]
+func (f *Form) placeOf(unit int64) (place int64) {
+	origin := f.unitOrigin(unit)
+	for i := range f.shards {
+		level := &f.shards[i]
 		place = place*Cells(level.grid) + level.slot(origin)
 	}
 	return place
@@ -104,9 +104,9 @@ func (a *Array) placeOf(unit int64) (place int64) {
 
 // assemble lays out the chunk at a depth from its old self and its edited units. It returns nothing
 // for a chunk that is left out.
-func (a *Array) assemble(depth int, old *Chunk, edited []newUnit, room *holding) (spans, error) {
-	if depth < len(a.encoding.shards) {
-		return a.assembleShard(depth, old, edited, room)
+func (f *Form) assemble(depth int, old *Chunk, edited []newUnit, room *holding) (spans, error) {
+	if depth < len(f.shards) {
+		return f.assembleShard(depth, old, edited, room)
 	}
 	if len(edited) > 0 {
 		return spans{}.add(edited[0].stored), nil
@@ -117,9 +117,9 @@ func (a *Array) assemble(depth int, old *Chunk, edited []newUnit, room *holding)
 	return nil, nil
 }
 
-func (a *Array) assembleShard(depth int, old *Chunk, edited []newUnit, room *holding) (spans, error) {
-	level := &a.encoding.shards[depth]
-	slots, unitsPerSlot := Cells(level.grid), Cells(GridShape(level.inner, a.Unit))
+func (f *Form) assembleShard(depth int, old *Chunk, edited []newUnit, room *holding) (spans, error) {
+	level := &f.shards[depth]
+	slots, unitsPerSlot := Cells(level.grid), Cells(f.Units.Count(level.inner))
 	if int64(len(edited)) == slots*unitsPerSlot {
 		old = nil
 	}
@@ -149,7 +149,7 @@ func (a *Array) assembleShard(depth int, old *Chunk, edited []newUnit, room *hol
 				inner, err = old.inner(slot)
 			}
 			if err == nil {
-				content, err = a.assemble(depth+1, inner, edited[:count], room)
+				content, err = f.assemble(depth+1, inner, edited[:count], room)
 			}
 		}
 		if err != nil {

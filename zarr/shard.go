@@ -74,11 +74,11 @@ func (e *encoding) divideShard(level *shardLevel, chunkShape value) error {
 	if !fits {
 		return fault.Invalid.Errorf("inner chunk shape %v does not divide shard shape %v", inner, permute(shard, level.order))
 	}
-	if Cells(GridShape(e.chunk, level.inner)) > maxShardUnits {
+	if Cells(RegularGrid(level.inner).Count(e.chunk)) > maxShardUnits {
 		return fault.Unsupported.Errorf("shards of shape %v have more than %d inner chunks of shape %v: use smaller shards",
 			e.chunk, maxShardUnits, level.inner)
 	}
-	level.grid = GridShape(shard, level.inner)
+	level.grid = RegularGrid(level.inner).Count(shard)
 	return nil
 }
 
@@ -102,6 +102,27 @@ func (e *encoding) parseIndexCodecs(level *shardLevel, codecs value) error {
 	level.index, level.indexSize = index.unit, int64(index.unit.size+overhead)
 	e.note("index", index.meaning)
 	return nil
+}
+
+// checkFits requires every shard of a grid, and not only the largest, to hold whole inner chunks.
+func (l *shardLevel) checkFits(shards *Grid) error {
+	for axis, list := range shards.listed {
+		for _, run := range list {
+			if run.Length%l.inner[axis] != 0 {
+				return fault.Invalid.Errorf("inner chunk shape %v does not divide a shard of length %d on axis %d", l.inner, run.Length, axis)
+			}
+		}
+	}
+	return nil
+}
+
+// withShape returns the level for shards of another shape.
+func (l *shardLevel) withShape(shape []int64) shardLevel {
+	other := *l
+	other.grid = RegularGrid(l.inner).Count(shape)
+	other.index = l.index.withShape(append(permute(other.grid, l.order), 2))
+	other.indexSize += int64(other.index.size - l.index.size)
+	return other
 }
 
 // slot returns the place in a shard's index of the inner chunk that holds a cell of the outermost shard.

@@ -19,6 +19,9 @@ type Spec struct {
 	Format int
 	// With Shards, which needs format 3, Chunks is the shape of the chunks within a shard.
 	Shape, Chunks, Shards []int64
+	// ChunkLengths makes the grid rectilinear, which needs format 3. On each axis where it is not nil, it
+	// lists the lengths of the stored chunks (of the shards, if there are any), in place of that axis's one length.
+	ChunkLengths [][]int64
 	// DataType is the Name of a [DataType].
 	DataType string
 	// Fill is nil for zero, a Go number or bool, a []byte for a type of bytes, or a string in any of
@@ -56,7 +59,13 @@ func (s Spec) Documents() (map[string][]byte, error) {
 	}
 	fields.set("shape", axesValue(s.Shape)).set("fill_value", fill)
 	name, describe := V3Document, s.describeV3
-	if s.Format == 2 {
+	if s.Format == 3 {
+		grid, err := s.grid()
+		if err != nil {
+			return nil, err
+		}
+		fields.set(gridField, grid.spell())
+	} else {
 		name, describe = V2Array, s.describeV2
 		if len(s.DimensionNames) > 0 {
 			attributes := map[string]any{"_ARRAY_DIMENSIONS": s.DimensionNames} // xarray's convention
@@ -119,10 +128,35 @@ func (s Spec) checkShapes() error {
 		return fault.Invalid.Errorf("chunks and shards must be at least 1 long on each axis")
 	case len(s.Shards) > 0 && s.Format == 2:
 		return fault.Invalid.Errorf("Zarr format 2 has no shards: use format 3")
+	case len(s.ChunkLengths) > 0 && s.Format == 2:
+		return fault.Invalid.Errorf("Zarr format 2 has no rectilinear grids: use format 3")
+	case len(s.ChunkLengths) > 0 && len(s.ChunkLengths) != rank:
+		return fault.Invalid.Errorf("%d lists of chunk lengths do not fit the %d dimensions of shape %v", len(s.ChunkLengths), rank, s.Shape)
 	case len(s.DimensionNames) > 0 && len(s.DimensionNames) != rank:
 		return fault.Invalid.Errorf("dimension names %q do not fit the %d dimensions of shape %v", s.DimensionNames, rank, s.Shape)
 	}
 	return nil
+}
+
+// grid returns the grid of the stored chunks.
+func (s Spec) grid() (*Grid, error) {
+	stored := s.Chunks
+	if len(s.Shards) > 0 {
+		stored = s.Shards
+	}
+	if len(s.ChunkLengths) != len(stored) {
+		return RegularGrid(stored), nil
+	}
+	axes := RegularGrid(stored).Runs()
+	for axis, list := range s.ChunkLengths {
+		if list != nil {
+			axes[axis] = nil
+		}
+		for _, length := range list {
+			axes[axis] = append(axes[axis], Run{length, 1})
+		}
+	}
+	return NewGrid(axes)
 }
 
 func (s Spec) cellType() (cellType, error) {
@@ -242,14 +276,12 @@ func (s Spec) describeV3(fields *object, t cellType, compressor value) {
 	if compressor != nil {
 		codecs = append(codecs, compressor)
 	}
-	chunks := s.Chunks
 	if len(s.Shards) > 0 {
-		chunks, codecs = s.Shards, []value{spellExtension("sharding_indexed",
+		codecs = []value{spellExtension("sharding_indexed",
 			`"chunk_shape": %s, "codecs": %s, "index_codecs": [%s, {"name": "crc32c"}], "index_location": "end"`,
 			[]byte(axesValue(s.Chunks)), []byte(listOf(codecs...)), []byte(littleEndian))}
 	}
 	fields.set("node_type", quote("array")).set("data_type", t.spell(3)).
-		set("chunk_grid", spellExtension("regular", `"chunk_shape": %s`, []byte(axesValue(chunks)))).
 		set("chunk_key_encoding", spellExtension("default", `"separator": "/"`)).set("codecs", listOf(codecs...))
 	if len(s.DimensionNames) > 0 {
 		names, _ := json.Marshal(s.DimensionNames) // cannot fail for strings

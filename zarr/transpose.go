@@ -45,7 +45,7 @@ func transpose(dst *Block, dstOrder []int, src *Block, srcOrder []int) {
 	cell := slices.Clone(shape)
 	cell[axes[0]], cell[axes[1]] = tileEdge, tileEdge
 	w := walk{run: size, axes: make([]walkAxis, len(axes))}
-	for _, tile := range Whole(shape).Tiles(cell) {
+	for _, tile := range Whole(shape).Tiles(RegularGrid(cell)) {
 		w.to, w.from = 0, 0
 		for i, axis := range axes {
 			w.to += int(tile.Start[axis]) * toStrides[axis]

@@ -23,6 +23,13 @@ type unitCodec struct {
 	chain chain
 }
 
+// withShape returns the codec for units of another shape.
+func (u *unitCodec) withShape(shape []int64) unitCodec {
+	other := *u
+	other.shape, other.size = shape, u.size/int(Cells(u.shape))*int(Cells(shape))
+	return other
+}
+
 func (u *unitCodec) transposed() bool { return !slices.IsSorted(u.order) }
 
 func (u *unitCodec) arrayOrder() []int { return slices.Sorted(slices.Values(u.order)) }

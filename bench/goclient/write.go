@@ -33,9 +33,10 @@ func (s share) write(ctx context.Context, store *client.Store, array *client.Arr
 }
 
 func (s share) eachBlock(info client.Info, visit func(zarr.Region, []client.Raw) error) error {
-	grid := zarr.GridShape(info.Shape, s.block)
+	blocks := zarr.RegularGrid(s.block)
+	grid := blocks.Count(info.Shape)
 	var buffer []byte
-	for coords, tile := range zarr.Whole(info.Shape).Tiles(s.block) {
+	for coords, tile := range zarr.Whole(info.Shape).Tiles(blocks) {
 		if zarr.Ravel(coords, grid)%int64(s.writers) != int64(s.writer) {
 			continue
 		}

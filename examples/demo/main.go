@@ -70,7 +70,7 @@ func demonstrate(ctx context.Context, location string) (err error) {
 	if err := runWriters(ctx, location); err != nil {
 		return err
 	}
-	fmt.Printf("write    %5d ms  %d processes, %d durable regions of %v\n", time.Since(began).Milliseconds(), writers, whole.CountTiles(tiles), tiles)
+	fmt.Printf("write    %5d ms  %d processes, %d durable regions of %v\n", time.Since(began).Milliseconds(), writers, whole.CountTiles(zarr.RegularGrid(tiles)), tiles)
 
 	began = time.Now()
 	compaction, err := store.Compact(ctx)
@@ -113,8 +113,8 @@ func write(ctx context.Context, location string, writer int) (err error) {
 		return err
 	}
 	var values []int32
-	for coords, tile := range whole.Tiles(tiles) {
-		if zarr.Ravel(coords, zarr.GridShape(whole.Count, tiles))%writers != int64(writer) {
+	for coords, tile := range whole.Tiles(zarr.RegularGrid(tiles)) {
+		if zarr.Ravel(coords, zarr.RegularGrid(tiles).Count(whole.Count))%writers != int64(writer) {
 			continue
 		}
 		values = values[:0]

@@ -59,7 +59,7 @@ func (f *Findings) judgeNodes(ctx context.Context, view *merge.View, hasOpenJobs
 			f.replaced[path] = true
 		}
 		for folder := range catalog.Folders(e.key) {
-			if e.same == nil && view.Catalog.IsCut(folder) {
+			if e.same == nil && view.Catalog.AwaitsClearing(folder) {
 				f.nodes[folder] = true
 				break
 			}

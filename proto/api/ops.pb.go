@@ -85,7 +85,7 @@ func (x PutDocument_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PutDocument_Mode.Descriptor instead.
 func (PutDocument_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{6, 0}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // Op is one step of a write. The steps apply in order, and all or none.
@@ -556,6 +556,51 @@ func (x *PutChunk) GetShape() []int64 {
 	return nil
 }
 
+// Grid gives the lengths of a rectilinear grid's chunks.
+type Grid struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Axes          []*Grid_Axis           `protobuf:"bytes,1,rep,name=axes,proto3" json:"axes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Grid) Reset() {
+	*x = Grid{}
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Grid) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Grid) ProtoMessage() {}
+
+func (x *Grid) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Grid.ProtoReflect.Descriptor instead.
+func (*Grid) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Grid) GetAxes() []*Grid_Axis {
+	if x != nil {
+		return x.Axes
+	}
+	return nil
+}
+
 // PutKey stores the op's data under a key that is neither metadata nor a chunk.
 type PutKey struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -568,7 +613,7 @@ type PutKey struct {
 
 func (x *PutKey) Reset() {
 	*x = PutKey{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[5]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +625,7 @@ func (x *PutKey) String() string {
 func (*PutKey) ProtoMessage() {}
 
 func (x *PutKey) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[5]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +638,7 @@ func (x *PutKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutKey.ProtoReflect.Descriptor instead.
 func (*PutKey) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{5}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PutKey) GetKey() string {
@@ -626,7 +671,7 @@ type PutDocument struct {
 
 func (x *PutDocument) Reset() {
 	*x = PutDocument{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[6]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +683,7 @@ func (x *PutDocument) String() string {
 func (*PutDocument) ProtoMessage() {}
 
 func (x *PutDocument) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[6]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +696,7 @@ func (x *PutDocument) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutDocument.ProtoReflect.Descriptor instead.
 func (*PutDocument) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{6}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PutDocument) GetKey() string {
@@ -702,7 +747,7 @@ type Resize struct {
 
 func (x *Resize) Reset() {
 	*x = Resize{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[7]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -714,7 +759,7 @@ func (x *Resize) String() string {
 func (*Resize) ProtoMessage() {}
 
 func (x *Resize) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[7]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -727,7 +772,7 @@ func (x *Resize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resize.ProtoReflect.Descriptor instead.
 func (*Resize) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{7}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Resize) GetArray() *ArrayRef {
@@ -764,7 +809,7 @@ type Append struct {
 
 func (x *Append) Reset() {
 	*x = Append{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[8]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +821,7 @@ func (x *Append) String() string {
 func (*Append) ProtoMessage() {}
 
 func (x *Append) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[8]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +834,7 @@ func (x *Append) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Append.ProtoReflect.Descriptor instead.
 func (*Append) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{8}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Append) GetTargets() []*Append_Target {
@@ -816,7 +861,7 @@ type DeleteKey struct {
 
 func (x *DeleteKey) Reset() {
 	*x = DeleteKey{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[9]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +873,7 @@ func (x *DeleteKey) String() string {
 func (*DeleteKey) ProtoMessage() {}
 
 func (x *DeleteKey) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[9]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +886,7 @@ func (x *DeleteKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKey.ProtoReflect.Descriptor instead.
 func (*DeleteKey) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{9}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DeleteKey) GetKey() string {
@@ -861,7 +906,7 @@ type DeleteNode struct {
 
 func (x *DeleteNode) Reset() {
 	*x = DeleteNode{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[10]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -873,7 +918,7 @@ func (x *DeleteNode) String() string {
 func (*DeleteNode) ProtoMessage() {}
 
 func (x *DeleteNode) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[10]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -886,7 +931,7 @@ func (x *DeleteNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteNode.ProtoReflect.Descriptor instead.
 func (*DeleteNode) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{10}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DeleteNode) GetPath() string {
@@ -920,7 +965,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[11]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +977,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[11]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +990,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{11}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Outcome) GetCode() uint32 {
@@ -1015,7 +1060,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[12]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1072,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[12]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1085,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{12}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Span) GetStart() int64 {
@@ -1057,6 +1102,59 @@ func (x *Span) GetCount() int64 {
 	return 0
 }
 
+// An axis has counts[i] chunks of lengths[i], in turn. One length with a count of 0 repeats without end.
+type Grid_Axis struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lengths       []int64                `protobuf:"varint,1,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
+	Counts        []int64                `protobuf:"varint,2,rep,packed,name=counts,proto3" json:"counts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Grid_Axis) Reset() {
+	*x = Grid_Axis{}
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Grid_Axis) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Grid_Axis) ProtoMessage() {}
+
+func (x *Grid_Axis) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Grid_Axis.ProtoReflect.Descriptor instead.
+func (*Grid_Axis) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{5, 0}
+}
+
+func (x *Grid_Axis) GetLengths() []int64 {
+	if x != nil {
+		return x.Lengths
+	}
+	return nil
+}
+
+func (x *Grid_Axis) GetCounts() []int64 {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
 type Append_Target struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Array         *ArrayRef              `protobuf:"bytes,1,opt,name=array,proto3" json:"array,omitempty"`
@@ -1067,7 +1165,7 @@ type Append_Target struct {
 
 func (x *Append_Target) Reset() {
 	*x = Append_Target{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[13]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1177,7 @@ func (x *Append_Target) String() string {
 func (*Append_Target) ProtoMessage() {}
 
 func (x *Append_Target) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[13]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1190,7 @@ func (x *Append_Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Append_Target.ProtoReflect.Descriptor instead.
 func (*Append_Target) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{8, 0}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{9, 0}
 }
 
 func (x *Append_Target) GetArray() *ArrayRef {
@@ -1147,7 +1245,12 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\x05array\x18\x01 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x16\n" +
 	"\x06delete\x18\x03 \x01(\bR\x06delete\x12\x14\n" +
-	"\x05shape\x18\x04 \x03(\x03R\x05shape\"7\n" +
+	"\x05shape\x18\x04 \x03(\x03R\x05shape\"o\n" +
+	"\x04Grid\x12-\n" +
+	"\x04axes\x18\x01 \x03(\v2\x19.zarrjournal.v1.Grid.AxisR\x04axes\x1a8\n" +
+	"\x04Axis\x12\x18\n" +
+	"\alengths\x18\x01 \x03(\x03R\alengths\x12\x16\n" +
+	"\x06counts\x18\x02 \x03(\x03R\x06counts\"7\n" +
 	"\x06PutKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1b\n" +
 	"\tif_absent\x18\x02 \x01(\bR\bifAbsent\"\x8c\x02\n" +
@@ -1210,7 +1313,7 @@ func file_zarrjournal_v1_ops_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_v1_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_zarrjournal_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_zarrjournal_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_zarrjournal_v1_ops_proto_goTypes = []any{
 	(PutDocument_Mode)(0), // 0: zarrjournal.v1.PutDocument.Mode
 	(*Op)(nil),            // 1: zarrjournal.v1.Op
@@ -1218,40 +1321,43 @@ var file_zarrjournal_v1_ops_proto_goTypes = []any{
 	(*Selection)(nil),     // 3: zarrjournal.v1.Selection
 	(*PutCells)(nil),      // 4: zarrjournal.v1.PutCells
 	(*PutChunk)(nil),      // 5: zarrjournal.v1.PutChunk
-	(*PutKey)(nil),        // 6: zarrjournal.v1.PutKey
-	(*PutDocument)(nil),   // 7: zarrjournal.v1.PutDocument
-	(*Resize)(nil),        // 8: zarrjournal.v1.Resize
-	(*Append)(nil),        // 9: zarrjournal.v1.Append
-	(*DeleteKey)(nil),     // 10: zarrjournal.v1.DeleteKey
-	(*DeleteNode)(nil),    // 11: zarrjournal.v1.DeleteNode
-	(*Outcome)(nil),       // 12: zarrjournal.v1.Outcome
-	(*Span)(nil),          // 13: zarrjournal.v1.Span
-	(*Append_Target)(nil), // 14: zarrjournal.v1.Append.Target
-	nil,                   // 15: zarrjournal.v1.Outcome.DetailsEntry
+	(*Grid)(nil),          // 6: zarrjournal.v1.Grid
+	(*PutKey)(nil),        // 7: zarrjournal.v1.PutKey
+	(*PutDocument)(nil),   // 8: zarrjournal.v1.PutDocument
+	(*Resize)(nil),        // 9: zarrjournal.v1.Resize
+	(*Append)(nil),        // 10: zarrjournal.v1.Append
+	(*DeleteKey)(nil),     // 11: zarrjournal.v1.DeleteKey
+	(*DeleteNode)(nil),    // 12: zarrjournal.v1.DeleteNode
+	(*Outcome)(nil),       // 13: zarrjournal.v1.Outcome
+	(*Span)(nil),          // 14: zarrjournal.v1.Span
+	(*Grid_Axis)(nil),     // 15: zarrjournal.v1.Grid.Axis
+	(*Append_Target)(nil), // 16: zarrjournal.v1.Append.Target
+	nil,                   // 17: zarrjournal.v1.Outcome.DetailsEntry
 }
 var file_zarrjournal_v1_ops_proto_depIdxs = []int32{
 	4,  // 0: zarrjournal.v1.Op.put_cells:type_name -> zarrjournal.v1.PutCells
 	5,  // 1: zarrjournal.v1.Op.put_chunk:type_name -> zarrjournal.v1.PutChunk
-	6,  // 2: zarrjournal.v1.Op.put_key:type_name -> zarrjournal.v1.PutKey
-	7,  // 3: zarrjournal.v1.Op.put_document:type_name -> zarrjournal.v1.PutDocument
-	8,  // 4: zarrjournal.v1.Op.resize:type_name -> zarrjournal.v1.Resize
-	9,  // 5: zarrjournal.v1.Op.append:type_name -> zarrjournal.v1.Append
-	10, // 6: zarrjournal.v1.Op.delete_key:type_name -> zarrjournal.v1.DeleteKey
-	11, // 7: zarrjournal.v1.Op.delete_node:type_name -> zarrjournal.v1.DeleteNode
+	7,  // 2: zarrjournal.v1.Op.put_key:type_name -> zarrjournal.v1.PutKey
+	8,  // 3: zarrjournal.v1.Op.put_document:type_name -> zarrjournal.v1.PutDocument
+	9,  // 4: zarrjournal.v1.Op.resize:type_name -> zarrjournal.v1.Resize
+	10, // 5: zarrjournal.v1.Op.append:type_name -> zarrjournal.v1.Append
+	11, // 6: zarrjournal.v1.Op.delete_key:type_name -> zarrjournal.v1.DeleteKey
+	12, // 7: zarrjournal.v1.Op.delete_node:type_name -> zarrjournal.v1.DeleteNode
 	2,  // 8: zarrjournal.v1.PutCells.array:type_name -> zarrjournal.v1.ArrayRef
 	3,  // 9: zarrjournal.v1.PutCells.selection:type_name -> zarrjournal.v1.Selection
 	2,  // 10: zarrjournal.v1.PutChunk.array:type_name -> zarrjournal.v1.ArrayRef
-	0,  // 11: zarrjournal.v1.PutDocument.mode:type_name -> zarrjournal.v1.PutDocument.Mode
-	2,  // 12: zarrjournal.v1.Resize.array:type_name -> zarrjournal.v1.ArrayRef
-	14, // 13: zarrjournal.v1.Append.targets:type_name -> zarrjournal.v1.Append.Target
-	13, // 14: zarrjournal.v1.Outcome.appended:type_name -> zarrjournal.v1.Span
-	15, // 15: zarrjournal.v1.Outcome.details:type_name -> zarrjournal.v1.Outcome.DetailsEntry
-	2,  // 16: zarrjournal.v1.Append.Target.array:type_name -> zarrjournal.v1.ArrayRef
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	15, // 11: zarrjournal.v1.Grid.axes:type_name -> zarrjournal.v1.Grid.Axis
+	0,  // 12: zarrjournal.v1.PutDocument.mode:type_name -> zarrjournal.v1.PutDocument.Mode
+	2,  // 13: zarrjournal.v1.Resize.array:type_name -> zarrjournal.v1.ArrayRef
+	16, // 14: zarrjournal.v1.Append.targets:type_name -> zarrjournal.v1.Append.Target
+	14, // 15: zarrjournal.v1.Outcome.appended:type_name -> zarrjournal.v1.Span
+	17, // 16: zarrjournal.v1.Outcome.details:type_name -> zarrjournal.v1.Outcome.DetailsEntry
+	2,  // 17: zarrjournal.v1.Append.Target.array:type_name -> zarrjournal.v1.ArrayRef
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_v1_ops_proto_init() }
@@ -1275,7 +1381,7 @@ func file_zarrjournal_v1_ops_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_v1_ops_proto_rawDesc), len(file_zarrjournal_v1_ops_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

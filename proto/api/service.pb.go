@@ -710,8 +710,11 @@ type DescribeResponse struct {
 	// The array's zarr.json or .zarray.
 	Document []byte `protobuf:"bytes,9,opt,name=document,proto3" json:"document,omitempty"`
 	// Why Read, or PutCells, is refused for this array. Empty if it is not.
-	Unreadable    string `protobuf:"bytes,10,opt,name=unreadable,proto3" json:"unreadable,omitempty"`
-	Unwritable    string `protobuf:"bytes,11,opt,name=unwritable,proto3" json:"unwritable,omitempty"`
+	Unreadable string `protobuf:"bytes,10,opt,name=unreadable,proto3" json:"unreadable,omitempty"`
+	Unwritable string `protobuf:"bytes,11,opt,name=unwritable,proto3" json:"unwritable,omitempty"`
+	// Set only if the grid of stored chunks is rectilinear. Then "chunks" and "unit" are the largest ones.
+	// In shards all units have one shape; otherwise they are the chunks. Growing the array can add chunks.
+	Grid          *Grid `protobuf:"bytes,12,opt,name=grid,proto3" json:"grid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -821,6 +824,13 @@ func (x *DescribeResponse) GetUnwritable() string {
 		return x.Unwritable
 	}
 	return ""
+}
+
+func (x *DescribeResponse) GetGrid() *Grid {
+	if x != nil {
+		return x.Grid
+	}
+	return nil
 }
 
 type ReadRequest struct {
@@ -2620,7 +2630,7 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x04kind\"O\n" +
 	"\x0fDescribeRequest\x12(\n" +
 	"\x04view\x18\x01 \x01(\v2\x14.zarrjournal.v1.ViewR\x04view\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\tR\x04path\"\xbf\x02\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"\xe9\x02\n" +
 	"\x10DescribeResponse\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x06R\n" +
@@ -2640,7 +2650,8 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"unreadable\x12\x1e\n" +
 	"\n" +
 	"unwritable\x18\v \x01(\tR\n" +
-	"unwritable\"\xa2\x01\n" +
+	"unwritable\x12(\n" +
+	"\x04grid\x18\f \x01(\v2\x14.zarrjournal.v1.GridR\x04grid\"\xa2\x01\n" +
 	"\vReadRequest\x12(\n" +
 	"\x04view\x18\x01 \x01(\v2\x14.zarrjournal.v1.ViewR\x04view\x12.\n" +
 	"\x05array\x18\x02 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x129\n" +
@@ -2858,9 +2869,10 @@ var file_zarrjournal_v1_service_proto_goTypes = []any{
 	(*anypb.Any)(nil),              // 39: google.protobuf.Any
 	(*Op)(nil),                     // 40: zarrjournal.v1.Op
 	(*Outcome)(nil),                // 41: zarrjournal.v1.Outcome
-	(*ArrayRef)(nil),               // 42: zarrjournal.v1.ArrayRef
-	(*Selection)(nil),              // 43: zarrjournal.v1.Selection
-	(*timestamppb.Timestamp)(nil),  // 44: google.protobuf.Timestamp
+	(*Grid)(nil),                   // 42: zarrjournal.v1.Grid
+	(*ArrayRef)(nil),               // 43: zarrjournal.v1.ArrayRef
+	(*Selection)(nil),              // 44: zarrjournal.v1.Selection
+	(*timestamppb.Timestamp)(nil),  // 45: google.protobuf.Timestamp
 }
 var file_zarrjournal_v1_service_proto_depIdxs = []int32{
 	39, // 0: zarrjournal.v1.StatusDetails.details:type_name -> google.protobuf.Any
@@ -2868,62 +2880,63 @@ var file_zarrjournal_v1_service_proto_depIdxs = []int32{
 	40, // 2: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
 	41, // 3: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
 	7,  // 4: zarrjournal.v1.DescribeRequest.view:type_name -> zarrjournal.v1.View
-	7,  // 5: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
-	42, // 6: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	43, // 7: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
-	7,  // 8: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
-	7,  // 9: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
-	7,  // 10: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
-	42, // 11: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	43, // 12: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
-	7,  // 13: zarrjournal.v1.MapRequest.view:type_name -> zarrjournal.v1.View
-	42, // 14: zarrjournal.v1.MapRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	37, // 15: zarrjournal.v1.MapResponse.rows:type_name -> zarrjournal.v1.MapResponse.Side
-	37, // 16: zarrjournal.v1.MapResponse.columns:type_name -> zarrjournal.v1.MapResponse.Side
-	38, // 17: zarrjournal.v1.MapResponse.legend:type_name -> zarrjournal.v1.MapResponse.Key
-	22, // 18: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
-	41, // 19: zarrjournal.v1.StatusResponse.compaction_failure:type_name -> zarrjournal.v1.Outcome
-	44, // 20: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
-	0,  // 21: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
-	1,  // 22: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
-	25, // 23: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
-	3,  // 24: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
-	5,  // 25: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
-	5,  // 26: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
-	8,  // 27: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
-	10, // 28: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
-	12, // 29: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
-	14, // 30: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
-	16, // 31: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
-	18, // 32: zarrjournal.v1.JournalService.Map:input_type -> zarrjournal.v1.MapRequest
-	20, // 33: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
-	23, // 34: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
-	26, // 35: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
-	28, // 36: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
-	30, // 37: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
-	32, // 38: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
-	34, // 39: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
-	4,  // 40: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
-	6,  // 41: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
-	6,  // 42: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
-	9,  // 43: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
-	11, // 44: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
-	13, // 45: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
-	15, // 46: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
-	17, // 47: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
-	19, // 48: zarrjournal.v1.JournalService.Map:output_type -> zarrjournal.v1.MapResponse
-	21, // 49: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
-	24, // 50: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
-	27, // 51: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
-	29, // 52: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
-	31, // 53: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
-	33, // 54: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
-	35, // 55: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
-	40, // [40:56] is the sub-list for method output_type
-	24, // [24:40] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	42, // 5: zarrjournal.v1.DescribeResponse.grid:type_name -> zarrjournal.v1.Grid
+	7,  // 6: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
+	43, // 7: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	44, // 8: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
+	7,  // 9: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
+	7,  // 10: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
+	7,  // 11: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
+	43, // 12: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	44, // 13: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
+	7,  // 14: zarrjournal.v1.MapRequest.view:type_name -> zarrjournal.v1.View
+	43, // 15: zarrjournal.v1.MapRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	37, // 16: zarrjournal.v1.MapResponse.rows:type_name -> zarrjournal.v1.MapResponse.Side
+	37, // 17: zarrjournal.v1.MapResponse.columns:type_name -> zarrjournal.v1.MapResponse.Side
+	38, // 18: zarrjournal.v1.MapResponse.legend:type_name -> zarrjournal.v1.MapResponse.Key
+	22, // 19: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
+	41, // 20: zarrjournal.v1.StatusResponse.compaction_failure:type_name -> zarrjournal.v1.Outcome
+	45, // 21: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
+	0,  // 22: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
+	1,  // 23: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
+	25, // 24: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
+	3,  // 25: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
+	5,  // 26: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
+	5,  // 27: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
+	8,  // 28: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
+	10, // 29: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
+	12, // 30: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
+	14, // 31: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
+	16, // 32: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
+	18, // 33: zarrjournal.v1.JournalService.Map:input_type -> zarrjournal.v1.MapRequest
+	20, // 34: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
+	23, // 35: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
+	26, // 36: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
+	28, // 37: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
+	30, // 38: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
+	32, // 39: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
+	34, // 40: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
+	4,  // 41: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
+	6,  // 42: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
+	6,  // 43: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
+	9,  // 44: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
+	11, // 45: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
+	13, // 46: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
+	15, // 47: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
+	17, // 48: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
+	19, // 49: zarrjournal.v1.JournalService.Map:output_type -> zarrjournal.v1.MapResponse
+	21, // 50: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
+	24, // 51: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
+	27, // 52: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
+	29, // 53: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
+	31, // 54: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
+	33, // 55: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
+	35, // 56: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
+	41, // [41:57] is the sub-list for method output_type
+	25, // [25:41] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_v1_service_proto_init() }

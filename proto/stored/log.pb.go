@@ -352,7 +352,9 @@ type Step struct {
 	// For a document that creates an array: its generation.
 	NewGeneration uint64 `protobuf:"fixed64,5,opt,name=new_generation,json=newGeneration,proto3" json:"new_generation,omitempty"`
 	// For an append: where it would have begun when it arrived.
-	AppendedAt    *int64 `protobuf:"varint,6,opt,name=appended_at,json=appendedAt,proto3,oneof" json:"appended_at,omitempty"`
+	AppendedAt *int64 `protobuf:"varint,6,opt,name=appended_at,json=appendedAt,proto3,oneof" json:"appended_at,omitempty"`
+	// On a rectilinear grid: the units, or the chunk, that the step met when it arrived.
+	Grid          *api.Grid `protobuf:"bytes,7,opt,name=grid,proto3" json:"grid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -427,6 +429,13 @@ func (x *Step) GetAppendedAt() int64 {
 		return *x.AppendedAt
 	}
 	return 0
+}
+
+func (x *Step) GetGrid() *api.Grid {
+	if x != nil {
+		return x.Grid
+	}
+	return nil
 }
 
 // Effects is what checking a write decided, so that a replay decides nothing.
@@ -1288,7 +1297,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x06action\"@\n" +
 	"\x05Spool\x12\x14\n" +
 	"\x05files\x18\x01 \x03(\tR\x05files\x12!\n" +
-	"\fwrite_frames\x18\x02 \x03(\rR\vwriteFrames\"\xee\x01\n" +
+	"\fwrite_frames\x18\x02 \x03(\rR\vwriteFrames\"\x98\x02\n" +
 	"\x04Step\x12\"\n" +
 	"\x02op\x18\x01 \x01(\v2\x12.zarrjournal.v1.OpR\x02op\x12\x1d\n" +
 	"\n" +
@@ -1298,7 +1307,8 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"pointUnits\x12%\n" +
 	"\x0enew_generation\x18\x05 \x01(\x06R\rnewGeneration\x12$\n" +
 	"\vappended_at\x18\x06 \x01(\x03H\x00R\n" +
-	"appendedAt\x88\x01\x01B\x0e\n" +
+	"appendedAt\x88\x01\x01\x12(\n" +
+	"\x04grid\x18\a \x01(\v2\x14.zarrjournal.v1.GridR\x04gridB\x0e\n" +
 	"\f_appended_at\"\xf9\x02\n" +
 	"\aEffects\x12\x1b\n" +
 	"\tfirst_seq\x18\x01 \x01(\x04R\bfirstSeq\x12C\n" +
@@ -1409,8 +1419,9 @@ var file_zarrjournal_stored_v1_log_proto_goTypes = []any{
 	(*SegmentRef)(nil),            // 14: zarrjournal.stored.v1.SegmentRef
 	(*Piece)(nil),                 // 15: zarrjournal.stored.v1.Piece
 	(*api.Op)(nil),                // 16: zarrjournal.v1.Op
-	(*api.Outcome)(nil),           // 17: zarrjournal.v1.Outcome
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*api.Grid)(nil),              // 17: zarrjournal.v1.Grid
+	(*api.Outcome)(nil),           // 18: zarrjournal.v1.Outcome
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
 }
 var file_zarrjournal_stored_v1_log_proto_depIdxs = []int32{
 	3,  // 0: zarrjournal.stored.v1.Record.steps:type_name -> zarrjournal.stored.v1.Step
@@ -1419,23 +1430,24 @@ var file_zarrjournal_stored_v1_log_proto_depIdxs = []int32{
 	10, // 3: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
 	2,  // 4: zarrjournal.stored.v1.Record.spool:type_name -> zarrjournal.stored.v1.Spool
 	16, // 5: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
-	5,  // 6: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
-	6,  // 7: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
-	7,  // 8: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
-	8,  // 9: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
-	9,  // 10: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
-	17, // 11: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
-	18, // 12: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
-	12, // 13: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
-	17, // 14: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
-	14, // 15: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
-	14, // 16: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
-	0,  // 17: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	17, // 6: zarrjournal.stored.v1.Step.grid:type_name -> zarrjournal.v1.Grid
+	5,  // 7: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
+	6,  // 8: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
+	7,  // 9: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
+	8,  // 10: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
+	9,  // 11: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
+	18, // 12: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
+	19, // 13: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
+	12, // 14: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
+	18, // 15: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
+	14, // 16: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
+	14, // 17: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
+	0,  // 18: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_log_proto_init() }

@@ -192,17 +192,19 @@ func (r *running) plain() (picture, error) {
 }
 
 func decodeArray(array *catalog.Array, take func(string) ([]byte, bool)) (arrayPicture, error) {
-	cells, unit, chunks := zarr.NewBlock(array.Shape, 4), zarr.NewBlock(array.Unit, 4), map[string]*zarr.Chunk{}
-	for coords, tile := range zarr.Whole(array.Shape).Tiles(array.Unit) {
+	cells, chunks := zarr.NewBlock(array.Shape, 4), map[string]*zarr.Chunk{}
+	for coords, tile := range zarr.Whole(array.Shape).Tiles(array.Units) {
 		chunk, index := array.Locate(coords)
+		form := array.Form(chunk)
+		unit := zarr.NewBlock(form.Unit, 4)
 		key := array.ChunkKey(chunk)
 		if data, ok := take(key); ok {
-			chunks[key] = array.OpenChunk(bytes.NewReader(data), int64(len(data)))
+			chunks[key] = form.Open(bytes.NewReader(data), int64(len(data)))
 		}
-		if err := cmp.Or(chunks[key], array.OpenChunk(nil, 0)).ReadUnit(index, unit); err != nil {
+		if err := cmp.Or(chunks[key], form.Open(nil, 0)).ReadUnit(index, unit); err != nil {
 			return arrayPicture{}, err
 		}
-		zarr.Copy(cells, tile.At, unit, tile.Minus(array.UnitCorner(coords)))
+		zarr.Copy(cells, tile.At, unit, tile.Minus(array.Units.Corner(coords)))
 	}
 	return arrayPicture{Shape: append([]int64{}, array.Shape...), Values: valuesOf(cells)}, nil
 }

@@ -136,6 +136,18 @@ func (g generator) create(path string) write {
 			spec.Shards = append(spec.Shards, size*(1+g.Int64N(2)))
 		}
 	}
+	if spec.Format == 3 && g.IntN(3) == 0 {
+		spec.ChunkLengths = make([][]int64, rank)
+		for axis, size := range spec.Chunks {
+			if spec.Shards == nil {
+				size = 1
+			}
+			for covered := int64(0); covered <= spec.Shape[axis]; {
+				length := size * (1 + g.Int64N(3))
+				spec.ChunkLengths[axis], covered = append(spec.ChunkLengths[axis], length), covered+length
+			}
+		}
+	}
 	documents, err := spec.Documents()
 	if err != nil {
 		panic(err)

@@ -22,14 +22,14 @@ import (
 // Catalog is the metadata of a version, with waiting changes on top.
 type Catalog struct {
 	documents *btree.BTreeG[*Document]
-	cuts      *btree.BTreeG[Cuts]
+	clearings *btree.BTreeG[Clearing]
 
 	cloning      sync.Mutex // cloning a tree writes to it
 	consolidated sync.Map   // by key
 }
 
-// Cuts is what is waiting to be cut from the keys below a path.
-type Cuts struct {
+// Clearing is the deletion and the shrinks that the keys below a path have yet to undergo.
+type Clearing struct {
 	Path string
 	// Deleted is when the path was last deleted.
 	Deleted uint64
@@ -41,7 +41,7 @@ type Cuts struct {
 func Load(ctx context.Context, snapshot *manifest.Snapshot) (*Catalog, error) {
 	c := &Catalog{
 		documents: btree.NewG(16, func(a, b *Document) bool { return a.Key < b.Key }),
-		cuts:      btree.NewG(16, func(a, b Cuts) bool { return a.Path < b.Path }),
+		clearings: btree.NewG(16, func(a, b Clearing) bool { return a.Path < b.Path }),
 	}
 	for row, err := range snapshot.DocumentTable().Scan(ctx, "", "") {
 		if err != nil {
@@ -55,7 +55,7 @@ func Load(ctx context.Context, snapshot *manifest.Snapshot) (*Catalog, error) {
 func (c *Catalog) clone() *Catalog {
 	c.cloning.Lock()
 	defer c.cloning.Unlock()
-	return &Catalog{documents: c.documents.Clone(), cuts: c.cuts.Clone()}
+	return &Catalog{documents: c.documents.Clone(), clearings: c.clearings.Clone()}
 }
 
 // With returns the catalog after a write's effects.
@@ -76,22 +76,22 @@ func (c *Catalog) With(effects *stored.Effects) *Catalog {
 	return next
 }
 
-func (c *Catalog) cutsAt(path string) Cuts {
-	cuts, _ := c.cuts.Get(Cuts{Path: path})
-	cuts.Path = path
-	return cuts
+func (c *Catalog) clearingAt(path string) Clearing {
+	clearing, _ := c.clearings.Get(Clearing{Path: path})
+	clearing.Path = path
+	return clearing
 }
 
 func (c *Catalog) addClip(clip *stored.Clip) {
-	cuts := c.cutsAt(clip.Path)
-	cuts.Clips = append(slices.Clip(cuts.Clips), clip)
-	c.cuts.ReplaceOrInsert(cuts)
+	clearing := c.clearingAt(clip.Path)
+	clearing.Clips = append(slices.Clip(clearing.Clips), clip)
+	c.clearings.ReplaceOrInsert(clearing)
 }
 
 func (c *Catalog) addDeletion(deletion *stored.Deletion) {
-	cuts := c.cutsAt(deletion.Path)
-	cuts.Deleted = deletion.Seq
-	c.cuts.ReplaceOrInsert(cuts)
+	clearing := c.clearingAt(deletion.Path)
+	clearing.Deleted = deletion.Seq
+	c.clearings.ReplaceOrInsert(clearing)
 }
 
 // Rebase returns the catalog with another base version, and only the changes that this one lacks.
@@ -123,13 +123,13 @@ func (c *Catalog) Rebase(ctx context.Context, from, to *manifest.Snapshot) (*Cat
 			next.documents.ReplaceOrInsert(NewDocument(key, entry.Document, entry.Generation))
 		}
 	}
-	for cuts := range c.Cuts() {
-		if cuts.Deleted <= held {
-			cuts.Deleted = 0
+	for clearing := range c.Clearings() {
+		if clearing.Deleted <= held {
+			clearing.Deleted = 0
 		}
-		cuts.Clips = clipsAfter(cuts.Clips, held)
-		if next.cuts.ReplaceOrInsert(cuts); cuts.Deleted == 0 && len(cuts.Clips) == 0 {
-			next.cuts.Delete(cuts)
+		clearing.Clips = clipsAfter(clearing.Clips, held)
+		if next.clearings.ReplaceOrInsert(clearing); clearing.Deleted == 0 && len(clearing.Clips) == 0 {
+			next.clearings.Delete(clearing)
 		}
 	}
 	return next, nil
@@ -180,27 +180,27 @@ func (c *Catalog) Waiting() *stored.Effects {
 	for d := range c.Changed("") {
 		effects.Documents = append(effects.Documents, &stored.DocumentChange{Key: d.Key, Document: d.Data, Deleted: d.Deleted, Generation: d.Generation, Seq: d.Seq})
 	}
-	for cuts := range c.Cuts() {
-		effects.Deletions = append(effects.Deletions, &stored.Deletion{Path: cuts.Path, Seq: cuts.Deleted})
-		effects.Clips = append(effects.Clips, cuts.Clips...)
+	for clearing := range c.Clearings() {
+		effects.Deletions = append(effects.Deletions, &stored.Deletion{Path: clearing.Path, Seq: clearing.Deleted})
+		effects.Clips = append(effects.Clips, clearing.Clips...)
 	}
 	return effects
 }
 
-// Cuts yields the waiting deletions and shrinks, by path.
-func (c *Catalog) Cuts() iter.Seq[Cuts] {
-	return func(yield func(Cuts) bool) { c.cuts.Ascend(yield) }
+// Clearings yields the waiting deletions and shrinks, by path.
+func (c *Catalog) Clearings() iter.Seq[Clearing] {
+	return func(yield func(Clearing) bool) { c.clearings.Ascend(yield) }
 }
 
-// IsCut reports whether a deletion or a shrink of a path is waiting.
-func (c *Catalog) IsCut(path string) bool { return c.cuts.Has(Cuts{Path: path}) }
+// AwaitsClearing reports whether a deletion or a shrink of a path is waiting.
+func (c *Catalog) AwaitsClearing(path string) bool { return c.clearings.Has(Clearing{Path: path}) }
 
 // DeletedAt returns when a folder above a key was last deleted, or 0.
 func (c *Catalog) DeletedAt(key string) uint64 {
 	var seq uint64
-	if c.cuts.Len() > 0 {
+	if c.clearings.Len() > 0 {
 		for folder := range Folders(key) {
-			seq = max(seq, c.cutsAt(folder).Deleted)
+			seq = max(seq, c.clearingAt(folder).Deleted)
 		}
 	}
 	return seq
@@ -208,5 +208,5 @@ func (c *Catalog) DeletedAt(key string) uint64 {
 
 // Clips returns the shrinks of the array at a path that came after seq.
 func (c *Catalog) Clips(path string, seq uint64) []*stored.Clip {
-	return clipsAfter(c.cutsAt(path).Clips, seq)
+	return clipsAfter(c.clearingAt(path).Clips, seq)
 }

@@ -80,47 +80,6 @@ func (a *Array) ChunkKey(coords []int64) string {
 	return string(a.AppendChunkKey(append(room[:0], Prefix(a.Path)...), coords))
 }
 
-// Corner returns the first cell of a chunk.
-func (a *Array) Corner(coords []int64) []int64 { return scaled(coords, a.Chunks) }
-
-// Inside returns the shape of the part of a chunk that lies within the array.
-func (a *Array) Inside(coords []int64) []int64 { return a.InsideOf(a.Shape, coords) }
-
-// InsideOf is Inside for another shape. If that is unset, it is the whole chunk.
-func (a *Array) InsideOf(shape, coords []int64) []int64 {
-	if len(shape) != len(a.Chunks) {
-		return a.Chunks
-	}
-	inside := make([]int64, len(a.Chunks))
-	for axis, size := range a.Chunks {
-		if coords[axis] <= shape[axis]/size {
-			inside[axis] = min(size, shape[axis]-coords[axis]*size)
-		}
-	}
-	return inside
-}
-
-// Locate returns the chunk of the unit at some coordinates in the array's grid of units, and its index there.
-func (a *Array) Locate(unit []int64) (chunk []int64, index int64) {
-	chunk = make([]int64, len(unit))
-	for axis, at := range unit {
-		across := a.Chunks[axis] / a.Unit[axis]
-		chunk[axis], index = at/across, index*across+at%across
-	}
-	return chunk, index
-}
-
-// UnitCorner returns the first cell of the unit at some coordinates in a grid of units.
-func (a *Array) UnitCorner(unit []int64) []int64 { return scaled(unit, a.Unit) }
-
-func scaled(coords, by []int64) []int64 {
-	product := make([]int64, len(by))
-	for axis, size := range by {
-		product[axis] = coords[axis] * size
-	}
-	return product
-}
-
 // ArrayAt returns the array at a path, or nil.
 func (c *Catalog) ArrayAt(path string) (*Array, error) {
 	for _, name := range ArrayDocuments {

@@ -15,7 +15,7 @@ type placedAppend struct {
 	start, count int64
 }
 
-func (e *Editor) putCells(array *Array, op *api.PutCells) error {
+func (e *Editor) putCells(step *stored.Step, array *Array, op *api.PutCells) error {
 	if err := array.Unmergeable(); err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (e *Editor) putCells(array *Array, op *api.PutCells) error {
 				return fault.Conflict.Errorf("another writer appended first, so region %v is no longer what this write appended", region)
 			}
 		}
-		return nil
+		return keepGrid(step, array.Units, region, len(step.PointUnits) > 0)
 	}
 	placed, ok := e.appends[array.Path]
 	if !ok {
@@ -42,10 +42,13 @@ func (e *Editor) putCells(array *Array, op *api.PutCells) error {
 	added := slices.Clone(array.Shape)
 	added[placed.axis] = placed.count
 	e.effects.Placements = append(e.effects.Placements, &stored.Placement{Seq: e.seq, Axis: placed.axis, Offset: placed.start})
-	return region.Check(added)
+	if err := region.Check(added); err != nil {
+		return err
+	}
+	return keepGrid(step, array.Units, region, false)
 }
 
-func checkChunk(array *Array, op *api.PutChunk) error {
+func checkChunk(step *stored.Step, array *Array, op *api.PutChunk) error {
 	coords, ok := array.ParseChunkKey(op.Key)
 	if !ok {
 		return fault.Invalid.Errorf("%q is not the key of one of its chunks", op.Key)
@@ -60,7 +63,10 @@ func checkChunk(array *Array, op *api.PutChunk) error {
 	if !slices.Equal(inside, array.InsideOf(op.Shape, coords)) {
 		return fault.Conflict.Errorf("its shape is now %v, which changes the edge of chunk %q: open it again", array.Shape, op.Key)
 	}
-	return nil
+	if array.Chunks.Regular() {
+		return nil
+	}
+	return keepGrid(step, array.Chunks, zarr.Box(array.Chunks.Corner(coords), inside), true)
 }
 
 func (e *Editor) resize(array *Array, op *api.Resize) error {
@@ -98,8 +104,8 @@ func (e *Editor) replaceArray(old *Array, data []byte) error {
 			continue
 		}
 		limits[axis], shrinks = size, true
-		if err := old.Unmergeable(); err != nil && (old.Chunks == nil || size%old.Chunks[axis] != 0) {
-			return fault.Unsupported.Errorf("shape %v cuts through chunks that cannot be rewritten (%w): shrink by whole chunks", array.Shape, err)
+		if err := old.Unmergeable(); err != nil && (old.Chunks == nil || old.Chunks.Splits(axis, size)) {
+			return fault.Unsupported.Errorf("shape %v ends inside chunks that cannot be rewritten (%w): shrink by whole chunks", array.Shape, err)
 		}
 	}
 	if shrinks {

@@ -27,7 +27,7 @@ func (e *Editor) putDocument(step *stored.Step, op *api.PutDocument) error {
 		return fault.Invalid.Errorf("%s would take %d bytes, and the limit is %d: store large values in arrays", op.Key, len(op.Document), zarr.MaxDocumentSize)
 	}
 	current := e.current.Get(op.Key)
-	data, err := e.settle(op, current)
+	data, err := e.afterPut(op, current)
 	if err == nil && (current == nil || !bytes.Equal(data, current.Data)) {
 		err = e.storeDocument(step, current, data)
 	}
@@ -45,8 +45,8 @@ func (e *Editor) putDocument(step *stored.Step, op *api.PutDocument) error {
 	return nil
 }
 
-// settle returns what a key holds after an op.
-func (e *Editor) settle(op *api.PutDocument, current *Document) ([]byte, error) {
+// afterPut returns what a key holds after an op.
+func (e *Editor) afterPut(op *api.PutDocument, current *Document) ([]byte, error) {
 	path, name := Split(op.Key)
 	switch mode := op.Mode; {
 	case mode == api.PutDocument_MODE_OVERWRITE, name == zarr.V2Consolidated && mode != api.PutDocument_MODE_IF_ABSENT:

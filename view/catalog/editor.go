@@ -90,9 +90,9 @@ func (e *Editor) Apply(step *stored.Step) (array *Array, err error) {
 	defer func() { e.seq++ }()
 	switch op := step.GetOp().GetKind().(type) {
 	case *api.Op_PutCells:
-		return e.onArray(&op.PutCells.Array, func(array *Array) error { return e.putCells(array, op.PutCells) })
+		return e.onArray(&op.PutCells.Array, func(array *Array) error { return e.putCells(step, array, op.PutCells) })
 	case *api.Op_PutChunk:
-		return e.onArray(&op.PutChunk.Array, func(array *Array) error { return checkChunk(array, op.PutChunk) })
+		return e.onArray(&op.PutChunk.Array, func(array *Array) error { return checkChunk(step, array, op.PutChunk) })
 	case *api.Op_Resize:
 		_, err = e.onArray(&op.Resize.Array, func(array *Array) error { return e.resize(array, op.Resize) })
 	case *api.Op_Append:

@@ -68,7 +68,7 @@ func (c *chunk) build(ctx context.Context, built *Built, cores *semaphore.Weight
 	switch {
 	case len(units) > 0:
 		err = c.rewrite(ctx, units, built, coverage, cores)
-	case slices.Equal(c.kept(c.seq), c.array.Chunks):
+	case slices.Equal(c.kept(c.seq), c.form.Shape):
 		err = c.base.build(ctx, built)
 	}
 	if err != nil || built.Unchanged {
@@ -89,7 +89,7 @@ func (c *chunk) rewrite(ctx context.Context, units []int64, built *Built, covera
 			return err
 		}
 	}
-	encoded, err := c.array.Rewrite(ctx, old, units, func(unit int64, dst *zarr.Block) error {
+	encoded, err := c.form.Rewrite(ctx, old, units, func(unit int64, dst *zarr.Block) error {
 		s, err := c.buildUnit(ctx, unit, dst)
 		if err != nil {
 			return err

@@ -24,8 +24,8 @@ func (v *View) ChangedKeys(ctx context.Context) iter.Seq2[string, error] {
 // ClearedPaths returns the outermost paths that are waiting to be deleted or shrunk.
 func (v *View) ClearedPaths() []string {
 	var paths []string
-	for cuts := range v.Catalog.Cuts() {
-		paths = append(paths, cuts.Path)
+	for clearing := range v.Catalog.Clearings() {
+		paths = append(paths, clearing.Path)
 	}
 	return catalog.Outermost(paths)
 }

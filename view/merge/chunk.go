@@ -19,7 +19,7 @@ type chunk struct {
 	array  *catalog.Array
 	coords []int64
 	inside []int64 // the part within the array
-	grid   []int64 // of units
+	form   *zarr.Form
 	clips  []*stored.Clip
 
 	opening sync.Once
@@ -36,7 +36,7 @@ func (v *View) chunkAt(ctx context.Context, array *catalog.Array, coords []int64
 func newChunk(b base, array *catalog.Array, coords []int64) *chunk {
 	return &chunk{
 		base: b, array: array, coords: coords, inside: array.Inside(coords),
-		grid: zarr.GridShape(array.Chunks, array.Unit), clips: b.view.Catalog.Clips(array.Path, b.seq),
+		form: array.Form(coords), clips: b.view.Catalog.Clips(array.Path, b.seq),
 	}
 }
 
@@ -44,7 +44,7 @@ func newChunk(b base, array *catalog.Array, coords []int64) *chunk {
 func (c *chunk) stored(ctx context.Context) (*zarr.Chunk, error) {
 	c.opening.Do(func() {
 		if c.value, c.openErr = c.open(ctx); c.value != nil {
-			c.decoder = c.array.OpenChunk(c.value, c.value.Size())
+			c.decoder = c.form.Open(c.value, c.value.Size())
 		}
 	})
 	return c.decoder, c.openErr
@@ -66,10 +66,10 @@ func (c *chunk) explain(err error) error {
 
 // kept returns the part of the chunk that no shrink has cut off since a sequence number.
 func (c *chunk) kept(seq uint64) []int64 {
-	kept := c.array.Chunks
+	kept := c.form.Shape
 	for _, clip := range c.clips {
 		if clip.Seq > seq {
-			kept = least(kept, within(clip.Shape, c.array.Corner(c.coords), c.array.Chunks))
+			kept = least(kept, within(clip.Shape, c.array.Chunks.Corner(c.coords), c.form.Shape))
 		}
 	}
 	return kept
@@ -77,10 +77,10 @@ func (c *chunk) kept(seq uint64) []int64 {
 
 // inUnit returns the part of a box of the chunk that lies in a unit.
 func (c *chunk) inUnit(box []int64, unit int64) []int64 {
-	if slices.Equal(box, c.array.Chunks) {
-		return c.array.Unit
+	if slices.Equal(box, c.form.Shape) {
+		return c.form.Unit
 	}
-	return within(box, c.array.UnitCorner(zarr.Unravel(unit, c.grid)), c.array.Unit)
+	return within(box, c.form.Units.Corner(zarr.Unravel(unit, c.form.UnitCount)), c.form.Unit)
 }
 
 // within returns the part of a box at the origin that lies in another box.
@@ -97,8 +97,8 @@ func least(a, b []int64) []int64 { return within(a, make([]int64, len(a)), b) }
 // unitsIn returns, in order, the units that a box of the chunk meets.
 func (c *chunk) unitsIn(box []int64) []int64 {
 	var units []int64
-	for coords := range zarr.Whole(box).Tiles(c.array.Unit) {
-		units = append(units, zarr.Ravel(coords, c.grid))
+	for coords := range zarr.Whole(box).Tiles(c.form.Units) {
+		units = append(units, zarr.Ravel(coords, c.form.UnitCount))
 	}
 	return units
 }
@@ -109,9 +109,12 @@ func (c *chunk) hasBase() bool { return c.exists() && zarr.Cells(c.kept(c.seq)) 
 // changedUnits returns, in order, the units that differ from the base.
 func (c *chunk) changedUnits() ([]int64, error) {
 	units, err := c.view.Waiting.Units(c.key, c.seq)
-	if kept := c.kept(c.seq); c.hasBase() && !slices.Equal(kept, c.array.Chunks) {
-		for unit := range zarr.Cells(c.grid) {
-			if !slices.Equal(c.inUnit(kept, unit), c.array.Unit) {
+	// A rectilinear grid can lose chunks past the array's end and get smaller ones there, with fewer units.
+	count, _ := slices.BinarySearch(units, zarr.Cells(c.form.UnitCount))
+	units = units[:count]
+	if kept := c.kept(c.seq); c.hasBase() && !slices.Equal(kept, c.form.Shape) {
+		for unit := range zarr.Cells(c.form.UnitCount) {
+			if !slices.Equal(c.inUnit(kept, unit), c.form.Unit) {
 				units = append(units, unit)
 			}
 		}

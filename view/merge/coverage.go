@@ -16,11 +16,11 @@ func WholeCoverage(array *catalog.Array, coords []int64) *stored.Coverage {
 	if array == nil || array.Chunks == nil {
 		return nil
 	}
-	return boxCoverage(array, array.Inside(coords))
+	return boxCoverage(array.Chunks.Shape(coords), array.Inside(coords))
 }
 
-func boxCoverage(array *catalog.Array, box []int64) *stored.Coverage {
-	if slices.Equal(box, array.Chunks) {
+func boxCoverage(chunk, box []int64) *stored.Coverage {
+	if slices.Equal(box, chunk) {
 		return nil
 	}
 	return &stored.Coverage{Extent: box}
@@ -30,7 +30,7 @@ func boxCoverage(array *catalog.Array, box []int64) *stored.Coverage {
 func (c *chunk) baseCoverage() *stored.Coverage {
 	switch {
 	case c.whole != nil:
-		return boxCoverage(c.array, c.whole.Count)
+		return boxCoverage(c.form.Shape, c.whole.Count)
 	case c.entry != nil:
 		return c.entry.Coverage
 	}
@@ -42,7 +42,7 @@ func (c *chunk) written(unit int64, more *mask) (*mask, error) {
 	if more != nil && more.full() {
 		return more, nil
 	}
-	coverage, shape := c.baseCoverage(), c.array.Unit
+	coverage, shape := c.baseCoverage(), c.form.Unit
 	_, full := slices.BinarySearch(coverage.GetFullUnits(), unit)
 	slot, partial := slices.BinarySearchFunc(coverage.GetPartialUnits(), unit, func(p *stored.PartialUnit, unit int64) int {
 		return cmp.Compare(p.Unit, unit)
@@ -109,7 +109,7 @@ func (b *coverageBuilder) finish() (*stored.Coverage, bool, error) {
 		}
 	}
 	if b.cells == zarr.Cells(c.inside) {
-		return boxCoverage(c.array, c.inside), b.cells > 0, nil
+		return boxCoverage(c.form.Shape, c.inside), b.cells > 0, nil
 	}
 	slices.Sort(b.coverage.FullUnits)
 	slices.SortFunc(b.coverage.PartialUnits, func(a, b *stored.PartialUnit) int { return cmp.Compare(a.Unit, b.Unit) })

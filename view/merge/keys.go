@@ -39,7 +39,7 @@ func (v *View) Open(ctx context.Context, key string) (Value, error) {
 	if built.Contents == nil {
 		return nil, nil
 	}
-	if array, _ := v.Catalog.ChunkAt(key); array != nil && zarr.Cells(array.Chunks) > zarr.Cells(array.Unit) {
+	if array, _ := v.Catalog.ChunkAt(key); array != nil && array.Sharded() {
 		return spill(built.Contents)
 	}
 	var data bytes.Buffer

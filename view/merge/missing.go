@@ -23,11 +23,11 @@ func (v *View) Missing(ctx context.Context, ref *api.ArrayRef) ([]zarr.Region, e
 }
 
 // Gaps is Missing, and also returns the cells that no waiting write covers, the missing ones included.
-func (v *View) Gaps(ctx context.Context, ref *api.ArrayRef) (missing, settled []zarr.Region, _ error) {
+func (v *View) Gaps(ctx context.Context, ref *api.ArrayRef) (missing, notWaiting []zarr.Region, _ error) {
 	return v.gaps(ctx, ref, true)
 }
 
-func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, both bool) (missing, settled []zarr.Region, _ error) {
+func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, both bool) (missing, notWaiting []zarr.Region, _ error) {
 	array, err := v.Catalog.Resolve(ref)
 	if err != nil {
 		return nil, nil, err
@@ -35,7 +35,7 @@ func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, both bool) (missing,
 	if array.Chunks == nil {
 		return nil, nil, fault.Unsupported.Errorf("%v: %w", array, array.Unreadable())
 	}
-	grid := zarr.GridShape(array.Shape, array.Chunks)
+	grid := array.Chunks.Count(array.Shape)
 	if zarr.Cells(grid) == math.MaxInt64 {
 		return nil, nil, fault.Invalid.Errorf("%v has too many chunks to count", array)
 	}
@@ -56,7 +56,7 @@ func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, both bool) (missing,
 		b := base{view: v, key: pair.Key, entry: pair.A.Value}
 		if pair.InB || v.Catalog.DeletedAt(pair.Key) > 0 {
 			b, err = v.baseOf(ctx, pair.Key)
-		} else if b.entry.Coverage == nil && !v.Catalog.IsCut(array.Path) {
+		} else if b.entry.Coverage == nil && !v.Catalog.AwaitsClearing(array.Path) {
 			continue
 		}
 		covered := false
@@ -95,8 +95,7 @@ func (g *gaps) finish(array *catalog.Array, grid []int64) []zarr.Region {
 	next := int64(0)
 	for _, index := range append(g.touched, zarr.Cells(grid)) {
 		runBoxes(grid, next, index-next, func(chunks zarr.Region) {
-			corner := array.Corner(chunks.Start)
-			g.add(zarr.Box(corner, within(array.Shape, corner, array.Corner(chunks.Count))))
+			g.add(array.Chunks.Span(array.Shape, chunks))
 		})
 		next = index + 1
 	}
@@ -107,9 +106,9 @@ func (c *chunk) addMissing(ctx context.Context, missing *boxes) error {
 	if coverage := c.baseCoverage(); len(c.clips) == 0 && (coverage == nil || len(coverage.Extent) > 0 && slices.Equal(coverage.Extent, c.inside)) {
 		return nil
 	}
-	chunkCorner := c.array.Corner(c.coords)
-	for coords, inside := range zarr.Whole(c.inside).Tiles(c.array.Unit) {
-		unit := zarr.Ravel(coords, c.grid)
+	chunkCorner := c.array.Chunks.Corner(c.coords)
+	for coords, inside := range zarr.Whole(c.inside).Tiles(c.form.Units) {
+		unit := zarr.Ravel(coords, c.form.UnitCount)
 		s, err := c.survey(ctx, unit)
 		if err != nil {
 			return err
@@ -120,7 +119,7 @@ func (c *chunk) addMissing(ctx context.Context, missing *boxes) error {
 		}
 		var inUnit boxes
 		for first, count := range written.gaps() {
-			runBoxes(c.array.Unit, first, count, inUnit.add)
+			runBoxes(c.form.Unit, first, count, inUnit.add)
 		}
 		for _, box := range inUnit.joined() {
 			if part, ok := box.Intersect(zarr.Whole(inside.Count)); ok {

@@ -37,12 +37,13 @@ func GroupPoints(array *catalog.Array, wire []byte) (*Points, error) {
 	ends := make([]int64, rank)
 	for position := range points.Count {
 		var index int64
-		for axis, size := range array.Unit {
+		for axis := range rank {
 			at := int64(binary.LittleEndian.Uint64(wire[8*(int(position)*rank+axis):]))
 			if at < 0 || at >= array.Shape[axis] {
 				return nil, fault.OutOfBounds.Errorf("%v: index %d is out of bounds for shape %v on axis %d", array, at, array.Shape, axis)
 			}
-			unit[axis], index = at/size, index*size+at%size
+			number, start, length := array.Units.Find(axis, at)
+			unit[axis], index = number, index*length+at-start
 			binary.LittleEndian.PutUint64(name[8*axis:], uint64(unit[axis]))
 			points.Bounds.Start[axis], ends[axis] = min(points.Bounds.Start[axis], at), max(ends[axis], at+1)
 		}

@@ -60,14 +60,14 @@ func (v *View) Workers(array *catalog.Array) int {
 	return max(cores, min(traits.Parallel, int(memory/UnitBytes(array))))
 }
 
-// UnitBytes returns about how much memory a decoded unit takes.
+// UnitBytes returns about how much memory the largest unit takes, decoded.
 func UnitBytes(array *catalog.Array) int64 {
 	const perString = 64
 	size := int64(array.Type.Size)
 	if size == 0 {
 		size = perString
 	}
-	return max(zarr.Cells(append([]int64{size}, array.Unit...)), 1)
+	return max(zarr.Cells(append([]int64{size}, array.Units.Largest()...)), 1)
 }
 
 type placedTile struct {
@@ -76,9 +76,9 @@ type placedTile struct {
 }
 
 // eachTile calls do for each part of a region in a grid, on up to workers goroutines.
-func eachTile(ctx context.Context, workers int, region zarr.Region, cell []int64, do func(context.Context, placedTile) error) error {
-	return parallel.Each(ctx, int(min(int64(workers), region.CountTiles(cell))), func(yield func(placedTile, error) bool) {
-		for coords, tile := range region.Tiles(cell) {
+func eachTile(ctx context.Context, workers int, region zarr.Region, grid *zarr.Grid, do func(context.Context, placedTile) error) error {
+	return parallel.Each(ctx, int(min(int64(workers), region.CountTiles(grid))), func(yield func(placedTile, error) bool) {
+		for coords, tile := range region.Tiles(grid) {
 			if !yield(placedTile{slices.Clone(coords), tile.Clone()}, nil) {
 				return
 			}
@@ -96,7 +96,7 @@ func (v *View) ReadRegion(ctx context.Context, array *catalog.Array, region zarr
 			return err
 		}
 		defer c.close()
-		return c.explain(eachTile(ctx, workersInChunk, outer.Minus(array.Corner(outer.coords)), array.Unit, func(_ context.Context, inner placedTile) error {
+		return c.explain(eachTile(ctx, workersInChunk, outer.Minus(array.Chunks.Corner(outer.coords)), c.form.Units, func(_ context.Context, inner placedTile) error {
 			for axis := range inner.At.Start {
 				inner.At.Start[axis] += outer.At.Start[axis]
 			}
@@ -106,7 +106,7 @@ func (v *View) ReadRegion(ctx context.Context, array *catalog.Array, region zarr
 }
 
 func (c *chunk) readUnit(ctx context.Context, part placedTile, dst *zarr.Block) error {
-	unit, shape := zarr.Ravel(part.coords, c.grid), c.array.Unit
+	unit, shape := zarr.Ravel(part.coords, c.form.UnitCount), c.form.Unit
 	if run := contiguous(dst, part.At); run != nil && slices.Equal(part.Count, shape) {
 		_, err := c.buildUnit(ctx, unit, &zarr.Block{Shape: shape, ItemSize: dst.ItemSize, Data: run})
 		return err
@@ -116,7 +116,7 @@ func (c *chunk) readUnit(ctx context.Context, part placedTile, dst *zarr.Block) 
 	if _, err := c.buildUnit(ctx, unit, cells); err != nil {
 		return err
 	}
-	zarr.Copy(dst, part.At, cells, part.Minus(c.array.UnitCorner(part.coords)))
+	zarr.Copy(dst, part.At, cells, part.Minus(c.form.Units.Corner(part.coords)))
 	return nil
 }
 
@@ -133,7 +133,7 @@ func (v *View) ReadPoints(ctx context.Context, array *catalog.Array, points *Poi
 			return err
 		}
 		defer c.close()
-		cells := zarr.NewBlock(array.Unit, dst.ItemSize)
+		cells := zarr.NewBlock(c.form.Unit, dst.ItemSize)
 		defer cells.Release()
 		if _, err := c.buildUnit(ctx, unit, cells); err != nil {
 			return c.explain(err)
@@ -147,5 +147,5 @@ func (v *View) ReadPoints(ctx context.Context, array *catalog.Array, points *Poi
 
 // ChunkBytes is UnitBytes for a whole chunk or shard.
 func ChunkBytes(array *catalog.Array) int64 {
-	return zarr.Cells(append(zarr.GridShape(array.Chunks, array.Unit), UnitBytes(array)))
+	return zarr.Cells(append(zarr.RegularGrid(array.Units.Largest()).Count(array.Chunks.Largest()), UnitBytes(array)))
 }

@@ -24,7 +24,7 @@ type survey struct {
 
 // survey goes back through a unit's pieces until they cover it.
 func (c *chunk) survey(ctx context.Context, unit int64) (survey, error) {
-	s := survey{written: newMask(c.array.Unit), after: c.seq}
+	s := survey{written: newMask(c.form.Unit), after: c.seq}
 	needed := zarr.Cells(c.inUnit(c.inside, unit))
 	for piece, err := range c.view.Waiting.Pieces(c.key, unit, c.seq, NewestFirst) {
 		if err != nil {
@@ -166,12 +166,15 @@ func (c *chunk) withTile(ctx context.Context, piece *stored.Piece, use func(tile
 
 // eachPoint visits the points of a piece that lie in the box kept.
 func (c *chunk) eachPoint(ctx context.Context, piece *stored.Piece, kept []int64, visit func(index int64, cell []byte)) error {
+	if zarr.Cells(kept) == 0 {
+		return nil // the unit may even have had another shape
+	}
 	return c.withTile(ctx, piece, func(tile []byte) error {
 		malformed := fault.Damaged.Errorf("the points of write %d are malformed", piece.Seq)
 		if len(tile) < 4 || int(binary.LittleEndian.Uint32(tile)) >= len(tile)/4 {
 			return malformed
 		}
-		count, shape := int64(binary.LittleEndian.Uint32(tile)), c.array.Unit
+		count, shape := int64(binary.LittleEndian.Uint32(tile)), c.form.Unit
 		cells, err := zarr.ParseBlock([]int64{count}, c.array.Type.Size, tile[4+4*count:])
 		if err != nil {
 			return malformed

@@ -130,7 +130,7 @@ func (r *Reader) Parts(origin, unit []int64) iter.Seq2[Part, error] {
 			return
 		}
 		whole := r.stored(zarr.Box(origin, r.Shape))
-		for tile := range whole.Split(r.stored(zarr.Whole(unit)).Count, max(partSize/int64(r.Type.Size), 1)) {
+		for tile := range whole.Split(zarr.RegularGrid(r.stored(zarr.Whole(unit)).Count), max(partSize/int64(r.Type.Size), 1)) {
 			region := r.stored(tile.Region)
 			block := zarr.NewBlock(region.Count, r.Type.Size)
 			err := r.read(whole.Count, tile.At, block)
@@ -154,7 +154,7 @@ func (r *Reader) read(shape []int64, box zarr.Region, dst *zarr.Block) error {
 	if err != nil {
 		return err
 	}
-	return array.OpenChunk(bytes.NewReader(raw.Data), int64(len(raw.Data))).ReadUnit(0, dst)
+	return array.Form(nil).Open(bytes.NewReader(raw.Data), int64(len(raw.Data))).ReadUnit(0, dst)
 }
 
 // transfer reads or writes a box of the cells that begin at an offset, run by run.

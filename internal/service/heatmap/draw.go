@@ -66,7 +66,7 @@ func (s *Survey) Draw(axes []int, height, width int) (*Map, error) {
 		return nil, fault.Invalid.Errorf("a map has 1 to %d pixels on a side, not %d by %d", MaxSide, height, width)
 	}
 	m := &Map{Rows: s.side(rows, height), Columns: s.side(columns, width)}
-	all, missing, settled := m.sum([]zarr.Region{zarr.Whole(s.Shape)}), m.sum(s.Missing), m.sum(s.Settled)
+	all, missing, notWaiting := m.sum([]zarr.Region{zarr.Whole(s.Shape)}), m.sum(s.Missing), m.sum(s.NotWaiting)
 	m.States = make([]State, len(all))
 	for i, cells := range all {
 		switch {
@@ -74,7 +74,7 @@ func (s *Survey) Draw(axes []int, height, width int) (*Map, error) {
 			m.States[i] = Unwritten
 		case missing[i] > 0:
 			m.States[i] = Partial
-		case settled[i] < cells:
+		case notWaiting[i] < cells:
 			m.States[i] = Waiting
 		default:
 			m.States[i] = Compacted
@@ -84,7 +84,7 @@ func (s *Survey) Draw(axes []int, height, width int) (*Map, error) {
 }
 
 func (s *Survey) busiestAxes() []int {
-	grid, axes := zarr.GridShape(s.Shape, s.Unit), make([]int, len(s.Shape))
+	grid, axes := s.Units.Count(s.Shape), make([]int, len(s.Shape))
 	for axis := range axes {
 		axes[axis] = axis
 	}
@@ -97,7 +97,7 @@ func (s *Survey) side(axis, pixels int) Side {
 	if axis == NoAxis || s.Shape[axis] == 0 {
 		return Side{Axis: axis, Step: 1, Pixels: 1}
 	}
-	length, unit := s.Shape[axis], s.Unit[axis]
+	length, unit := s.Shape[axis], s.Units.Largest()[axis]
 	step := divideUp(length, int64(pixels))
 	if step >= unit {
 		step = divideUp(step, unit) * unit

@@ -20,16 +20,16 @@ import (
 func randomSurvey(random *rand.Rand) (*heatmap.Survey, []heatmap.State) {
 	s, cut := &heatmap.Survey{}, []int64{}
 	for range random.IntN(5) {
-		s.Shape, s.Unit, cut = append(s.Shape, 1+random.Int64N(14)), append(s.Unit, 1+random.Int64N(8)), append(cut, 1+random.Int64N(9))
+		s.Shape, s.Units, cut = append(s.Shape, 1+random.Int64N(14)), zarr.RegularGrid(append(s.Units.Largest(), 1+random.Int64N(8))), append(cut, 1+random.Int64N(9))
 	}
 	cells := make([]heatmap.State, zarr.Cells(s.Shape))
-	for _, tile := range zarr.Whole(s.Shape).Tiles(cut) {
+	for _, tile := range zarr.Whole(s.Shape).Tiles(zarr.RegularGrid(cut)) {
 		box, state := tile.Clone().Region, []heatmap.State{heatmap.Unwritten, heatmap.Waiting, heatmap.Compacted}[random.IntN(3)]
 		if state == heatmap.Unwritten {
 			s.Missing = append(s.Missing, box)
 		}
 		if state != heatmap.Waiting {
-			s.Settled = append(s.Settled, box)
+			s.NotWaiting = append(s.NotWaiting, box)
 		}
 		zarr.Runs(s.Shape, box, func(first, count int) { copy(cells[first:], bytes.Repeat([]byte{state}, count)) })
 	}
@@ -73,8 +73,8 @@ func TestAMapAgreesWithItsCells(t *testing.T) {
 func TestOneMissingCellShowsInAHugeArray(t *testing.T) {
 	shape := []int64{1 << 21, 1 << 20, 1 << 21}
 	survey := &heatmap.Survey{
-		Shape: shape, Unit: []int64{64, 64, 64},
-		Missing: []zarr.Region{zarr.Box([]int64{1<<21 - 1, 77, 0}, []int64{1, 1, 1})}, Settled: []zarr.Region{zarr.Whole(shape)},
+		Shape: shape, Units: zarr.RegularGrid([]int64{64, 64, 64}),
+		Missing: []zarr.Region{zarr.Box([]int64{1<<21 - 1, 77, 0}, []int64{1, 1, 1})}, NotWaiting: []zarr.Region{zarr.Whole(shape)},
 	}
 	m, err := survey.Draw(nil, 2, 3)
 	require.NoError(t, err)
@@ -89,19 +89,19 @@ func TestOneMissingCellShowsInAHugeArray(t *testing.T) {
 }
 
 func TestPixelsEndWhereChunksDo(t *testing.T) {
-	m, err := (&heatmap.Survey{Shape: []int64{1000, 10_000}, Unit: []int64{100, 30}}).Draw(nil, 72, 72)
+	m, err := (&heatmap.Survey{Shape: []int64{1000, 10_000}, Units: zarr.RegularGrid([]int64{100, 30})}).Draw(nil, 72, 72)
 	require.NoError(t, err)
 	assert.Equal(t, []int64{20, 150}, []int64{m.Rows.Step, m.Columns.Step})
 }
 
 func TestAnArrayWithoutCellsHasAMap(t *testing.T) {
-	m, err := (&heatmap.Survey{Shape: []int64{0, 2}, Unit: []int64{1, 1}}).Draw(nil, 8, 8)
+	m, err := (&heatmap.Survey{Shape: []int64{0, 2}, Units: zarr.RegularGrid([]int64{1, 1})}).Draw(nil, 8, 8)
 	require.NoError(t, err)
 	assert.Equal(t, []heatmap.State{heatmap.Unwritten, heatmap.Unwritten}, m.States)
 }
 
 func TestBadAxesAndSizesAreRefused(t *testing.T) {
-	survey := &heatmap.Survey{Shape: []int64{4, 4}, Unit: []int64{2, 2}}
+	survey := &heatmap.Survey{Shape: []int64{4, 4}, Units: zarr.RegularGrid([]int64{2, 2})}
 	for _, axes := range [][]int{{0}, {1, 1}, {0, 2}, {-1, 0}, {0, 1, 0}} {
 		_, err := survey.Draw(axes, 8, 8)
 		assert.ErrorIs(t, err, fault.Invalid, "%v", axes)

@@ -20,12 +20,13 @@ const maxCells = 1 << 62
 
 // Survey is the state of an array's cells at one instant.
 type Survey struct {
-	// Unit is the shape of the innermost chunks.
-	Shape, Unit []int64
+	Shape []int64
+	// Units is the grid of the innermost chunks.
+	Units *zarr.Grid
 	// Missing is disjoint boxes of the cells that nobody has written.
 	Missing []zarr.Region
-	// Settled is disjoint boxes of the cells that no write waits for, missing ones included.
-	Settled []zarr.Region
+	// NotWaiting is disjoint boxes of the cells that no write waits for, missing ones included.
+	NotWaiting []zarr.Region
 }
 
 // Counts sorts an array's cells.
@@ -44,15 +45,15 @@ func Take(ctx context.Context, view *merge.View, ref *api.ArrayRef) (*Survey, er
 	if zarr.Cells(array.Shape) > maxCells {
 		return nil, fault.Unsupported.Errorf("%v has more than 2^62 cells, which is too many to map", array)
 	}
-	s := &Survey{Shape: array.Shape, Unit: array.Unit}
-	s.Missing, s.Settled, err = view.Gaps(ctx, ref)
+	s := &Survey{Shape: array.Shape, Units: array.Units}
+	s.Missing, s.NotWaiting, err = view.Gaps(ctx, ref)
 	return s, err
 }
 
 // Counts counts the cells in each state.
 func (s *Survey) Counts() Counts {
-	missing, settled := cellsIn(s.Missing), cellsIn(s.Settled)
-	return Counts{Compacted: settled - missing, Waiting: zarr.Cells(s.Shape) - settled, Missing: missing}
+	missing, notWaiting := cellsIn(s.Missing), cellsIn(s.NotWaiting)
+	return Counts{Compacted: notWaiting - missing, Waiting: zarr.Cells(s.Shape) - notWaiting, Missing: missing}
 }
 
 func cellsIn(boxes []zarr.Region) (cells int64) {

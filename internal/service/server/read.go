@@ -113,7 +113,7 @@ type reading struct {
 }
 
 func (r *reading) cellsIn(bytes int64) int64 {
-	return max(bytes/(merge.UnitBytes(r.array)/zarr.Cells(r.array.Unit)), 1)
+	return max(bytes/(merge.UnitBytes(r.array)/zarr.Cells(r.array.Units.Largest())), 1)
 }
 
 // box reads whole units at a time, so that none is decoded twice.
@@ -122,11 +122,11 @@ func (r *reading) box(ctx context.Context, index uint32, selection *api.Selectio
 	if zarr.Cells(region.Count) == 0 {
 		return nil
 	}
-	size, outer, inner := max(r.cellsIn(partSize), zarr.Cells(r.array.Unit)), r.view.Workers(r.array), 1
+	size, outer, inner := max(r.cellsIn(partSize), zarr.Cells(r.array.Units.Largest())), r.view.Workers(r.array), 1
 	if zarr.Cells(region.Count) <= size {
 		outer, inner = inner, outer
 	}
-	return parallel.Each(ctx, outer, parallel.Over(region.Split(r.array.Unit, size)), func(ctx context.Context, part zarr.Tile) error {
+	return parallel.Each(ctx, outer, parallel.Over(region.Split(r.array.Units, size)), func(ctx context.Context, part zarr.Tile) error {
 		cells := zarr.NewBlock(part.Count, r.array.Type.Size)
 		if err := r.view.ReadRegion(ctx, r.array, part.Region, cells, inner); err != nil {
 			return err
@@ -159,7 +159,7 @@ func (r *reading) send(index uint32, start []int64, cells *zarr.Block) error {
 	for _, item := range cells.Items {
 		longest = max(longest, int64(4+len(item)))
 	}
-	for part := range zarr.Whole(cells.Shape).Split(cells.Shape, max(wire.FrameSize/longest, 1)) {
+	for part := range zarr.Whole(cells.Shape).Split(zarr.RegularGrid(cells.Shape), max(wire.FrameSize/longest, 1)) {
 		response := &api.ReadResponse{Selection: index, Start: slices.Clone(start), Count: part.Count, Data: cells.AppendWire(nil, part.Region)}
 		for axis := range start {
 			response.Start[axis] += part.Start[axis]

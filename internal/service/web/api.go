@@ -132,8 +132,9 @@ func (s *site) array(r *http.Request) (result any, err error) {
 			}
 		}
 		result = object{
-			"shape": append([]int64{}, array.Shape...), "chunks": array.Chunks, "unit": array.Unit,
-			"type": array.Type.Name, "format": array.Format, "documents": documents,
+			"shape": append([]int64{}, array.Shape...), "chunks": array.Chunks.Largest(), "unit": array.Units.Largest(),
+			"rectilinear": array.Chunks != nil && !array.Chunks.Regular(),
+			"type":        array.Type.Name, "format": array.Format, "documents": documents,
 		}
 		return nil
 	})

@@ -142,7 +142,7 @@ func window(array *catalog.Array, at []int64, plane ...int) (zarr.Region, error)
 	}
 	for {
 		region := zarr.Region{Start: make([]int64, rank), Count: make([]int64, rank), Step: make([]int64, rank)}
-		widest, grid := 0, zarr.GridShape(extent, array.Unit)
+		widest, grid := 0, array.Units.Count(extent)
 		for axis, length := range extent {
 			region.Start[axis] = max(min(at[axis]-length/2, array.Shape[axis]-length), 0)
 			region.Step[axis] = (length-1)/sliceSide + 1
@@ -151,7 +151,7 @@ func window(array *catalog.Array, at []int64, plane ...int) (zarr.Region, error)
 				widest = axis
 			}
 		}
-		if region.CountTiles(array.Unit) <= units {
+		if region.CountTiles(array.Units) <= units {
 			return region, nil
 		}
 		extent[widest] -= extent[widest] / 2

@@ -75,6 +75,19 @@ class PutChunk(_message.Message):
     shape: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, array: _Optional[_Union[ArrayRef, _Mapping]] = ..., key: _Optional[str] = ..., delete: _Optional[bool] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
 
+class Grid(_message.Message):
+    __slots__ = ("axes",)
+    class Axis(_message.Message):
+        __slots__ = ("lengths", "counts")
+        LENGTHS_FIELD_NUMBER: _ClassVar[int]
+        COUNTS_FIELD_NUMBER: _ClassVar[int]
+        lengths: _containers.RepeatedScalarFieldContainer[int]
+        counts: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, lengths: _Optional[_Iterable[int]] = ..., counts: _Optional[_Iterable[int]] = ...) -> None: ...
+    AXES_FIELD_NUMBER: _ClassVar[int]
+    axes: _containers.RepeatedCompositeFieldContainer[Grid.Axis]
+    def __init__(self, axes: _Optional[_Iterable[_Union[Grid.Axis, _Mapping]]] = ...) -> None: ...
+
 class PutKey(_message.Message):
     __slots__ = ("key", "if_absent")
     KEY_FIELD_NUMBER: _ClassVar[int]

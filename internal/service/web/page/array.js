@@ -60,7 +60,7 @@ function parse(text) {
 const definitions = (pairs) => pairs.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]);
 
 function showMetadata(answer) {
-  const { shape, chunks, unit, documents } = answer;
+  const { shape, chunks, unit, rectilinear, documents } = answer;
   const v3 = parse(documents["zarr.json"]);
   const attributes = v3.attributes ?? parse(documents[".zattrs"]);
   const given = v3.dimension_names ?? attributes._ARRAY_DIMENSIONS;
@@ -69,8 +69,9 @@ function showMetadata(answer) {
   at = shape.map((length, axis) => Math.max(Math.min(at[axis] ?? 0, length - 1), 0));
 
   const facts = [["shape", shapeText(shape)], ["type", answer.type]];
-  if (unit?.length) facts.push(["chunks", shapeText(unit)]);
-  if (`${chunks}` !== `${unit}`) facts.push(["shards", shapeText(chunks)]);
+  const stored = (rectilinear ? "varying, up to " : "") + shapeText(chunks ?? []);
+  if (`${chunks}` !== `${unit}`) facts.push(["chunks", shapeText(unit)], ["shards", stored]);
+  else if (unit?.length) facts.push(["chunks", stored]);
   show($("#layout"), [...facts, ["format", `Zarr ${answer.format}`]], definitions);
   show($("#attributes"), Object.entries(attributes).map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]), definitions);
   show($("#documents"), documents, () => [Object.values(documents).join("\n")]);
