@@ -18,7 +18,8 @@ import (
 
 // value is the text of a valid JSON value, or empty where there is none. Values stay text so that
 // they are written back as they were spelled, with the bare NaN and Infinity that Python allows and
-// encoding/json does not.
+// encoding/json does not. Go's other JSON libraries refuse or skip those too, so this file finds where
+// values start and end, and leaves checking the syntax and decoding strings to encoding/json.
 type value []byte
 
 const jsonSpace = " \t\r\n"
