@@ -17,7 +17,7 @@ from zarrjournal.v1 import ops_pb2 as ops
 
 
 def read(client: Client, layout: Layout, shares: Iterable[tuple[Piece, Index]], out: NDArray[Any]) -> None:
-    array = _array(client, layout, StorePath(KeyStore(client, read_only=True), layout.path))
+    array = _array(layout.describe(client).document, layout, StorePath(KeyStore(client, read_only=True), layout.path))
     for piece, index in shares:
         cells = array[_slices(piece)] if isinstance(piece, Box) else array.vindex[tuple(piece.coordinates.T)]
         out[index] = cells
@@ -28,10 +28,12 @@ def whole_chunks(
 ) -> list[Part]:
     """Return the parts that replace the selected chunks, or refuse a selection that holds part of one."""
     encoded: dict[str, Any] = {}
-    scratch = _array(client, layout, StorePath(MemoryStore(encoded)))
+    described = layout.describe(client)
+    scratch = _array(described.document, layout, StorePath(MemoryStore(encoded)))
     for piece, index in shares:
-        if not isinstance(piece, Box) or not _is_whole(piece, layout):
-            raise UnsupportedError(f"{layout.unwritable}; write whole chunks of shape {layout.chunks}")
+        if not isinstance(piece, Box) or not _is_whole(piece, layout, described.grid):
+            which = "its rectilinear grid" if described.grid.axes else f"shape {layout.chunks}"
+            raise UnsupportedError(f"{layout.unwritable}; write whole chunks of {which}")
         scratch[_slices(piece)] = cells[index]
     parts = []
     for key, buffer in encoded.items():
@@ -41,17 +43,26 @@ def whole_chunks(
     return parts
 
 
-def _is_whole(box: Box, layout: Layout) -> bool:
+def _is_whole(box: Box, layout: Layout, rectilinear: ops.Grid) -> bool:
+    axes = rectilinear.axes or [ops.Grid.Axis(lengths=[length], counts=[0]) for length in layout.chunks]
     return all(
-        r.step == 1 and r.start % chunk == 0 and (r.stop % chunk == 0 or r.stop == length)
-        for r, chunk, length in zip(box.ranges(), layout.chunks, layout.shape, strict=True)
+        r.step == 1 and _starts_chunk(axis, r.start) and (_starts_chunk(axis, r.stop) or r.stop == length)
+        for r, axis, length in zip(box.ranges(), axes, layout.shape, strict=True)
     )
+
+
+def _starts_chunk(axis: ops.Grid.Axis, position: int) -> bool:
+    for length, count in zip(axis.lengths, axis.counts, strict=True):
+        if count == 0 or position <= length * count:
+            return position % length == 0
+        position -= length * count
+    return False
 
 
 def _slices(box: Box) -> tuple[slice, ...]:
     return tuple(slice(r.start, r.stop, r.step) for r in box.ranges())
 
 
-def _array(client: Client, layout: Layout, where: StorePath) -> zarr.Array[Any]:
-    metadata = parse_document(layout.describe(client).document).metadata.update_shape(layout.shape)
+def _array(document: bytes, layout: Layout, where: StorePath) -> zarr.Array[Any]:
+    metadata = parse_document(document).metadata.update_shape(layout.shape)
     return zarr.Array(zarr.AsyncArray(metadata, where, {"write_empty_chunks": True}))

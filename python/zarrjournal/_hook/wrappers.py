@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import AsyncIterator, Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import zarr
@@ -27,6 +27,7 @@ from zarr.storage._common import ensure_no_existing_node
 
 from zarrjournal._arrays.array import JournalArray
 from zarrjournal._arrays.indexing import Indexed, resolve_plain
+from zarrjournal._arrays.layout import parse_document
 from zarrjournal._arrays.selection import Axis, Outer, Selection, box, points
 from zarrjournal._connection.keys import KeyStore
 from zarrjournal._connection.threads import off_loop
@@ -135,7 +136,7 @@ async def _get_selection(
     out: Any = None,
     fields: Any = None,
 ) -> Any:
-    if _needs_chunks(config, grid):
+    if not config.read_missing_chunks:
         return await original(
             where, metadata, pipeline, config, grid, indexer, prototype=prototype, out=out, fields=fields
         )
@@ -179,7 +180,7 @@ async def _set_selection(
 @_wraps(zarr.Array, "__getitem__")
 def _get_box(original: Any, array: Any, selection: Any) -> Any:
     indexed = resolve_plain(selection, array.shape)
-    if indexed is None or not indexed.shape or _needs_chunks(array.config, array._chunk_grid):
+    if indexed is None or not indexed.shape or not array.config.read_missing_chunks:
         return original(array, selection)
     cells = _handle(array).read(array.metadata, indexed, array.order)
     return default_buffer_prototype().nd_buffer.from_numpy_array(cells).as_ndarray_like()
@@ -192,10 +193,6 @@ def _set_box(original: Any, array: Any, selection: Any, value: Any) -> None:
         original(array, selection, value)
     else:
         _handle(array).assign(array.metadata, indexed, value)
-
-
-def _needs_chunks(config: Any, grid: Any) -> bool:
-    return not (config.read_missing_chunks and grid.is_regular)
 
 
 def _indexed(indexer: Any) -> Indexed:
@@ -233,19 +230,26 @@ async def _resize(original: Any, array: Any, new_shape: Any, delete_outside_chun
     if len(shape) != array.ndim:
         raise InvalidArgumentError(f"cannot resize shape {array.shape} to {shape}: the number of axes differs")
     await off_loop(lambda: handle.client.write([handle.layout(array.metadata).resize(shape)]))
-    _set_shape(array, shape)
+    await _set_shape(array, shape)
 
 
 @_wraps(zarr.core.array, "_append")
 async def _append(original: Any, array: Any, data: Any, axis: int = 0) -> tuple[int, ...]:
     array.store._check_writable()
     shape = await off_loop(_handle(array).append, array.metadata, data, axis)
-    _set_shape(array, shape)
+    await _set_shape(array, shape)
     return shape
 
 
-def _set_shape(array: Any, shape: tuple[int, ...]) -> None:
-    metadata = array.metadata.update_shape(shape)
+async def _set_shape(array: Any, shape: tuple[int, ...]) -> None:
+    if hasattr(getattr(array.metadata, "chunk_grid", None), "chunk_shapes"):
+        # Only journald knows which chunks a rectilinear grid has gained, since others may have grown it too.
+        handle = _handle(array)
+        described = await off_loop(handle.layout(array.metadata).describe, handle.client)
+        grid = cast("Any", parse_document(described.document).metadata).chunk_grid
+        metadata = dataclasses.replace(array.metadata, shape=shape, chunk_grid=grid)
+    else:
+        metadata = array.metadata.update_shape(shape)
     object.__setattr__(metadata, _HANDLE, copy.copy(_handle(array)))
     object.__setattr__(array, "metadata", metadata)
     object.__setattr__(array, "_chunk_grid", ChunkGrid.from_metadata(metadata))
