@@ -56,15 +56,19 @@ func (a *Array) InsideOf(shape, coords []int64) []int64 {
 // Locate returns the chunk that holds the unit at some coordinates, and the unit's index there.
 func (a *Array) Locate(unit []int64) (chunk []int64, index int64) {
 	chunk = make([]int64, len(unit))
+	return chunk, a.locate(chunk, unit)
+}
+
+func (a *Array) locate(chunk, unit []int64) (index int64) {
 	if a.Units == a.Chunks {
 		copy(chunk, unit)
-		return chunk, 0
+		return 0
 	}
 	for axis, size := range a.form.Unit {
 		number, start, length := a.Chunks.Find(axis, unit[axis]*size)
 		chunk[axis], index = number, index*(length/size)+unit[axis]-start/size
 	}
-	return chunk, index
+	return index
 }
 
 // unitOrigin returns the first cell of a unit, within its chunk.

@@ -191,7 +191,11 @@ func (g *Grid) Shape(coords []int64) []int64 {
 
 // Corner returns the first cell of a box.
 func (g *Grid) Corner(coords []int64) []int64 {
-	corner := make([]int64, len(coords))
+	// A function this short is inlined, so a result that the caller does not keep stays on its stack.
+	return g.fillCorner(make([]int64, len(coords)), coords)
+}
+
+func (g *Grid) fillCorner(corner, coords []int64) []int64 {
 	for axis, number := range coords {
 		corner[axis], _ = g.place(axis, number)
 	}
@@ -200,7 +204,10 @@ func (g *Grid) Corner(coords []int64) []int64 {
 
 // Inside returns the shape of the part of a box that lies within an array of some shape.
 func (g *Grid) Inside(shape, coords []int64) []int64 {
-	inside := make([]int64, len(coords))
+	return g.fillInside(make([]int64, len(coords)), shape, coords)
+}
+
+func (g *Grid) fillInside(inside, shape, coords []int64) []int64 {
 	for axis, number := range coords {
 		start, length := g.place(axis, number)
 		inside[axis] = min(max(shape[axis]-start, 0), length)

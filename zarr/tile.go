@@ -51,11 +51,11 @@ func (r Region) CountTiles(grid *Grid) int64 {
 	if Cells(r.Count) == 0 {
 		return 0
 	}
-	counts := make([]int64, len(r.Count))
-	for axis := range counts {
-		counts[axis] = r.countBoxes(grid, axis)
+	tiles := int64(1)
+	for axis := range r.Count {
+		tiles = Cells([]int64{tiles, r.countBoxes(grid, axis)})
 	}
-	return Cells(counts)
+	return tiles
 }
 
 // countBoxes returns how many boxes the region meets on an axis.

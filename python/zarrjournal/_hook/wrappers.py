@@ -242,7 +242,7 @@ async def _append(original: Any, array: Any, data: Any, axis: int = 0) -> tuple[
 
 
 async def _set_shape(array: Any, shape: tuple[int, ...]) -> None:
-    if hasattr(getattr(array.metadata, "chunk_grid", None), "chunk_shapes"):
+    if array.metadata.zarr_format == 3 and hasattr(array.metadata.chunk_grid, "chunk_shapes"):
         # Only journald knows which chunks a rectilinear grid has gained, since others may have grown it too.
         handle = _handle(array)
         described = await off_loop(handle.layout(array.metadata).describe, handle.client)
