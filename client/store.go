@@ -20,7 +20,6 @@ import (
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/storage"
-	"github.com/zarrjournal/zarrjournal/storage/vfs"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -125,7 +124,7 @@ func checkJournal(ctx context.Context, files storage.Store) error {
 	if err := manifest.CheckFormat(ctx, files); !errors.Is(err, fault.NotFound) {
 		return err
 	}
-	if err := storage.CheckOutermost(vfs.OS, files); err != nil {
+	if err := storage.CheckOutermost(ctx, files); err != nil {
 		return err
 	}
 	names, err := files.Plain().Children(ctx, "")

@@ -95,7 +95,10 @@ func commitTwice(t *testing.T, disk vfs.FS, p promises) error {
 	return err
 }
 
-var disks = map[string]simfs.Options{"hard links": {}, "copies": {NoHardLinks: true}, "reflinks": {Reflinks: true}}
+var disks = map[string]simfs.Options{
+	"hard links": {}, "copies": {NoHardLinks: true}, "reflinks": {Reflinks: true}, "symbolic links": {LinksAreSymbolic: true},
+	"drive cache": {DriveCache: true}, "drive cache and reflinks": {DriveCache: true, Reflinks: true},
+}
 
 func TestCrashAtEveryOperation(t *testing.T) {
 	for name, options := range disks {
@@ -150,7 +153,7 @@ func TestFaultAtEveryOperation(t *testing.T) {
 }
 
 func TestResentRequestsSucceed(t *testing.T) {
-	disk := simfs.New(simfs.Options{}).CachingView()
+	disk := simfs.New(simfs.Options{}).NFSHost()
 	s := storagetest.Start(t, openOn(t, disk, "/s"))
 	disk.SetHook(func(op simfs.Op) error {
 		return map[simfs.Kind]error{
@@ -186,7 +189,7 @@ func TestFullDiskLeavesNothing(t *testing.T) {
 
 func TestCachedMissIsNotBelieved(t *testing.T) {
 	disk := simfs.New(simfs.Options{})
-	here, there := storagetest.Start(t, openOn(t, disk.CachingView(), "/s")), openOn(t, disk, "/s")
+	here, there := storagetest.Start(t, openOn(t, disk.NFSHost(), "/s")), openOn(t, disk, "/s")
 	for _, key := range []string{"manifests/1/manifest", "manifests/2/manifest"} {
 		_, err := here.Journal().Stat(t.Context(), key)
 		require.ErrorIs(t, err, fs.ErrNotExist)
@@ -249,7 +252,7 @@ func TestAKillNeverLeavesAFolderInTheWrongGroup(t *testing.T) {
 			require.Equal(t, 42, vfs.Group(info), "%s after %d operations", folder, k)
 			entries, err := disk.ReadDir(folder)
 			require.NoError(t, err)
-			require.Len(t, entries, 1, "no draft stays in %s", folder)
+			require.Len(t, entries, 1, "no temporary stays in %s", folder)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"path"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -19,6 +20,8 @@ const (
 	// folderParallel is enough writers for a disk to merge their flushes.
 	folderParallel = 32
 	tempPrefix     = ".tmp-"
+	// removedSuffix turns the name of a journal into that of the folder in which it is taken apart.
+	removedSuffix = ".removed"
 	// tempLifetime only decides when a temporary is cleared: its writer, if alive, fails safely.
 	tempLifetime = time.Hour
 )
@@ -26,6 +29,7 @@ const (
 // folderStore is a Store in two sibling folders.
 type folderStore struct {
 	fs             vfs.FS
+	traits         vfs.Traits
 	plain, journal *folderArea
 	syncer         *syncer
 	perms          atomic.Pointer[permissions]
@@ -49,21 +53,27 @@ func OpenFolder(fsys vfs.FS, name string) (Store, error) {
 	if root == "/" {
 		return nil, fault.Invalid.Errorf("/ cannot be a store, since the journal goes beside it")
 	}
-	return &folderStore{
-		fs:      fsys,
-		plain:   &folderArea{fs: fsys, root: root, hiddenPrefix: annexPrefix},
-		journal: &folderArea{fs: fsys, root: root + JournalSuffix, hiddenPrefix: tempPrefix},
-		syncer:  &syncer{fs: fsys},
-	}, nil
+	traits := fsys.Traits(root)
+	s := &folderStore{
+		fs: fsys, traits: traits,
+		plain:   &folderArea{fs: fsys, root: root, hiddenPrefix: annexPrefix, cachesNames: traits.CachesNames, othersWrite: true},
+		journal: &folderArea{fs: fsys, root: root + JournalSuffix, hiddenPrefix: tempPrefix, cachesNames: traits.CachesNames},
+		syncer:  &syncer{fs: fsys, slowFlush: traits.SlowFlush},
+	}
+	_ = s.learnCaseRule() // Init tries again, before anything is written
+	return s, nil
 }
 
 func (s *folderStore) Location() string { return s.plain.root }
-func (s *folderStore) Plain() Area      { return s.plain }
+func (s *folderStore) Plain() Area      { return WithoutJournals(s.plain) }
 func (s *folderStore) Journal() Area    { return s.journal }
 func (s *folderStore) Close() error     { return nil }
 
 func (s *folderStore) Traits() Traits {
-	return Traits{Medium: InFolder, LogFolder: s.journal.Name("log"), SharesFiles: true, Parallel: folderParallel}
+	return Traits{
+		Medium: InFolder, LogFolder: s.journal.Name("log"), SharesFiles: true, Parallel: folderParallel,
+		CachesNames: s.traits.CachesNames, IgnoresCase: s.plain.ignoresCase.Load(),
+	}
 }
 
 func (s *folderStore) Sync(ctx context.Context) error {
@@ -81,10 +91,14 @@ func (s *folderStore) Init(ctx context.Context) error {
 		return fault.KindOf(err).Errorf("cannot set up the journal %s: %w", s.journal.root, err)
 	}
 	s.clearTemporaries(s.journal.root, 1)
-	return nil
+	return s.learnCaseRule()
 }
 
 func (s *folderStore) makeRoots() error {
+	// Another host may have made or removed either since this one last looked.
+	if err := s.plain.refreshFolder(context.Background(), path.Dir(s.plain.root)); err != nil {
+		return err
+	}
 	if err := s.makePlainRoot(); err != nil {
 		return err
 	}
@@ -147,18 +161,26 @@ func (s *folderStore) RemoveJournal(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	away := s.journal.root + ".removed"
-	if err := vfs.RemoveAll(s.fs, away); err != nil {
+	bin := s.journal.root + removedSuffix
+	if err := s.journal.refreshFolder(ctx, path.Dir(bin)); err != nil {
 		return err
 	}
-	if err := s.fs.Rename(s.journal.root, away); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := s.fs.Mkdir(bin, ownerBits); err != nil && !errors.Is(err, fs.ErrExist) && !absent(err) {
 		return err
 	}
-	s.syncer.settled.Clear()
-	if err := s.syncer.syncNow(path.Dir(away)); err != nil && !absent(err) {
+	if err := s.fs.Rename(s.journal.root, tempName(bin)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		_ = s.fs.Remove(bin)
 		return err
 	}
-	return vfs.RemoveAll(s.fs, away)
+	s.syncer.anchored.Clear()
+	if err := s.syncer.syncNow(path.Dir(bin)); err != nil && !absent(err) {
+		return err
+	}
+	// NFS keeps a file that some process has open, under another name. The next removal clears the rest.
+	if err := vfs.RemoveAll(s.fs, bin); !errors.Is(err, syscall.EBUSY) {
+		return err
+	}
+	return nil
 }
 
 // tempName returns an unused name that says when it was made, since a duplicate has the time of its source.

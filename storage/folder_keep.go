@@ -58,7 +58,7 @@ func (s *folderStore) admit(ctx context.Context, plain Info) (string, fs.FileInf
 	if err != nil {
 		return "", nil, err
 	}
-	info, err := lookUp(s.plain, name, s.fs.Stat)
+	info, err := s.plain.statNow(ctx, name)
 	if absent(err) || err == nil && infoOf(plain.Key, info) != plain {
 		return "", nil, s.changed(plain)
 	}

@@ -182,17 +182,17 @@ func (s *folderStore) setRootMode(root fs.FileInfo, perm fs.FileMode) error {
 	return fault.Denied.Errorf("the journal is more open than the store's data; have its owner run chmod %o %s: %w", perm, s.journal.root, err)
 }
 
-// placeFolder makes a folder like another. It does so under the name draft, beside it, so that a kill
+// placeFolder makes a folder like another. It does so under the name temp, beside it, so that a kill
 // never leaves the folder with the wrong group or mode.
-func (s *folderStore) placeFolder(name, like, draft string) error {
-	err := s.mkdirLike(draft, like)
+func (s *folderStore) placeFolder(name, like, temp string) error {
+	err := s.mkdirLike(temp, like)
 	if err == nil {
-		err = s.fs.Rename(draft, name)
+		err = s.fs.Rename(temp, name)
 	}
 	if err == nil {
 		return nil
 	}
-	_ = s.fs.Remove(draft)
+	_ = s.fs.Remove(temp)
 	if info, statErr := s.fs.Stat(name); statErr == nil && info.IsDir() { // another made it, or only the reply was lost
 		return nil
 	}

@@ -19,11 +19,19 @@ type folderPublisher struct {
 	*folderStore
 	stage string
 	count atomic.Uint64
-	// making lets one goroutine at a time use a folder's draft.
+	// making lets one goroutine at a time use a folder's temporary name.
 	making singleflight.Group
 }
 
 func (p *folderPublisher) Publish(ctx context.Context, journalKey, plainKey string, _ *Info) error {
+	return p.publish(ctx, journalKey, plainKey, true)
+}
+
+func (p *folderPublisher) PublishUnshared(ctx context.Context, journalKey, plainKey string, _ *Info) error {
+	return p.publish(ctx, journalKey, plainKey, false)
+}
+
+func (p *folderPublisher) publish(ctx context.Context, journalKey, plainKey string, mayLink bool) error {
 	if _, err := p.journal.pathOf(ctx, journalKey); err != nil {
 		return err
 	}
@@ -31,9 +39,12 @@ func (p *folderPublisher) Publish(ctx context.Context, journalKey, plainKey stri
 	if err != nil {
 		return err
 	}
+	if foreign, err := InJournal(ctx, p.plain, plainKey); foreign || err != nil {
+		return err
+	}
 	return p.change(target, func(stage string) error {
 		staged := p.unusedName(stage, "")
-		moved, err := p.publishAs(ctx, staged, journalKey, target)
+		moved, err := p.publishAs(ctx, staged, journalKey, target, mayLink)
 		if !moved {
 			_ = p.fs.Remove(staged)
 		}
@@ -41,7 +52,7 @@ func (p *folderPublisher) Publish(ctx context.Context, journalKey, plainKey stri
 	})
 }
 
-func (p *folderPublisher) publishAs(ctx context.Context, staged, journalKey, target string) (moved bool, err error) {
+func (p *folderPublisher) publishAs(ctx context.Context, staged, journalKey, target string, mayLink bool) (moved bool, err error) {
 	source := p.journal.Name(journalKey)
 	old, err := p.fs.Stat(target)
 	switch {
@@ -60,8 +71,12 @@ func (p *folderPublisher) publishAs(ctx context.Context, staged, journalKey, tar
 		if err != nil {
 			return false, err
 		}
-		if vfs.SameFile(info, old) { // a rename between two links of one file would do nothing
-			return false, p.checkStage()
+		if mayLink && vfs.SameFile(info, old) { // a rename between two links of one file would do nothing
+			if now, err := p.plain.statNow(ctx, target); err == nil && vfs.SameFile(info, now) {
+				return false, p.checkStage()
+			} else if err != nil && !absent(err) {
+				return false, err
+			}
 		}
 		perm := info.Mode().Perm()
 		if noMoreOpen(perm, vfs.Group(info), old) != perm && p.restrict(source, perm, old) != nil { // another user's file
@@ -72,6 +87,9 @@ func (p *folderPublisher) publishAs(ctx context.Context, staged, journalKey, tar
 		if moved, err := p.publishDuplicate(ctx, p.cloneFile, staged, journalKey, target, old); !errors.Is(err, errNoClone) {
 			return moved, err
 		}
+	}
+	if !mayLink {
+		return p.publishDuplicate(ctx, p.copyFile, staged, journalKey, target, old)
 	}
 	_, err = lookUp(p.journal, source, func(source string) (struct{}, error) { return struct{}{}, p.hardLink(source, staged) })
 	if linkRefused(err) {
@@ -131,11 +149,11 @@ func (p *folderPublisher) inPlainFolder(folder string, create func() error) erro
 }
 
 func (p *folderPublisher) makePlainFolder(folder string) error {
-	_, err, _ := p.making.Do(folder, func() (any, error) { return nil, p.makeThroughDraft(folder) })
+	_, err, _ := p.making.Do(folder, func() (any, error) { return nil, p.makeThroughTemp(folder) })
 	return err
 }
 
-func (p *folderPublisher) makeThroughDraft(folder string) error {
+func (p *folderPublisher) makeThroughTemp(folder string) error {
 	if folder == p.plain.root {
 		return p.makePlainRoot()
 	}
@@ -148,17 +166,20 @@ func (p *folderPublisher) makeThroughDraft(folder string) error {
 	if err := p.makePlainFolder(path.Dir(folder)); err != nil {
 		return err
 	}
-	// The draft's name follows from the folder's, so that whoever finishes for a killed publisher clears it away.
-	draft := fmt.Sprintf("%s/%s%016x", path.Dir(folder), draftPrefix, xxhash.Sum64String(path.Base(folder)))
-	if err := vfs.RemoveAll(p.fs, draft); err != nil {
+	// The temporary name follows from the folder's, so that whoever finishes for a killed publisher clears it away.
+	temp := fmt.Sprintf("%s/%s%016x", path.Dir(folder), newFolderPrefix, xxhash.Sum64String(path.Base(folder)))
+	if err := vfs.RemoveAll(p.fs, temp); err != nil {
 		return err
 	}
-	return p.placeFolder(folder, path.Dir(folder), draft)
+	return p.placeFolder(folder, path.Dir(folder), temp)
 }
 
 func (p *folderPublisher) Unpublish(ctx context.Context, plainKey string, _ *Info) error {
 	target, err := p.plain.pathOf(ctx, plainKey)
 	if err != nil {
+		return err
+	}
+	if foreign, err := InJournal(ctx, p.plain, plainKey); foreign || err != nil {
 		return err
 	}
 	err = p.change(target, func(stage string) error {

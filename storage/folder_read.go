@@ -5,26 +5,27 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"iter"
 	"os"
 	"path"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 )
 
-// nfsLeftover is what an NFS client calls a file that was removed while open.
-var nfsLeftover = regexp.MustCompile(`^\.nfs[0-9a-f]{16,}$`)
-
 type folderArea struct {
 	fs           vfs.FS
 	root         string
 	hiddenPrefix string
+	cachesNames  bool
+	// othersWrite says that a name may come to lead to another file while the old file lives on.
+	othersWrite bool
+	ignoresCase atomic.Bool
+	spellings   sync.Map // by folder
 }
 
 func (a *folderArea) Name(key string) string {
@@ -82,7 +83,10 @@ func (a *folderArea) Stat(ctx context.Context, key string) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	info, err := lookUp(a, name, a.fs.Stat)
+	info, err := a.statNow(ctx, name)
+	if err == nil {
+		err = a.checkSpelling(key)
+	}
 	if err != nil {
 		return Info{}, err
 	}
@@ -105,11 +109,19 @@ func (a *folderArea) open(ctx context.Context, key string) (*folderFile, error) 
 	if err != nil {
 		return nil, err
 	}
+	if a.othersWrite {
+		if err := a.refreshFolder(ctx, path.Dir(name)); err != nil {
+			return nil, err
+		}
+	}
 	file, err := lookUp(a, name, a.openPath)
 	if err != nil {
 		return nil, err
 	}
 	info, err := file.Stat()
+	if err == nil {
+		err = a.checkSpelling(key)
+	}
 	if err == nil && !info.Mode().IsRegular() {
 		err = noSuchKey(name)
 	}
@@ -117,14 +129,14 @@ func (a *folderArea) open(ctx context.Context, key string) (*folderFile, error) 
 		_ = file.Close()
 		return nil, err
 	}
-	return &folderFile{ctx: ctx, file: file, name: name, key: key, opened: info}, nil
+	return &folderFile{ctx: ctx, area: a, handles: []vfs.File{file}, name: name, key: key, opened: info}, nil
 }
 
 func (a *folderArea) ReadAll(ctx context.Context, key string) ([]byte, error) {
 	for retries := 2; ; retries-- {
 		data, err := a.readOnce(ctx, key)
-		// On NFS a file that another host replaces goes stale, even while it is open.
-		if retries == 0 || !errors.Is(err, syscall.ESTALE) {
+		// On NFS even a file that is replaced atomically can fail a read that is under way.
+		if retries == 0 || !errors.Is(err, syscall.ESTALE) && !errors.Is(err, fault.Conflict) {
 			return data, err
 		}
 	}
@@ -145,19 +157,52 @@ func (a *folderArea) readOnce(ctx context.Context, key string) ([]byte, error) {
 
 type folderFile struct {
 	ctx       context.Context
-	file      vfs.File
+	area      *folderArea
 	name, key string
 	opened    fs.FileInfo
+
+	mu      sync.Mutex
+	handles []vfs.File // the last is in use, and the others have gone stale
 }
 
-func (f *folderFile) Info() Info   { return infoOf(f.key, f.opened) }
-func (f *folderFile) Close() error { return f.file.Close() }
+func (f *folderFile) Info() Info { return infoOf(f.key, f.opened) }
+
+func (f *folderFile) handle() vfs.File {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.handles[len(f.handles)-1]
+}
+
+func (f *folderFile) Close() (err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, handle := range f.handles {
+		err = handle.Close()
+	}
+	return err
+}
 
 func (f *folderFile) ReadAt(p []byte, offset int64) (int, error) {
 	if err := f.ctx.Err(); err != nil {
 		return 0, err
 	}
-	n, readErr := f.file.ReadAt(p, offset)
+	n, err := f.readChecked(p, offset)
+	// On NFS a file that another host replaces goes stale, even while it is open. Unshare does that, and keeps the stamp.
+	if errors.Is(err, syscall.ESTALE) {
+		again, openErr := f.area.open(f.ctx, f.key)
+		if openErr != nil {
+			return 0, f.overwritten()
+		}
+		f.mu.Lock()
+		f.handles = append(f.handles, again.handle())
+		f.mu.Unlock()
+		return f.readChecked(p, offset)
+	}
+	return n, err
+}
+
+func (f *folderFile) readChecked(p []byte, offset int64) (int, error) {
+	n, readErr := f.handle().ReadAt(p, offset)
 	if err := f.checkUnchanged(); err != nil {
 		return 0, err
 	}
@@ -165,138 +210,13 @@ func (f *folderFile) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func (f *folderFile) checkUnchanged() error {
-	now, err := f.file.Stat()
+	now, err := f.handle().Stat()
 	if err == nil && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())) {
-		return fault.Conflict.Errorf("another program overwrote %s while it was being read", f.name)
+		return f.overwritten()
 	}
 	return err
 }
 
-// child is an entry of a folder.
-type child struct {
-	name   string // a folder's ends in "/", which sorts it where its keys belong
-	target string // where a symbolic link to a folder leads
-}
-
-// children lists a folder, leaving out all that is no key: temporaries, dangling links, sockets and the like.
-func (a *folderArea) children(prefix string) ([]child, error) {
-	folder := a.Name(strings.TrimSuffix(prefix, "/"))
-	entries, err := lookUp(a, folder, a.fs.ReadDir)
-	if absent(err) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	children := make([]child, 0, len(entries))
-	for _, entry := range entries {
-		next, kind := child{name: entry.Name()}, entry.Type()
-		if strings.HasPrefix(next.name, a.hiddenPrefix) || nfsLeftover.MatchString(next.name) || CheckKey(prefix+next.name) != nil {
-			continue
-		}
-		if kind == fs.ModeSymlink {
-			if kind, next.target, err = a.follow(folder + "/" + next.name); err != nil {
-				return nil, err
-			}
-		}
-		if kind.IsDir() {
-			next.name += "/"
-		} else if !kind.IsRegular() {
-			continue
-		}
-		children = append(children, next)
-	}
-	slices.SortFunc(children, func(x, y child) int { return strings.Compare(x.name, y.name) })
-	return children, nil
-}
-
-func (a *folderArea) follow(link string) (kind fs.FileMode, target string, err error) {
-	info, err := a.fs.Stat(link)
-	if absent(err) || errors.Is(err, syscall.ELOOP) {
-		return fs.ModeIrregular, "", nil
-	}
-	if err != nil {
-		return 0, "", err
-	}
-	if info.IsDir() {
-		target, err = vfs.Resolve(a.fs, link)
-	}
-	return info.Mode().Type(), target, err
-}
-
-func (a *folderArea) Children(ctx context.Context, folder string) ([]string, error) {
-	prefix, err := FolderPrefix(folder)
-	if err = errors.Join(err, ctx.Err()); err != nil {
-		return nil, err
-	}
-	children, err := a.children(prefix)
-	var names []string
-	for _, child := range children {
-		names = append(names, child.name)
-	}
-	return names, err
-}
-
-var errStopped = errors.New("the caller stopped listing")
-
-func (a *folderArea) List(ctx context.Context, folder string) iter.Seq2[Info, error] {
-	return func(yield func(Info, error) bool) {
-		if err := a.list(ctx, folder, yield); err != nil && !errors.Is(err, errStopped) {
-			yield(Info{}, err)
-		}
-	}
-}
-
-func (a *folderArea) list(ctx context.Context, folder string, yield func(Info, error) bool) error {
-	prefix, err := FolderPrefix(folder)
-	if err != nil {
-		return err
-	}
-	start, err := vfs.Resolve(a.fs, a.Name(prefix))
-	if absent(err) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	return a.walk(ctx, prefix, []string{a.root, start}, yield)
-}
-
-// walk yields the files below prefix. trail has the true paths of the folders that led to it.
-func (a *folderArea) walk(ctx context.Context, prefix string, trail []string, yield func(Info, error) bool) error {
-	children, err := a.children(prefix)
-	if err = errors.Join(err, ctx.Err()); err != nil {
-		return err
-	}
-	for _, child := range children {
-		key := prefix + child.name
-		switch {
-		case !strings.HasSuffix(key, "/"):
-			err = a.yieldFile(ctx, key, yield)
-		case child.target == "":
-			err = a.walk(ctx, key, append(trail, path.Join(trail[len(trail)-1], child.name)), yield)
-		case !slices.ContainsFunc(trail, func(folder string) bool { return within(folder, child.target) }):
-			err = a.walk(ctx, key, append(trail, child.target), yield)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (a *folderArea) yieldFile(ctx context.Context, key string, yield func(Info, error) bool) error {
-	info, err := a.Stat(ctx, key)
-	if absent(err) { // removed since its folder was read
-		return nil
-	}
-	if err == nil && !yield(info, nil) {
-		return errStopped
-	}
-	return err
-}
-
-// within reports whether name is folder or lies below it.
-func within(name, folder string) bool {
-	return folder == "/" || name == folder || strings.HasPrefix(name, folder+"/")
+func (f *folderFile) overwritten() error {
+	return fault.Conflict.Errorf("another program overwrote or removed %s while it was being read", f.name)
 }

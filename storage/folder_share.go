@@ -82,14 +82,14 @@ func (s *folderStore) checkLinksAreHard(source string) error {
 type duplicator func(source *folderFile, name string, perm fs.FileMode) error
 
 func (s *folderStore) copyFile(source *folderFile, name string, perm fs.FileMode) error {
-	_, err := s.writeFile(name, source, perm, source.opened.ModTime())
+	_, err := s.writeFile(name, newFile{data: source, perm: perm, modified: source.opened.ModTime()})
 	return err
 }
 
 func (s *folderStore) cloneFile(source *folderFile, name string, perm fs.FileMode) error {
 	var clone vfs.File
 	err := s.clones.try(func(bool) (err error) {
-		clone, err = s.fs.Clone(source.file, name, perm)
+		clone, err = s.fs.Clone(source.handle(), name, perm)
 		return err
 	})
 	// Btrfs refuses a file that is not copied on write, and ZFS one that was just written.
@@ -101,7 +101,7 @@ func (s *folderStore) cloneFile(source *folderFile, name string, perm fs.FileMod
 			err = s.fs.SetModTime(name, source.opened.ModTime())
 		}
 		if err == nil {
-			err = clone.Sync()
+			err = clone.SyncLazily() // where that differs from Sync, a clone is as durable as its source
 		}
 		err = errors.Join(err, clone.Close())
 	}
@@ -144,16 +144,24 @@ func (s *folderStore) duplicateInJournal(duplicate duplicator, source *folderFil
 }
 
 func (s *folderStore) Unshare(ctx context.Context, key string) (copied int64, err error) {
+	name, err := s.journal.pathOf(ctx, key)
+	if err != nil {
+		return 0, err
+	}
+	info, err := s.journal.statNow(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	if vfs.Links(info) <= 1 {
+		// A predecessor may have died between its rename and its sync.
+		s.syncer.touch(s.journal.root, name)
+		return 0, nil
+	}
 	source, err := s.journal.open(ctx, key)
 	if err != nil {
 		return 0, err
 	}
 	defer source.Close()
-	if vfs.Links(source.opened) <= 1 {
-		// A predecessor may have died between its rename and its sync.
-		s.syncer.touch(s.journal.root, source.name)
-		return 0, nil
-	}
 	if err := s.duplicateInJournal(s.cloneFile, source, source.name); !errors.Is(err, errNoClone) {
 		return 0, err
 	}

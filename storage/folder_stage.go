@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
@@ -21,10 +19,10 @@ import (
 // A rename cannot leave its file system. For a key on another, the stage has an annex beside the key
 // for the length of one change, and a note that tells Fence where that is.
 const (
-	annexPrefix = tempPrefix + "stage-"
-	draftPrefix = annexPrefix + "folder-"
-	notePrefix  = "annex-"
-	fencedMark  = "fenced-"
+	annexPrefix     = tempPrefix + "stage-"
+	newFolderPrefix = annexPrefix + "folder-"
+	notePrefix      = "annex-"
+	fencedPrefix    = "fenced-"
 )
 
 func (s *folderStore) stagePath(ctx context.Context, name string) (string, error) {
@@ -64,13 +62,13 @@ func (s *folderStore) Fence(ctx context.Context, name string) error {
 	}
 	stages := path.Dir(stage)
 	_, err = lookUp(s.journal, stage, func(stage string) (struct{}, error) {
-		return struct{}{}, s.fs.Rename(stage, stages+"/"+tempPrefix+fencedMark+rand.Text())
+		return struct{}{}, s.fs.Rename(stage, stages+"/"+tempPrefix+fencedPrefix+rand.Text())
 	})
 	if err != nil && !absent(err) {
 		return err
 	}
 	// This also finishes for a fencer that died halfway.
-	return errors.Join(s.eachNamed(stages, tempPrefix+fencedMark, s.dismantle), s.touchTopFolders())
+	return errors.Join(s.eachNamed(stages, tempPrefix+fencedPrefix, s.dismantle), s.touchTopFolders())
 }
 
 // eachNamed calls do with the path of each entry of folder whose name has a prefix.
@@ -148,7 +146,7 @@ func (p *folderPublisher) change(target string, through func(stage string) error
 func (p *folderPublisher) withAnnex(folder string, through func(stage string) error) error {
 	annex, note := folder+"/"+annexPrefix+rand.Text(), p.unusedName(p.stage, notePrefix)
 	key, perms := strings.TrimPrefix(annex, p.plain.root+"/"), p.permissions()
-	if _, err := p.writeFile(note, bytes.NewReader([]byte(key)), perms.file(Readers), time.Time{}); err != nil {
+	if _, err := p.writeFile(note, newFile{data: strings.NewReader(key), perm: perms.file(Readers)}); err != nil {
 		return err
 	}
 	err := p.inPlainFolder(folder, func() error { return p.mkdirLike(annex, p.journal.root) })

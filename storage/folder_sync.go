@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"sync"
 
@@ -15,9 +16,10 @@ import (
 // syncer makes folders durable. It syncs the way to a changed folder too, since whoever made that,
 // another goroutine or a process that has died, may not have.
 type syncer struct {
-	fs      vfs.FS
-	turn    sync.Mutex // a Sync must wait for the one that took its folders
-	settled sync.Map   // top folders of the journal whose own entries are durable; they are never removed
+	fs        vfs.FS
+	slowFlush bool
+	turn      sync.Mutex // a Sync must wait for the one that took its folders
+	anchored  sync.Map   // top folders of the journal whose own entries are durable; they are never removed
 
 	mu     sync.Mutex
 	dirty  map[string]struct{}
@@ -45,11 +47,12 @@ func (s *syncer) syncDirty() error {
 	s.dirty = nil
 	s.mu.Unlock()
 
+	var drives sync.Map // a folder on each that has yet to be flushed
 	var group errgroup.Group
 	group.SetLimit(folderParallel)
 	for folder := range dirty {
 		group.Go(func() error {
-			err := s.syncNow(folder)
+			err := s.syncLazily(folder, &drives)
 			if err == nil || absent(err) { // a removal is in its parent, which is dirty too
 				return nil
 			}
@@ -58,6 +61,9 @@ func (s *syncer) syncDirty() error {
 		})
 	}
 	err := group.Wait()
+	for _, folder := range drives.Range {
+		err = errors.Join(err, s.flushDrive(folder.(string)))
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failed != nil {
@@ -66,10 +72,42 @@ func (s *syncer) syncDirty() error {
 	return err
 }
 
-// syncNow syncs one folder. The kernel reports a failed write-back once and then forgets the changes,
-// so the failure is kept here. A folder that could not even be opened has lost nothing.
-func (s *syncer) syncNow(folder string) error {
-	err := s.fs.SyncDir(folder)
+// syncLazily syncs a folder, but where a flush is slow it only notes which drive needs one.
+func (s *syncer) syncLazily(folder string, drives *sync.Map) error {
+	if !s.slowFlush {
+		return s.syncNow(folder)
+	}
+	opened, err := s.fs.OpenFile(folder, os.O_RDONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	info, err := opened.Stat()
+	if err != nil {
+		return err
+	}
+	drives.Store(vfs.Device(info), folder)
+	return s.remember(opened.SyncLazily())
+}
+
+// flushDrive makes all that was synced lazily on a folder's drive durable.
+func (s *syncer) flushDrive(folder string) error {
+	err := s.syncNow(folder)
+	for absent(err) && folder != "/" { // it was removed meanwhile
+		folder = path.Dir(folder)
+		err = s.syncNow(folder)
+	}
+	if err != nil {
+		s.touch(folder, folder+"/.")
+	}
+	return err
+}
+
+func (s *syncer) syncNow(folder string) error { return s.remember(s.fs.SyncDir(folder)) }
+
+// remember keeps the failure of a folder's sync, since the kernel reports a failed write-back once and
+// then forgets the changes. A folder that could not even be opened has lost nothing.
+func (s *syncer) remember(err error) error {
 	if failure, ok := errors.AsType[*fs.PathError](err); err == nil || ok && failure.Op == "open" {
 		return err
 	}
@@ -86,14 +124,14 @@ func (s *syncer) syncEntry(root, name string) error {
 		return err
 	}
 	for folder := path.Dir(name); folder != root; folder = path.Dir(folder) {
-		if _, ok := s.settled.Load(folder); ok {
+		if _, ok := s.anchored.Load(folder); ok {
 			break
 		}
 		if err := s.syncNow(path.Dir(folder)); err != nil {
 			return err
 		}
 		if path.Dir(folder) == root {
-			s.settled.Store(folder, true)
+			s.anchored.Store(folder, true)
 		}
 	}
 	return nil

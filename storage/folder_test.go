@@ -4,7 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"syscall"
 	"testing"
 
@@ -32,7 +32,8 @@ func onDisk(t *testing.T) storagetest.Subject {
 type mounted struct{ vfs.FS }
 
 func crosses(from, to string) bool {
-	return strings.Contains(from, storage.JournalSuffix) != strings.Contains(to, storage.JournalSuffix)
+	inJournal := regexp.MustCompile(`/(s|data\.zarr)\.journal`).MatchString
+	return inJournal(from) != inJournal(to)
 }
 
 func (m mounted) Link(from, to string) error {
@@ -51,11 +52,15 @@ func (m mounted) Rename(from, to string) error {
 
 func TestConformance(t *testing.T) {
 	for name, fsys := range map[string]func() vfs.FS{
-		"disk":          func() vfs.FS { return vfs.OS },
-		"simulated":     func() vfs.FS { return simfs.New(simfs.Options{}) },
-		"no hard links": func() vfs.FS { return simfs.New(simfs.Options{NoHardLinks: true}).CachingView() },
-		"reflinks":      func() vfs.FS { return simfs.New(simfs.Options{Reflinks: true}) },
-		"mount point":   func() vfs.FS { return mounted{simfs.New(simfs.Options{})} },
+		"disk":           func() vfs.FS { return vfs.OS },
+		"simulated":      func() vfs.FS { return simfs.New(simfs.Options{}) },
+		"no hard links":  func() vfs.FS { return simfs.New(simfs.Options{NoHardLinks: true}).NFSHost() },
+		"reflinks":       func() vfs.FS { return simfs.New(simfs.Options{Reflinks: true}) },
+		"symbolic links": func() vfs.FS { return simfs.New(simfs.Options{LinksAreSymbolic: true}) },
+		"NFS":            func() vfs.FS { return simfs.New(simfs.Options{}).NFSHost() },
+		"GlusterFS":      func() vfs.FS { return simfs.New(simfs.Options{RacyFolderRenames: true}) },
+		"drive cache":    func() vfs.FS { return simfs.New(simfs.Options{DriveCache: true, Reflinks: true}) },
+		"mount point":    func() vfs.FS { return mounted{simfs.New(simfs.Options{})} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			storagetest.Run(t, func(t *testing.T) storage.Store { return openOn(t, fsys(), filepath.Join(t.TempDir(), "data.zarr")) })

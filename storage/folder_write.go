@@ -40,14 +40,24 @@ func (s *folderStore) inFolder(name string, create func() error) error {
 	return err
 }
 
-// writeFile makes a new, synced file, or else leaves none. A zero time keeps the time of writing.
-func (s *folderStore) writeFile(name string, data io.WriterTo, perm fs.FileMode, modified time.Time) (info fs.FileInfo, err error) {
-	file, err := s.fs.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+// newFile describes a file that is about to be written.
+type newFile struct {
+	data io.WriterTo
+	perm fs.FileMode
+	// modified is its time. The zero value keeps the time of writing.
+	modified time.Time
+	// lazy says that the file need be durable only after the next sync of a folder.
+	lazy bool
+}
+
+// writeFile makes a new, synced file, or else leaves none.
+func (s *folderStore) writeFile(name string, wanted newFile) (info fs.FileInfo, err error) {
+	file, err := s.fs.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, wanted.perm)
 	if errors.Is(err, fs.ErrExist) || absent(err) {
 		return nil, err
 	}
 	if err == nil {
-		info, err = s.fill(file, name, data, modified)
+		info, err = s.fill(file, name, wanted)
 		err = errors.Join(err, file.Close())
 	}
 	if err != nil {
@@ -56,16 +66,20 @@ func (s *folderStore) writeFile(name string, data io.WriterTo, perm fs.FileMode,
 	return info, err
 }
 
-func (s *folderStore) fill(file vfs.File, name string, data io.WriterTo, modified time.Time) (fs.FileInfo, error) {
-	if _, err := data.WriteTo(io.NewOffsetWriter(file, 0)); err != nil {
+func (s *folderStore) fill(file vfs.File, name string, wanted newFile) (fs.FileInfo, error) {
+	if _, err := wanted.data.WriteTo(io.NewOffsetWriter(file, 0)); err != nil {
 		return nil, sourceError{err}
 	}
-	if !modified.IsZero() {
-		if err := s.fs.SetModTime(name, modified); err != nil {
+	if !wanted.modified.IsZero() {
+		if err := s.fs.SetModTime(name, wanted.modified); err != nil {
 			return nil, sourceError{err}
 		}
 	}
-	if err := file.Sync(); err != nil {
+	sync := file.Sync
+	if wanted.lazy {
+		sync = file.SyncLazily
+	}
+	if err := sync(); err != nil {
 		return nil, err
 	}
 	return file.Stat()
@@ -77,9 +91,9 @@ type sourceError struct{ error }
 func (e sourceError) Unwrap() error { return e.error }
 
 // writeInJournal is writeFile that makes the folders on the way.
-func (s *folderStore) writeInJournal(name string, data io.WriterTo, perm fs.FileMode, modified time.Time) (info fs.FileInfo, err error) {
+func (s *folderStore) writeInJournal(name string, wanted newFile) (info fs.FileInfo, err error) {
 	folderErr := s.inFolder(name, func() error {
-		info, err = s.writeFile(name, data, perm, modified)
+		info, err = s.writeFile(name, wanted)
 		if _, consumed := errors.AsType[sourceError](err); consumed {
 			return nil
 		}
@@ -96,7 +110,7 @@ func (s *folderStore) Put(ctx context.Context, key string, data io.WriterTo) (In
 	if err != nil {
 		return Info{}, err
 	}
-	info, err := s.writeInJournal(name, data, s.permissions().file(Readers), time.Now().Add(-backdate))
+	info, err := s.writeInJournal(name, newFile{data: data, perm: s.permissions().file(Readers), modified: time.Now().Add(-backdate), lazy: true})
 	if err != nil {
 		return Info{}, err
 	}
@@ -118,7 +132,7 @@ func (s *folderStore) Create(ctx context.Context, key string, data []byte, acces
 	temp := tempName(path.Dir(folder))
 	if err = s.prepareFolder(temp, path.Base(name), data, access); err == nil {
 		if err = s.fs.Rename(temp, folder); err != nil {
-			err = s.settleCreate(context.WithoutCancel(ctx), key, data, err)
+			err = s.outcomeOfCreate(context.WithoutCancel(ctx), key, data, err)
 			_ = vfs.RemoveAll(s.fs, temp)
 		}
 	} else {
@@ -137,7 +151,7 @@ func (s *folderStore) prepareFolder(temp, base string, data []byte, access Acces
 	if err := s.mkdirUnused(temp); err != nil {
 		return err
 	}
-	if err := s.writeSmall(temp+"/"+base, data, access); err != nil {
+	if err := s.writeSmall(temp+"/"+base, data, access, true); err != nil {
 		return err
 	}
 	return s.fs.SyncDir(temp)
@@ -151,20 +165,20 @@ func (s *folderStore) mkdirUnused(name string) error {
 	return nil
 }
 
-func (s *folderStore) writeSmall(name string, data []byte, access Access) error {
+func (s *folderStore) writeSmall(name string, data []byte, access Access, lazy bool) error {
 	perm := s.permissions().file(access)
 	if access == Writers {
 		perm = privateFile // or a reader named in an inherited access list could open it
 	}
-	_, err := s.writeInJournal(name, bytes.NewReader(data), perm, time.Time{})
+	_, err := s.writeInJournal(name, newFile{data: bytes.NewReader(data), perm: perm, lazy: lazy})
 	if err == nil && access == Writers {
 		err = s.admitWriters(name)
 	}
 	return err
 }
 
-// settleCreate finds out what a failed rename did. NFS resends one whose reply was lost, and then reports a failure.
-func (s *folderStore) settleCreate(ctx context.Context, key string, data []byte, renameErr error) error {
+// outcomeOfCreate finds out what a failed rename did. NFS resends one whose reply was lost, and then reports a failure.
+func (s *folderStore) outcomeOfCreate(ctx context.Context, key string, data []byte, renameErr error) error {
 	stored, err := s.journal.ReadAll(ctx, key)
 	switch {
 	case err == nil && bytes.Equal(stored, data):
@@ -183,7 +197,7 @@ func (s *folderStore) Replace(ctx context.Context, key string, data []byte, acce
 		return err
 	}
 	temp := tempName(path.Dir(name))
-	if err := s.writeSmall(temp, data, access); err != nil {
+	if err := s.writeSmall(temp, data, access, false); err != nil {
 		_ = s.fs.Remove(temp)
 		return err
 	}
@@ -201,7 +215,7 @@ func (s *folderStore) Delete(ctx context.Context, key string) error {
 	if err != nil {
 		return err
 	}
-	if err := s.fs.Remove(name); err != nil && !absent(err) {
+	if _, err := lookUp(s.journal, name, func(name string) (struct{}, error) { return struct{}{}, s.fs.Remove(name) }); err != nil && !absent(err) {
 		return err
 	}
 	s.syncer.touch(s.journal.root, name)

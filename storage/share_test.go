@@ -77,6 +77,21 @@ func TestUnshareCopiesAHardLinkOnce(t *testing.T) {
 	}
 }
 
+func TestPublishUnsharedEndsAHardLinkAndMakesNone(t *testing.T) {
+	for _, options := range disks {
+		disk := simfs.New(options)
+		s := storagetest.Start(t, openOn(t, disk, "/s"))
+		publisher, put := s.MustStage("1"), s.MustPut("old")
+		require.NoError(t, publisher.Publish(t.Context(), put.Key, "c", nil))
+		for _, key := range []string{"c", "new"} {
+			require.NoError(t, publisher.PublishUnshared(t.Context(), put.Key, key, nil))
+			assert.Equal(t, "old", s.Text(s.Plain(), key))
+		}
+		overwriteInPlace(t, disk, "/s/new", "edited")
+		requireTwinsSurviveAnOverwrite(s, disk, put, []string{put.Key})
+	}
+}
+
 func TestUnshareOnTheRealDisk(t *testing.T) {
 	s := onDisk(t)
 	plain, twins := shareEveryWay(s)

@@ -52,6 +52,7 @@ type Area interface {
 	// Open opens a file. Its reads end with ctx.
 	Open(ctx context.Context, key string) (File, error)
 	ReadAll(ctx context.Context, key string) ([]byte, error)
+	// Stat describes a key as it is now, also on NFS. See [AsOfNow] for many keys.
 	Stat(ctx context.Context, key string) (Info, error)
 	// List yields every file below a folder ("" is the root), in the byte order of their keys.
 	// An absent folder has none.
@@ -64,6 +65,7 @@ type Area interface {
 type Store interface {
 	// Location is the plain view's canonical path or URL: the same for every spelling of it.
 	Location() string
+	// Plain never shows the journal of a store that lies inside this one.
 	Plain() Area
 	Journal() Area
 	// Traits says how the kinds of storage differ.
@@ -73,7 +75,7 @@ type Store interface {
 	Init(ctx context.Context) error
 	// Create durably stores a key that is alone in its folder, unless that folder exists: then the
 	// error matches [io/fs.ErrExist]. Of those who race, one succeeds, and nobody sees a part of the
-	// data. The data must be unique to the caller, since a lost reply is settled by reading it back.
+	// data. The data must be unique to the caller, since a lost reply is resolved by reading it back.
 	Create(ctx context.Context, key string, data []byte, access Access) error
 	// Replace durably and atomically stores a key.
 	Replace(ctx context.Context, key string, data []byte, access Access) error
@@ -103,6 +105,9 @@ type Store interface {
 	// object store such a change is held back only by its condition.
 	Fence(ctx context.Context, name string) error
 
+	// Enclosing returns the outermost folder above the store that is a Zarr node or has a journal, or "".
+	Enclosing(ctx context.Context) (location string, err error)
+
 	// RemoveJournal removes the journal area.
 	RemoveJournal(ctx context.Context) error
 	Close() error
@@ -118,6 +123,8 @@ type Store interface {
 // makes the next Sync cover it.
 type Publisher interface {
 	Publish(ctx context.Context, journalKey, plainKey string, now *Info) error
+	// PublishUnshared is Publish that leaves no hard link between the two keys, so that it may take space.
+	PublishUnshared(ctx context.Context, journalKey, plainKey string, now *Info) error
 	// Unpublish removes a key, and the folders that this leaves empty.
 	Unpublish(ctx context.Context, plainKey string, now *Info) error
 }
@@ -140,6 +147,11 @@ type Traits struct {
 	LogFolder string
 	// SharesFiles says that a file of the journal may be a plain file too, which other tools can overwrite.
 	SharesFiles bool
+	// CachesNames says that other hosts go on reading a replaced plain file for as long as it has a name
+	// in the journal, as on NFS. So that name must be unshared before the plain key changes.
+	CachesNames bool
+	// IgnoresCase says that two keys are one file if [FoldCase] makes them equal.
+	IgnoresCase bool
 	// SlowRequests says that a request takes so long that fewer, larger and concurrent ones pay off.
 	SlowRequests bool
 	// WeakConditions says that a request which a fenced publisher has sent can land late although its

@@ -44,7 +44,7 @@ func checkIsZarr(ctx context.Context, store storage.Store, fsys vfs.FS) error {
 	if newKeeper(store, fsys).medium.isFile() {
 		return fault.Invalid.Errorf("%s is a file, not the folder of a Zarr store", location)
 	}
-	if err := storage.CheckOutermost(fsys, store); err != nil {
+	if err := storage.CheckOutermost(ctx, store); err != nil {
 		return err
 	}
 	names, err := store.Plain().Children(ctx, "")

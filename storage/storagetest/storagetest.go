@@ -31,6 +31,7 @@ func Run(t *testing.T, open func(t *testing.T) storage.Store) {
 		"absent keys": absentKeys, "bad keys": badKeys, "put and read": putAndRead, "one creator wins": oneCreatorWins,
 		"replace and delete": replaceAndDelete, "list order": listOrder, "publish": publish, "keep": keep,
 		"open file is pinned": openFileIsPinned, "fence": fence, "remove journal": removeJournal, "canceled": canceled,
+		"inner journal": innerJournal,
 	} {
 		t.Run(name, func(t *testing.T) { test(Start(t, open(t))) })
 	}
@@ -320,6 +321,30 @@ func removeJournal(s Subject) {
 	assert.Equal(s, "kept", s.Text(s.Plain(), "c"))
 	require.NoError(s, s.Init(s.Context()))
 	s.MustPut("again")
+}
+
+func innerJournal(s Subject) {
+	ctx, publisher := s.Context(), s.MustStage("1")
+	data := []string{"g/u/0", "notes.journal/0", "notes.journal/zarr.json"}
+	for _, key := range data {
+		s.MustPublish(publisher, key, "data", nil)
+	}
+	// The key that makes a folder a journal comes last here, since nothing in it can be published afterwards.
+	const token = "g/u.journal/owner/1/record"
+	old := s.MustPublish(publisher, token, "token", nil)
+	require.NoError(s, publisher.Publish(ctx, s.MustPut("zarrjournal format 1\n").Key, "g/u.journal/"+storage.FormatKey, nil))
+
+	assert.Equal(s, data, s.Keys(s.Plain(), ""))
+	assert.Empty(s, s.Keys(s.Plain(), "g/u.journal/owner"))
+	assert.Equal(s, []string{"u/"}, s.children(s.Plain(), "g"))
+	for _, err := range ReadErrors(ctx, s.Plain(), token) {
+		assert.ErrorIs(s, err, fs.ErrNotExist)
+	}
+	// An old version may have taken the journal for data. Restoring it, or leaving it, must change nothing there.
+	require.NoError(s, publisher.Publish(ctx, s.MustPut("an older token").Key, token, &old))
+	require.NoError(s, publisher.Unpublish(ctx, token, &old))
+	require.NoError(s, s.Keep(ctx, old, "kept/1"))
+	assert.Equal(s, "token", s.Text(s.Journal(), "kept/1"))
 }
 
 func canceled(s Subject) {

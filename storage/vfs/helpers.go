@@ -33,17 +33,14 @@ func MkdirAll(fsys FS, name string, perm fs.FileMode) error {
 }
 
 // RemoveAll removes a file, or a folder with all in it. It follows no symbolic link and syncs nothing.
-// An absent name is not an error.
+// An absent name is not an error. NFS keeps a file that is open on this host: then all else is removed,
+// and the error matches EBUSY.
 func RemoveAll(fsys FS, name string) error {
+	// A folder may fill again, with a file that NFS keeps or with the last work of a process on another host.
+	const passes = 4
 	err := fsys.Remove(name)
-	if errors.Is(err, fs.ErrExist) { // the folder is not empty
-		var entries []fs.DirEntry
-		if entries, err = fsys.ReadDir(name); err == nil {
-			for _, entry := range entries {
-				if err := RemoveAll(fsys, path.Join(name, entry.Name())); err != nil {
-					return err
-				}
-			}
+	for pass := 0; errors.Is(err, fs.ErrExist) && pass < passes; pass++ { // the folder is not empty
+		if err = removeEntries(fsys, name); err == nil {
 			err = fsys.Remove(name)
 		}
 	}
@@ -51,6 +48,18 @@ func RemoveAll(fsys FS, name string) error {
 		return nil
 	}
 	return err
+}
+
+func removeEntries(fsys FS, folder string) error {
+	entries, busy := fsys.ReadDir(folder)
+	for _, entry := range entries {
+		if err := RemoveAll(fsys, path.Join(folder, entry.Name())); errors.Is(err, syscall.EBUSY) {
+			busy = err
+		} else if err != nil {
+			return err
+		}
+	}
+	return busy
 }
 
 // ReadFile returns a file's contents.
@@ -117,6 +126,9 @@ func Group(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Gid) 
 
 // Links returns how many names a file has.
 func Links(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Nlink) }
+
+// Device returns the id of the file system that holds a file.
+func Device(info fs.FileInfo) uint64 { return uint64(info.Sys().(*syscall.Stat_t).Dev) } //nolint:unconvert // its type differs between platforms
 
 // SameFile reports whether two names lead to one file.
 func SameFile(a, b fs.FileInfo) bool {

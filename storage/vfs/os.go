@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 	"syscall"
 	"time"
 )
@@ -25,17 +26,35 @@ func (osFS) OpenFile(name string, flag int, perm fs.FileMode) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := file.(osFile).Chmod(perm); err != nil && !hasFixedModes(err) {
+	if err := undoUmask(name, perm, file.Stat, file.(osFile).Chmod); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
+}
+
+// undoUmask gives something new the mode that it was made with. It leaves alone what has inherited an
+// NFSv4 access list, since that decides in the mode's place, and a chmod can discard it.
+func undoUmask(name string, perm fs.FileMode, stat func() (fs.FileInfo, error), chmod func(fs.FileMode) error) error {
+	info, err := stat()
+	if err != nil {
+		return err
+	}
+	have := info.Mode() & (fs.ModePerm | fs.ModeSetgid)
+	// A file that must be private is made so at any price.
+	if have == perm || (perm&0o077 != 0 || have&0o077 == 0) && handsDownNFS4ACL(path.Dir(name)) {
+		return nil
+	}
+	if err := chmod(perm); err != nil && !hasFixedModes(err) {
+		return err
+	}
+	return nil
 }
 
 // open avoids os.OpenFile, which spends several system calls on offering each file to the poller.
 func open(name string, flag int, perm fs.FileMode) (File, error) {
 	var fd int
 	err := uninterrupted("open", name, func() (err error) {
-		fd, err = syscall.Open(name, flag|syscall.O_CLOEXEC, uint32(perm.Perm()))
+		fd, err = openDescriptor(name, flag|syscall.O_CLOEXEC, uint32(perm.Perm()))
 		return err
 	})
 	if err != nil {
@@ -51,10 +70,24 @@ func (osFS) Mkdir(name string, perm fs.FileMode) error {
 	if err := os.Mkdir(name, perm.Perm()); err != nil {
 		return err
 	}
-	if err := os.Chmod(name, perm); err != nil && !hasFixedModes(err) {
+	return undoUmask(name, perm, func() (fs.FileInfo, error) { return os.Stat(name) }, func(perm fs.FileMode) error { return os.Chmod(name, perm) })
+}
+
+// refreshByOpening rests on the promise of NFS that an open shows all that came before a close.
+func refreshByOpening(name string) error {
+	file, err := open(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
 		return err
 	}
-	return nil
+	return file.Close()
+}
+
+// statfsNearest describes the file system of a name, or of the nearest folder above it that exists.
+func statfsNearest(name string) (disk syscall.Statfs_t) {
+	for uninterrupted("statfs", name, func() error { return syscall.Statfs(name, &disk) }) != nil && name != path.Dir(name) {
+		name = path.Dir(name)
+	}
+	return disk
 }
 
 // hasFixedModes recognises a file system, such as exFAT or SMB, that refuses even a file's creator a chmod.

@@ -26,6 +26,26 @@ func (osFS) Clone(from File, to string, perm fs.FileMode) (File, error) {
 // SyncData is a full sync, since no lesser call reaches the disk on macOS.
 func (f osFile) SyncData() error { return f.Sync() }
 
+// SyncLazily is fsync, which on macOS does not wait for the drive's cache.
+func (f osFile) SyncLazily() error { return f.control("sync", syscall.Fsync) }
+
+func (osFS) Refresh(name string) error { return refreshByOpening(name) }
+
+func (osFS) Traits(name string) Traits {
+	var kind []byte
+	for _, letter := range statfsNearest(name).Fstypename {
+		kind = append(kind, byte(letter))
+	}
+	return Traits{CachesNames: unix.ByteSliceToString(kind) == "nfs", SlowFlush: true}
+}
+
+func openDescriptor(name string, flag int, perm uint32) (int, error) {
+	return syscall.Open(name, flag, perm)
+}
+
+// handsDownNFS4ACL finds none, since macOS leaves an access list alone when the mode changes.
+func handsDownNFS4ACL(string) bool { return false }
+
 func blockSize(disk *syscall.Statfs_t) int64 { return int64(disk.Bsize) }
 
 // ACL finds none: the lists of macOS are of another kind, which leaves the mode's meaning alone.

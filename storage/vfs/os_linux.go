@@ -30,6 +30,8 @@ func (fsys osFS) Clone(from File, to string, perm fs.FileMode) (File, error) {
 
 func (f osFile) SyncData() error { return f.control("sync", syscall.Fdatasync) }
 
+func (f osFile) SyncLazily() error { return f.Sync() }
+
 func blockSize(disk *syscall.Statfs_t) int64 { return disk.Frsize }
 
 const (

@@ -16,6 +16,8 @@ type FS interface {
 	Mkdir(name string, perm fs.FileMode) error
 	// Stat follows symbolic links. The result's Sys is a *syscall.Stat_t.
 	Stat(name string) (fs.FileInfo, error)
+	// Refresh makes an NFS client ask its server about a file, or about a folder and so the names in it.
+	Refresh(name string) error
 	// ReadDir returns a folder's entries, sorted by name.
 	ReadDir(name string) ([]fs.DirEntry, error)
 	// Readlink fails with EINVAL where name is not a symbolic link.
@@ -39,6 +41,19 @@ type FS interface {
 	SyncDir(name string) error
 	// Free returns the bytes that the caller can still write to the disk that holds name.
 	Free(name string) (int64, error)
+	// Traits describes the file system that holds a name, or would hold it.
+	Traits(name string) Traits
+}
+
+// Traits are where a file system falls short of a local disk under Linux.
+type Traits struct {
+	// CachesNames says that it may show names and attributes that another host changed up to a minute ago, as NFS does.
+	CachesNames bool
+	// RacyFolderRenames says that of two folders that are renamed to one name at once, neither may be
+	// refused. GlusterFS with several bricks is such a system.
+	RacyFolderRenames bool
+	// SlowFlush says that [File.SyncLazily] is far quicker than [File.Sync], as on macOS.
+	SlowFlush bool
 }
 
 // DefaultPerm asks Mkdir for the permissions that any other program's new folder would get.
@@ -54,4 +69,7 @@ type File interface {
 	Sync() error
 	// SyncData makes the contents and the size durable.
 	SyncData() error
+	// SyncLazily hands a file, or a folder's entries, to the drive. They are durable after the next other
+	// sync of anything on that drive.
+	SyncLazily() error
 }

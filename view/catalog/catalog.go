@@ -23,6 +23,8 @@ import (
 type Catalog struct {
 	documents *btree.BTreeG[*Document]
 	clearings *btree.BTreeG[Clearing]
+	// spellings has the key of each document, deleted ones too. It is nil unless the store ignores case.
+	spellings *btree.BTreeG[spelling]
 
 	cloning      sync.Mutex // cloning a tree writes to it
 	consolidated sync.Map   // by key
@@ -43,11 +45,14 @@ func Load(ctx context.Context, snapshot *manifest.Snapshot) (*Catalog, error) {
 		documents: btree.NewG(16, func(a, b *Document) bool { return a.Key < b.Key }),
 		clearings: btree.NewG(16, func(a, b Clearing) bool { return a.Path < b.Path }),
 	}
+	if snapshot.History().Store().Traits().IgnoresCase {
+		c.spellings = btree.NewG(16, spelling.less)
+	}
 	for row, err := range snapshot.DocumentTable().Scan(ctx, "", "") {
 		if err != nil {
 			return nil, err
 		}
-		c.documents.ReplaceOrInsert(NewDocument(row.Key, row.Value.Document, row.Value.Generation))
+		c.setDocument(NewDocument(row.Key, row.Value.Document, row.Value.Generation))
 	}
 	return c, nil
 }
@@ -55,7 +60,11 @@ func Load(ctx context.Context, snapshot *manifest.Snapshot) (*Catalog, error) {
 func (c *Catalog) clone() *Catalog {
 	c.cloning.Lock()
 	defer c.cloning.Unlock()
-	return &Catalog{documents: c.documents.Clone(), clearings: c.clearings.Clone()}
+	clone := &Catalog{documents: c.documents.Clone(), clearings: c.clearings.Clone()}
+	if c.spellings != nil {
+		clone.spellings = c.spellings.Clone()
+	}
+	return clone
 }
 
 // With returns the catalog after a write's effects.
@@ -65,7 +74,7 @@ func (c *Catalog) With(effects *stored.Effects) *Catalog {
 	}
 	next := c.clone()
 	for _, change := range effects.Documents {
-		next.documents.ReplaceOrInsert(changedDocument(change))
+		next.setDocument(changedDocument(change))
 	}
 	for _, clip := range effects.Clips {
 		next.addClip(clip)
@@ -116,11 +125,11 @@ func (c *Catalog) Rebase(ctx context.Context, from, to *manifest.Snapshot) (*Cat
 		case err != nil:
 			return nil, err
 		case entry == nil:
-			next.documents.Delete(&Document{Key: key})
+			next.forgetDocument(key)
 		case old != nil && !old.Deleted && old.Generation == entry.Generation && bytes.Equal(old.Data, entry.Document):
-			next.documents.ReplaceOrInsert(&Document{Key: key, Data: old.Data, Generation: old.Generation, parse: old.parse})
+			next.setDocument(&Document{Key: key, Data: old.Data, Generation: old.Generation, parse: old.parse})
 		default:
-			next.documents.ReplaceOrInsert(NewDocument(key, entry.Document, entry.Generation))
+			next.setDocument(NewDocument(key, entry.Document, entry.Generation))
 		}
 	}
 	for clearing := range c.Clearings() {

@@ -61,6 +61,9 @@ func (e *Editor) has(key string) (bool, error) {
 
 // checkRoom refuses a key that would have to be both a file and a folder.
 func (e *Editor) checkRoom(key string) error {
+	if err := e.current.checkSpelling(key); err != nil {
+		return err
+	}
 	clash := func(file string) error {
 		return fault.Exists.Errorf("%s cannot be stored, since %q would be both a file and a folder", key, file)
 	}

@@ -143,7 +143,7 @@ func (e *Editor) private() *Catalog {
 func (e *Editor) change(change *stored.DocumentChange) {
 	change.Seq = e.seq
 	put(&e.changed, change.Key, change)
-	e.private().documents.ReplaceOrInsert(changedDocument(change))
+	e.private().setDocument(changedDocument(change))
 }
 
 // put makes the map on first use: most writes need none of an editor's.

@@ -93,6 +93,9 @@ func (p *publisher) Publish(ctx context.Context, journalKey, plainKey string, no
 	if err := errors.Join(storage.CheckKey(journalKey), storage.CheckKey(plainKey)); err != nil {
 		return err
 	}
+	if foreign, err := storage.InJournal(ctx, p.plain, plainKey); foreign || err != nil {
+		return err
+	}
 	key := p.plain.prefix + plainKey
 	source := p.journal.prefix + journalKey
 	place := func(when Condition) error { return p.copy(ctx, Object{Key: source}, key, when) }
@@ -123,6 +126,10 @@ func (p *publisher) Publish(ctx context.Context, journalKey, plainKey string, no
 		return p.conflict(key)
 	}
 	return err
+}
+
+func (p *publisher) PublishUnshared(ctx context.Context, journalKey, plainKey string, now *storage.Info) error {
+	return p.Publish(ctx, journalKey, plainKey, now)
 }
 
 // download reads an object so that it can be put under another key, with its stamp.
@@ -176,6 +183,9 @@ func (p *publisher) Unpublish(ctx context.Context, plainKey string, now *storage
 		err = p.checkStage(ctx)
 	}
 	if err != nil {
+		return err
+	}
+	if foreign, err := storage.InJournal(ctx, p.plain, plainKey); foreign || err != nil {
 		return err
 	}
 	if now != nil {

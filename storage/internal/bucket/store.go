@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -50,11 +51,23 @@ func Open(config Config, path string) storage.Store {
 }
 
 func (s *store) Location() string      { return s.plain.Name("") }
-func (s *store) Plain() storage.Area   { return s.plain }
+func (s *store) Plain() storage.Area   { return storage.WithoutJournals(s.plain) }
 func (s *store) Journal() storage.Area { return s.journal }
 
 func (s *store) Traits() storage.Traits {
 	return storage.Traits{Medium: storage.InBucket, SlowRequests: true, WeakConditions: !s.can().guardsCopies || !s.can().guardsDeletes, Parallel: Parallel}
+}
+
+func (s *store) Enclosing(ctx context.Context) (string, error) {
+	whole := &area{service: s.service}
+	folder, found, err := storage.OutermostAbove(ctx, strings.TrimSuffix(s.plain.prefix, "/"), func(ctx context.Context, key string) error {
+		_, err := whole.Stat(ctx, key)
+		return err
+	})
+	if !found {
+		return "", err
+	}
+	return whole.Name(folder), err
 }
 
 // Sync has nothing to do: an object is durable once its request returns.

@@ -17,6 +17,7 @@ type inode struct {
 	mode                 fs.FileMode
 	group                int
 	names                int
+	target               string // of a symbolic link
 	modified, syncedTime time.Time
 
 	data, syncedData []byte
@@ -29,8 +30,9 @@ type inode struct {
 
 // link is one name of an inode. A rename carries it along, so it is in one place after any crash.
 type link struct {
-	node   *inode
-	synced uint64 // the serial of its last synced move
+	node    *inode
+	synced  uint64 // the serial of its last synced move
+	renamed uint64 // the serial of its last rename
 }
 
 // move is an atomic change of names: a creation has no from, and a removal no to.
@@ -100,8 +102,8 @@ func (m *move) recordIn(folder *inode, last map[string]*move) {
 	}
 }
 
-// settleNames syncs a folder, or fails to: then its changes stay in doubt for good.
-func (n *inode) settleNames(keep bool) {
+// syncNames syncs a folder, or fails to: then its changes stay in doubt for good.
+func (n *inode) syncNames(keep bool) {
 	for _, m := range n.moves {
 		if m.dropped = m.dropped || !keep; m.dropped {
 			continue
@@ -112,6 +114,28 @@ func (n *inode) settleNames(keep bool) {
 		}
 	}
 	n.moves = slices.DeleteFunc(n.moves, func(m *move) bool { return m.synced })
+}
+
+// sync makes a file's contents, or a folder's names, durable.
+func (n *inode) sync(withTime bool) {
+	for _, w := range n.writes {
+		n.syncedData = w.applyTo(n.syncedData)
+	}
+	n.writes = nil
+	n.syncNames(true)
+	if withTime {
+		n.syncedTime = n.modified
+	}
+}
+
+// flushDrive makes all that was synced lazily durable, or else fails to: then no later flush saves it.
+func (d *disk) flushDrive(keep bool) {
+	for _, node := range d.inDriveCache {
+		if keep {
+			node.sync(true)
+		}
+	}
+	d.inDriveCache = nil
 }
 
 // Crash returns a new disk with what a power failure now might leave: all that was synced, and a random
@@ -127,6 +151,7 @@ func (f *FS) Crash(rng *rand.Rand) *FS {
 	}
 	c.decideMoves(f.root)
 	c.disk.root = c.copy(f.root)
+	c.disk.root.names = 1
 	return &FS{disk: c.disk}
 }
 
@@ -168,7 +193,7 @@ func (c *crash) copy(old *inode) *inode {
 	}
 	node := c.disk.newInode(old.mode)
 	c.copies[old] = node
-	node.group, node.modified = old.group, old.syncedTime
+	node.group, node.target, node.modified = old.group, old.target, old.syncedTime
 	if c.survives() {
 		node.modified = old.modified
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"syscall"
 	"time"
 
@@ -15,10 +16,10 @@ import (
 
 type file struct {
 	view   *FS
+	link   *link
 	node   *inode
 	name   string
 	access int
-	closed bool
 }
 
 // OpenFile implements vfs.FS.
@@ -30,26 +31,55 @@ func (f *FS) OpenFile(name string, flag int, perm fs.FileMode) (vfs.File, error)
 	}
 	err := f.run(op, func() (err error) {
 		if flag&os.O_CREATE != 0 {
-			if err := f.add(name, f.newInode(perm.Perm())); err != nil && (flag&os.O_EXCL != 0 || !errors.Is(err, fs.ErrExist)) {
-				return err
+			if _, err := f.follow(name); err != nil || flag&os.O_EXCL != 0 {
+				if err := f.add(name, f.newInode(perm.Perm())); err != nil && (flag&os.O_EXCL != 0 || !errors.Is(err, fs.ErrExist)) {
+					return err
+				}
 			}
 		}
-		if opened.node, err = f.find(name); err != nil {
-			return err
-		}
-		if opened.node.mode.IsDir() && opened.access != os.O_RDONLY {
-			return syscall.EISDIR
-		}
-		delete(f.misses, opened.node)
-		if flag&os.O_TRUNC != 0 {
-			f.write(opened.node, write{truncate: true})
-		}
-		return nil
+		return opened.open(flag&os.O_TRUNC != 0)
 	}, nil)
+	return opened.unless(err)
+}
+
+func (f *file) open(truncate bool) (err error) {
+	view := f.view
+	if f.link, err = view.follow(f.name); err != nil {
+		return err
+	}
+	if f.node = f.link.node; f.node.mode.IsDir() && f.access != os.O_RDONLY {
+		return syscall.EISDIR
+	}
+	if truncate {
+		view.write(f.node, write{truncate: true})
+	}
+	view.forget(f.node)
+	if view.files == nil {
+		view.files = map[*file]bool{}
+	}
+	if view.files[f] = true; view.host != nil {
+		view.host.opened[f.link]++
+	}
+	return nil
+}
+
+// unless returns a file that was just opened, or else closes it: only the reply may have been lost.
+func (f *file) unless(err error) (vfs.File, error) {
 	if err != nil {
+		_ = f.Close()
 		return nil, err
 	}
-	return opened, nil
+	return f, nil
+}
+
+// CloseFiles closes all that this view has open, as the end of its process would.
+func (f *FS) CloseFiles() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for open := range f.files {
+		f.closed(open.link)
+	}
+	f.files = nil
 }
 
 // Clone implements vfs.FS. Like any written data, a clone's is durable only once it is synced.
@@ -60,24 +90,31 @@ func (f *FS) Clone(from vfs.File, to string, perm fs.FileMode) (vfs.File, error)
 	}
 	clone := &file{view: f, name: to, access: os.O_WRONLY}
 	err := f.run(Op{Kind: Clone, Path: source.name, To: to}, func() error {
-		clone.node = f.newInode(perm.Perm())
-		err := f.add(to, clone.node)
-		if err == nil && len(source.node.data) > 0 {
-			f.write(clone.node, write{data: bytes.Clone(source.node.data)})
+		if f.isStale(source.node) {
+			return syscall.ESTALE
 		}
-		return err
+		node := f.newInode(perm.Perm())
+		if err := f.add(to, node); err != nil {
+			return err
+		}
+		if len(source.node.data) > 0 {
+			f.write(node, write{data: bytes.Clone(source.node.data)})
+		}
+		if f.options.DriveCache {
+			node.syncedData, node.writes = bytes.Clone(source.node.syncedData), slices.Clone(source.node.writes)
+		}
+		return clone.open(false)
 	}, nil)
-	if err != nil {
-		return nil, err
-	}
-	return clone, nil
+	return clone.unless(err)
 }
 
 func (f *file) run(kind Kind, perform func() error, refused func()) error {
 	return f.view.run(Op{Kind: kind, Path: f.name}, func() error {
 		switch {
-		case f.closed:
+		case !f.view.files[f]:
 			return fs.ErrClosed
+		case kind != Stat && f.view.isStale(f.node):
+			return syscall.ESTALE
 		case kind == Read && f.access == os.O_WRONLY, kind == Write && f.access == os.O_RDONLY:
 			return syscall.EBADF
 		case kind == Read && f.node.mode.IsDir():
@@ -109,6 +146,7 @@ func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 		room := int64(len(f.node.data)) + f.view.free() - offset
 		if n = int(max(0, min(int64(len(p)), room))); n > 0 {
 			f.view.write(f.node, write{offset: int(offset), data: bytes.Clone(p[:n])})
+			f.view.forget(f.node)
 		}
 		if n < len(p) {
 			return syscall.ENOSPC
@@ -120,8 +158,8 @@ func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 
 func (f *file) Stat() (info fs.FileInfo, err error) {
 	err = f.run(Stat, func() error {
-		info = f.node.info(path.Base(f.name))
-		return nil
+		info, err = f.view.attributesOf(f.node, path.Base(f.name))
+		return err
 	}, nil)
 	return info, err
 }
@@ -130,27 +168,37 @@ func (f *file) Sync() error     { return f.sync(true) }
 func (f *file) SyncData() error { return f.sync(false) }
 
 func (f *file) sync(withTime bool) error {
-	node := f.node
 	return f.run(Sync, func() error {
-		for _, w := range node.writes {
-			node.syncedData = w.applyTo(node.syncedData)
-		}
-		node.writes = nil
-		node.settleNames(true)
-		if withTime {
-			node.syncedTime = node.modified
-		}
+		f.node.sync(withTime)
+		f.view.flushDrive(true)
 		return nil
-	}, func() { node.writes = nil })
+	}, func() {
+		f.node.writes = nil
+		f.view.flushDrive(false)
+	})
+}
+
+func (f *file) SyncLazily() error {
+	if !f.view.options.DriveCache {
+		return f.Sync()
+	}
+	return f.run(LazySync, func() error {
+		f.view.inDriveCache = append(f.view.inDriveCache, f.node)
+		return nil
+	}, func() {
+		f.node.writes = nil
+		f.node.syncNames(false)
+	})
 }
 
 func (f *file) Close() error {
 	f.view.mu.Lock()
 	defer f.view.mu.Unlock()
-	if f.closed {
+	if !f.view.files[f] {
 		return &fs.PathError{Op: "close", Path: f.name, Err: fs.ErrClosed}
 	}
-	f.closed = true
+	delete(f.view.files, f)
+	f.view.closed(f.link)
 	return nil
 }
 
@@ -161,7 +209,7 @@ type fileInfo struct {
 	stat     syscall.Stat_t
 }
 
-func (n *inode) info(name string) fs.FileInfo {
+func (n *inode) info(name string) *fileInfo {
 	info := &fileInfo{name, n.mode, n.modified, syscall.Stat_t{Ino: n.number, Gid: uint32(n.group), Size: int64(len(n.data))}}
 	setCount(&info.stat.Nlink, n.names)
 	return info

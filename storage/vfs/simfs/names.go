@@ -13,39 +13,57 @@ import (
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 )
 
-// child looks up a name in a folder, through the view's cache of misses.
-func (f *FS) child(folder *inode, name string) (*inode, error) {
-	if !folder.mode.IsDir() {
-		return nil, syscall.ENOTDIR
-	}
-	if link := folder.links[name]; link != nil && !f.misses[folder][name] {
-		return link.node, nil
-	}
-	if f.misses != nil {
-		if f.misses[folder] == nil {
-			f.misses[folder] = map[string]bool{}
-		}
-		f.misses[folder][name] = true
-	}
-	return nil, syscall.ENOENT
-}
-
-func (f *FS) find(name string) (node *inode, err error) {
+// walk follows a path, through the host's cache unless it must ask the server. It does not follow a final symbolic link.
+func (f *FS) walk(name string, ask bool) (*link, error) {
 	if !path.IsAbs(name) {
 		return nil, syscall.EINVAL
 	}
-	node = f.root
+	found := &link{node: f.root}
 	for part := range strings.SplitSeq(path.Clean(name), "/") {
-		if part != "" {
-			if node, err = f.child(node, part); err != nil {
-				return nil, err
-			}
+		if part == "" {
+			continue
+		}
+		if !found.node.mode.IsDir() {
+			return nil, syscall.ENOTDIR
+		}
+		var err error
+		if found, err = f.lookUp(f.slotIn(found.node, part), ask); err != nil {
+			return nil, err
+		}
+		if found == nil {
+			return nil, syscall.ENOENT
 		}
 	}
-	if strings.HasSuffix(name, "/") && !node.mode.IsDir() {
+	if strings.HasSuffix(name, "/") && !found.node.mode.IsDir() {
 		return nil, syscall.ENOTDIR
 	}
-	return node, nil
+	return found, nil
+}
+
+// reach is walk for an operation that goes to the server, where a stale handle makes the host look the path up anew.
+func (f *FS) reach(name string) (*link, error) {
+	found, err := f.walk(name, false)
+	if errors.Is(err, syscall.ESTALE) || err == nil && f.isStale(found.node) {
+		return f.walk(name, true)
+	}
+	return found, err
+}
+
+// follow is reach that follows a final symbolic link.
+func (f *FS) follow(name string) (*link, error) {
+	found, err := f.reach(name)
+	if err == nil && found.node.target != "" {
+		return f.follow(found.node.target)
+	}
+	return found, err
+}
+
+func (f *FS) find(name string) (*inode, error) {
+	found, err := f.follow(name)
+	if err != nil {
+		return nil, err
+	}
+	return found.node, nil
 }
 
 func (f *FS) findFolder(name string) (*inode, error) { return f.find(name + "/") }
@@ -58,22 +76,40 @@ type slot struct {
 
 func (s slot) link() *link { return s.folder.links[s.name] }
 
+// slotIn spells a name as the folder does.
+func (d *disk) slotIn(folder *inode, name string) slot {
+	if d.options.IgnoresCase && folder.links[name] == nil {
+		for other := range folder.links {
+			if strings.EqualFold(name, other) {
+				return slot{folder, other}
+			}
+		}
+	}
+	return slot{folder, name}
+}
+
 // slotOf is for changes, which reach the server and so refresh the folder.
 func (f *FS) slotOf(name string) (slot, error) {
-	name = path.Clean(name)
-	folder, err := f.findFolder(path.Dir(name))
-	if err == nil && name == "/" {
-		err = syscall.EEXIST
+	if name = path.Clean(name); name == "/" {
+		return slot{}, syscall.EEXIST
 	}
-	delete(f.misses, folder)
-	return slot{folder, path.Base(name)}, err
+	folder, err := f.findFolder(path.Dir(name))
+	if err != nil {
+		return slot{}, err
+	}
+	f.forget(folder)
+	return f.slotIn(folder, path.Base(name)), nil
 }
 
 func (f *FS) existingSlot(name string) (slot, error) {
-	if _, err := f.find(name); err != nil {
+	if _, err := f.reach(name); err != nil {
 		return slot{}, err
 	}
-	return f.slotOf(name)
+	at, err := f.slotOf(name)
+	if err == nil && at.link() == nil {
+		err = syscall.ENOENT
+	}
+	return at, err
 }
 
 // add gives an inode a new name.
@@ -89,6 +125,7 @@ func (f *FS) add(name string, node *inode) error {
 		node.group = to.folder.group
 	}
 	node.names++
+	f.forget(node)
 	f.move(&link{node: node}, slot{}, to)
 	return nil
 }
@@ -99,6 +136,9 @@ func (f *FS) withNode(kind Kind, name string, do func(*inode) error) error {
 		node, err := f.find(name)
 		if err != nil {
 			return err
+		}
+		if kind == SetAttr {
+			f.forget(node)
 		}
 		return do(node)
 	}, nil)
@@ -114,10 +154,18 @@ func (f *FS) Mkdir(name string, perm fs.FileMode) error {
 
 // Stat implements vfs.FS.
 func (f *FS) Stat(name string) (info fs.FileInfo, err error) {
-	err = f.withNode(Stat, name, func(node *inode) error {
-		info = node.info(path.Base(name))
-		return nil
-	})
+	err = f.run(Op{Kind: Stat, Path: name}, func() error {
+		if found, err := f.walk(name, false); err == nil && found.node.target == "" {
+			if info, err = f.attributesOf(found.node, path.Base(name)); err == nil {
+				return nil
+			}
+		}
+		node, err := f.find(name)
+		if err == nil {
+			info, err = f.attributesOf(node, path.Base(name))
+		}
+		return err
+	}, nil)
 	return info, err
 }
 
@@ -127,7 +175,7 @@ func (f *FS) ReadDir(name string) (entries []fs.DirEntry, err error) {
 		if !folder.mode.IsDir() {
 			return syscall.ENOTDIR
 		}
-		delete(f.misses, folder)
+		f.forget(folder)
 		for _, name := range slices.Sorted(maps.Keys(folder.links)) {
 			entries = append(entries, fs.FileInfoToDirEntry(folder.links[name].node.info(name)))
 		}
@@ -137,12 +185,25 @@ func (f *FS) ReadDir(name string) (entries []fs.DirEntry, err error) {
 }
 
 // Readlink implements vfs.FS.
-func (f *FS) Readlink(name string) (string, error) {
-	return "", f.withNode(Stat, name, func(*inode) error { return syscall.EINVAL })
+func (f *FS) Readlink(name string) (target string, err error) {
+	err = f.run(Op{Kind: Stat, Path: name}, func() error {
+		found, err := f.reach(name)
+		if err != nil {
+			return err
+		}
+		if target = found.node.target; target == "" {
+			return syscall.EINVAL
+		}
+		return nil
+	}, nil)
+	return target, err
 }
 
 // Rename implements vfs.FS.
 func (f *FS) Rename(from, to string) error {
+	f.mu.Lock()
+	begun := f.serial
+	f.mu.Unlock()
 	return f.run(Op{Kind: Rename, Path: from, To: to}, func() error {
 		source, err := f.existingSlot(from)
 		if err != nil {
@@ -163,12 +224,15 @@ func (f *FS) Rename(from, to string) error {
 			return syscall.ENOTDIR
 		case !moving.node.mode.IsDir() && old.node.mode.IsDir():
 			return syscall.EISDIR
+		case f.options.RacyFolderRenames && old.node.mode.IsDir() && old.renamed > begun:
+			old.node.names-- // the rename that came between is lost from view
 		default:
-			if err := f.release(old.node); err != nil {
+			if _, err := f.unname(target); err != nil {
 				return err
 			}
 		}
 		f.move(moving, source, target)
+		moving.renamed = f.serial
 		return nil
 	}, nil)
 }
@@ -183,6 +247,10 @@ func (f *FS) Link(from, to string) error {
 		if f.options.NoHardLinks || node.mode.IsDir() {
 			return syscall.EPERM
 		}
+		if f.options.LinksAreSymbolic {
+			node = f.newInode(fs.ModeSymlink | fs.ModePerm)
+			node.target = from
+		}
 		return f.add(to, node)
 	}, nil)
 }
@@ -191,14 +259,25 @@ func (f *FS) Link(from, to string) error {
 func (f *FS) Remove(name string) error {
 	return f.run(Op{Kind: Remove, Path: name}, func() error {
 		from, err := f.existingSlot(name)
-		if err == nil {
-			err = f.release(from.link().node)
+		if err != nil {
+			return err
 		}
-		if err == nil {
+		setAside, err := f.unname(from)
+		if err == nil && !setAside {
 			f.move(from.link(), from, slot{})
 		}
 		return err
 	}, nil)
+}
+
+// unname prepares for a name to be removed or replaced.
+func (f *FS) unname(at slot) (setAside bool, err error) {
+	node := at.link().node
+	f.forget(node)
+	if setAside, err = f.setAside(at); setAside || err != nil {
+		return setAside, err
+	}
+	return false, f.release(node)
 }
 
 // release takes one of an inode's names away.
@@ -238,14 +317,15 @@ func (f *FS) SetGroup(name string, group int) error {
 
 // SyncDir implements vfs.FS.
 func (f *FS) SyncDir(name string) error {
-	settle := func(keep bool) error {
+	sync := func(keep bool) error {
 		folder, err := f.findFolder(name)
 		if err == nil {
-			folder.settleNames(keep)
+			folder.syncNames(keep)
+			f.flushDrive(keep)
 		}
 		return err
 	}
-	err := f.run(Op{Kind: SyncDir, Path: name}, func() error { return settle(true) }, func() { _ = settle(false) })
+	err := f.run(Op{Kind: SyncDir, Path: name}, func() error { return sync(true) }, func() { _ = sync(false) })
 	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ENOTDIR) {
 		return &fs.PathError{Op: string(Open), Path: name, Err: errors.Unwrap(err)}
 	}
@@ -259,6 +339,11 @@ func (f *FS) Free(name string) (free int64, err error) {
 		return nil
 	})
 	return free, err
+}
+
+// Traits implements vfs.FS.
+func (f *FS) Traits(string) vfs.Traits {
+	return vfs.Traits{CachesNames: f.host != nil, RacyFolderRenames: f.options.RacyFolderRenames, SlowFlush: f.options.DriveCache}
 }
 
 // ACL implements vfs.FS. Nothing here has one.

@@ -12,7 +12,8 @@
 //		return nil
 //	})
 //
-// It has no symbolic links, and records permissions without enforcing them. It is safe for concurrent use.
+// [FS.NFSHost] adds the caches of an NFS client, and [Options] the habits of other systems.
+// It records permissions without enforcing them. It is safe for concurrent use.
 package simfs
 
 import (
@@ -34,6 +35,16 @@ type Options struct {
 	NoHardLinks bool
 	// Reflinks makes Clone work. A clone takes as much of the Capacity as a copy.
 	Reflinks bool
+	// LinksAreSymbolic makes Link answer with a symbolic link, as BeeGFS can be set to do.
+	LinksAreSymbolic bool
+	// RacyFolderRenames lets two overlapping renames of folders to one name both succeed, as on GlusterFS.
+	// The first is lost. A rename is under way from the call on, so also while its hook runs.
+	RacyFolderRenames bool
+	// IgnoresCase takes names that differ only by case for one, as macOS does.
+	IgnoresCase bool
+	// DriveCache makes what is synced lazily durable only at the next other sync of any file, as on macOS.
+	// A clone is then as durable as its source, as on APFS.
+	DriveCache bool
 	// TimeStep is the granularity of modification times.
 	TimeStep time.Duration
 }
@@ -43,20 +54,21 @@ type Kind string
 
 // The kinds of operation. An OpenFile that may create or truncate is a Create.
 const (
-	Open    Kind = "open"
-	Read    Kind = "read"
-	Stat    Kind = "stat"
-	ReadDir Kind = "readdir"
-	Create  Kind = "create"
-	Write   Kind = "write"
-	Sync    Kind = "sync"
-	SyncDir Kind = "syncdir"
-	Mkdir   Kind = "mkdir"
-	Rename  Kind = "rename"
-	Link    Kind = "link"
-	Clone   Kind = "clone"
-	Remove  Kind = "remove"
-	SetAttr Kind = "setattr"
+	Open     Kind = "open"
+	Read     Kind = "read"
+	Stat     Kind = "stat"
+	ReadDir  Kind = "readdir"
+	Create   Kind = "create"
+	Write    Kind = "write"
+	Sync     Kind = "sync"
+	LazySync Kind = "lazysync"
+	SyncDir  Kind = "syncdir"
+	Mkdir    Kind = "mkdir"
+	Rename   Kind = "rename"
+	Link     Kind = "link"
+	Clone    Kind = "clone"
+	Remove   Kind = "remove"
+	SetAttr  Kind = "setattr"
 )
 
 // Mutates reports whether the operation can change what a crash leaves.
@@ -88,9 +100,10 @@ type lostReply struct{ error }
 // FS is one view of a disk: what one process or host sees.
 type FS struct {
 	*disk
-	hook   atomic.Pointer[Hook]
-	count  atomic.Int64
-	misses map[*inode]map[string]bool // by folder; nil unless this view caches them
+	hook  atomic.Pointer[Hook]
+	count atomic.Int64
+	host  *host
+	files map[*file]bool // those that are open
 }
 
 var _ vfs.FS = (*FS)(nil)
@@ -102,21 +115,21 @@ type disk struct {
 	used     int64
 	serial   uint64 // numbers inodes and changes
 	lastTime time.Time
+	clock    time.Duration // by which the hosts' caches expire
+
+	inDriveCache []*inode
 }
 
 // New returns an empty disk.
 func New(options Options) *FS {
 	d := &disk{options: options}
 	d.root = d.newInode(fs.ModeDir | 0o755)
+	d.root.names = 1
 	return &FS{disk: d}
 }
 
-// View returns another view of the same disk, with its own hook and count.
-func (f *FS) View() *FS { return &FS{disk: f.disk} }
-
-// CachingView is a View that, like an NFS client, goes on answering "no such file" for a name that it
-// once missed, until it opens, lists or changes that name's folder.
-func (f *FS) CachingView() *FS { return &FS{disk: f.disk, misses: map[*inode]map[string]bool{}} }
+// View returns another view of the same disk from the same host, with its own hook and count.
+func (f *FS) View() *FS { return &FS{disk: f.disk, host: f.host} }
 
 // SetHook sets this view's hook. nil removes it.
 func (f *FS) SetHook(hook Hook) { f.hook.Store(&hook) }

@@ -95,13 +95,77 @@ func TestFailedSyncDropsTheDataForGood(t *testing.T) {
 	assert.Equal(t, []string{"f=\x00b;"}, outcomes(disk))
 }
 
-func TestCachingViewRemembersMisses(t *testing.T) {
+func TestAHostRemembersMisses(t *testing.T) {
 	disk := simfs.New(simfs.Options{})
-	view := disk.CachingView()
+	view := disk.NFSHost()
 	for range 2 {
 		_, err := view.Stat("/f")
 		require.ErrorIs(t, err, fs.ErrNotExist)
 		require.NoError(t, write(disk, "/f", "a", 0, false))
 	}
 	assert.Equal(t, "f=a;", describe(view, "/"))
+}
+
+func sizeOf(t *testing.T, fsys vfs.FS, name string) int64 {
+	info, err := fsys.Stat(name)
+	require.NoError(t, err)
+	return info.Size()
+}
+
+func TestAHostBelievesAttributesUntilItOpensOrTimePasses(t *testing.T) {
+	disk := simfs.New(simfs.Options{})
+	host := disk.NFSHost()
+	require.NoError(t, write(disk, "/f", "a", 0, false))
+	for i, refresh := range []func(){
+		func() { disk.Advance(simfs.CacheTime) }, func() { _, _ = vfs.ReadFile(host.View(), "/f") }, func() { _ = host.Refresh("/f") },
+	} {
+		before := sizeOf(t, host, "/f")
+		require.NoError(t, write(disk, "/f", "a", before, false))
+		assert.Equal(t, before, sizeOf(t, host, "/f"), i)
+		refresh()
+		assert.Equal(t, before+1, sizeOf(t, host, "/f"), i)
+	}
+}
+
+func TestAHardLinkKeepsAReplacedFileInAHostsView(t *testing.T) {
+	for linked, want := range map[bool]string{false: "new", true: "old"} {
+		disk := simfs.New(simfs.Options{})
+		host := disk.NFSHost()
+		require.NoError(t, errors.Join(write(disk, "/f", "old", 0, false), write(disk, "/g", "new", 0, false)))
+		open, err := host.OpenFile("/f", os.O_RDONLY, 0)
+		require.NoError(t, err)
+		if linked {
+			require.NoError(t, disk.Link("/f", "/kept"))
+		}
+		require.NoError(t, disk.Rename("/g", "/f"))
+		data, err := vfs.ReadFile(host, "/f")
+		require.NoError(t, err)
+		assert.Equal(t, want, string(data))
+		_, err = open.ReadAt(data, 0)
+		assert.Equal(t, !linked, errors.Is(err, syscall.ESTALE))
+		assert.Contains(t, describe(host, "/"), "f=new;", "listing the folder refreshes it")
+	}
+}
+
+func TestAFileThatIsRemovedWhileOpenKeepsItsFolder(t *testing.T) {
+	host := simfs.New(simfs.Options{}).NFSHost()
+	require.NoError(t, errors.Join(host.Mkdir("/d", 0o755), write(host, "/d/f", "a", 0, false), write(host, "/d/other", "b", 0, false)))
+	process := host.View()
+	_, err := process.OpenFile("/d/f", os.O_RDONLY, 0)
+	require.NoError(t, err)
+	require.ErrorIs(t, vfs.RemoveAll(host, "/d"), syscall.EBUSY)
+	assert.Regexp(t, `^d\(\.nfs[0-9a-f]{24}=a;\)$`, describe(host, "/"))
+	process.CloseFiles()
+	assert.Equal(t, "d()", describe(host, "/"))
+}
+
+func TestALazySyncWaitsForTheNextFlush(t *testing.T) {
+	disk := simfs.New(simfs.Options{DriveCache: true})
+	require.NoError(t, errors.Join(write(disk, "/f", "a", 0, true), disk.SyncDir("/"), write(disk, "/f", "b", 0, false)))
+	file, err := disk.OpenFile("/f", os.O_RDONLY, 0)
+	require.NoError(t, err)
+	require.NoError(t, file.SyncLazily())
+	assert.Equal(t, []string{"f=a;", "f=b;"}, outcomes(disk))
+	require.NoError(t, disk.SyncDir("/"))
+	assert.Equal(t, []string{"f=b;"}, outcomes(disk))
 }

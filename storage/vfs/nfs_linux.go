@@ -1,0 +1,99 @@
+package vfs
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func (osFS) Traits(name string) Traits {
+	kind := statfsNearest(name).Type
+	if kind == unix.NFS_SUPER_MAGIC {
+		seenOnNFS.add(name)
+	}
+	// The kernel does not say which program serves a FUSE mount, so each is taken for GlusterFS.
+	return Traits{CachesNames: kind == unix.NFS_SUPER_MAGIC, RacyFolderRenames: kind == unix.FUSE_SUPER_MAGIC}
+}
+
+// seenOnNFS holds the names that Traits has found on NFS, since to ask at each open would cost a request.
+// All names that start with one of them count, so a store's name covers its journal.
+var seenOnNFS prefixes
+
+type prefixes struct {
+	mu  sync.RWMutex
+	all []string
+}
+
+func (p *prefixes) cover(name string) bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return slices.ContainsFunc(p.all, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+func (p *prefixes) add(name string) {
+	if !p.cover(name) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.all = append(p.all, name)
+	}
+}
+
+// openDescriptor declines the delegation that an NFSv4 server offers with an open. If this host then froze,
+// the server would hold up every other host's change to the file for 90 s. Linux declines it for direct
+// I/O, which is turned off again at once.
+func openDescriptor(name string, flag int, perm uint32) (int, error) {
+	if flag&syscall.O_DIRECTORY != 0 || !seenOnNFS.cover(name) {
+		return syscall.Open(name, flag, perm)
+	}
+	fd, err := syscall.Open(name, flag|syscall.O_DIRECT, perm)
+	if errors.Is(err, syscall.EINVAL) { // it is a folder
+		return syscall.Open(name, flag, perm)
+	}
+	if err != nil {
+		return fd, err
+	}
+	if _, err = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flag); err != nil {
+		_ = syscall.Close(fd)
+	}
+	return fd, err
+}
+
+// Refresh takes one request, where opening and closing a file take two.
+func (osFS) Refresh(name string) error {
+	err := uninterrupted("stat", name, func() error {
+		return unix.Statx(unix.AT_FDCWD, name, unix.AT_STATX_FORCE_SYNC, unix.STATX_BASIC_STATS, new(unix.Statx_t))
+	})
+	if errors.Is(err, syscall.ENOSYS) || errors.Is(err, syscall.EPERM) { // an old kernel, or an old container runtime
+		return refreshByOpening(name)
+	}
+	return err
+}
+
+// handsDownNFS4ACL reports whether what is made in a folder inherits entries of an NFSv4 access list.
+func handsDownNFS4ACL(folder string) bool {
+	if !seenOnNFS.cover(folder) {
+		return false
+	}
+	const maxSize = 64 << 10
+	raw := make([]byte, maxSize)
+	size, err := syscall.Getxattr(folder, "system.nfs4_acl", raw)
+	return err == nil && hasInheritedEntry(raw[:size])
+}
+
+// hasInheritedEntry reads a list as RFC 7530 encodes it: a count, and for each entry a type, flags, a mask and a padded name.
+func hasInheritedEntry(raw []byte) bool {
+	const word, fixedSize, filesOrFoldersInherit = 4, 16, 0b11
+	for raw = raw[min(word, len(raw)):]; len(raw) >= fixedSize; {
+		if binary.BigEndian.Uint32(raw[word:])&filesOrFoldersInherit != 0 {
+			return true
+		}
+		name := (int(binary.BigEndian.Uint32(raw[3*word:])) + word - 1) / word * word
+		raw = raw[min(fixedSize+name, len(raw)):]
+	}
+	return false
+}
