@@ -35,6 +35,7 @@ type folderStore struct {
 	perms          atomic.Pointer[permissions]
 	guard          rootGuard
 	clones, links  ability
+	stamps         stamper
 }
 
 // OpenFolder opens the store at a path. It creates nothing.
@@ -91,6 +92,7 @@ func (s *folderStore) Init(ctx context.Context) error {
 		return fault.KindOf(err).Errorf("cannot set up the journal %s: %w", s.journal.root, err)
 	}
 	s.clearTemporaries(s.journal.root, 1)
+	s.chooseStamps()
 	return s.learnCaseRule()
 }
 

@@ -121,6 +121,7 @@ func (p *folderPublisher) publishDuplicate(ctx context.Context, duplicate duplic
 
 // moveOut renames a staged file onto its plain key.
 func (p *folderPublisher) moveOut(staged, target string) (moved bool, err error) {
+	p.awaitLaterTime(path.Dir(staged))
 	err = p.inPlainFolder(path.Dir(target), func() error {
 		err := p.fs.Rename(staged, target)
 		if !absent(err) {

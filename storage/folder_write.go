@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// backdate makes any later overwrite change a file's stamp, even where times are whole seconds.
-	backdate = 2 * time.Second
 	// folderAttempts bounds the race between making a folder and removing it for being empty.
 	folderAttempts = 50
 	copyBuffer     = 1 << 20
@@ -52,7 +50,11 @@ type newFile struct {
 
 // writeFile makes a new, synced file, or else leaves none.
 func (s *folderStore) writeFile(name string, wanted newFile) (info fs.FileInfo, err error) {
-	file, err := s.fs.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, wanted.perm)
+	unused := os.O_EXCL
+	if s.traits.CachesNames { // an exclusive create takes NFS a second request, and nobody else has this name
+		unused = os.O_TRUNC
+	}
+	file, err := s.fs.OpenFile(name, os.O_WRONLY|os.O_CREATE|unused, wanted.perm)
 	if errors.Is(err, fs.ErrExist) || absent(err) {
 		return nil, err
 	}
@@ -110,10 +112,11 @@ func (s *folderStore) Put(ctx context.Context, key string, data io.WriterTo) (In
 	if err != nil {
 		return Info{}, err
 	}
-	info, err := s.writeInJournal(name, newFile{data: data, perm: s.permissions().file(Readers), modified: time.Now().Add(-backdate), lazy: true})
+	info, err := s.writeInJournal(name, newFile{data: data, perm: s.permissions().file(Readers), modified: s.stamps.next(), lazy: true})
 	if err != nil {
 		return Info{}, err
 	}
+	s.stamps.note(info.ModTime())
 	s.syncer.touch(s.journal.root, name)
 	return infoOf(key, info), nil
 }
@@ -131,7 +134,7 @@ func (s *folderStore) Create(ctx context.Context, key string, data []byte, acces
 	folder := path.Dir(name)
 	temp := tempName(path.Dir(folder))
 	if err = s.prepareFolder(temp, path.Base(name), data, access); err == nil {
-		if err = s.fs.Rename(temp, folder); err != nil {
+		if err = s.renameUnlessTaken(ctx, temp, folder); err != nil {
 			err = s.outcomeOfCreate(context.WithoutCancel(ctx), key, data, err)
 			_ = vfs.RemoveAll(s.fs, temp)
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -146,4 +147,17 @@ func TestACommitFlushesTheDriveAFewTimesWhateverItsSize(t *testing.T) {
 	}
 	require.NoError(t, s.Sync(t.Context()))
 	assert.EqualValues(t, 2, flushes.Load())
+}
+
+// The server's clock moves in ticks, and the overwrite follows at once.
+func TestAnOverwriteInPlaceAlwaysChangesTheStamp(t *testing.T) {
+	for _, tick := range []time.Duration{0, 10 * time.Millisecond, time.Second} {
+		disk := simfs.New(simfs.Options{TimeStep: tick})
+		s := storagetest.Start(t, openOn(t, disk.NFSHost(), "/s"))
+		old := s.MustPublish(s.MustStage("1"), "c", "old", nil)
+		overwriteInPlace(t, disk, "/s/c", "new")
+		now, err := s.Plain().Stat(t.Context(), "c")
+		require.NoError(t, err)
+		assert.NotEqual(t, old.Stamp, now.Stamp, tick)
+	}
 }

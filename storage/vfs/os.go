@@ -19,7 +19,11 @@ func (osFS) OpenFile(name string, flag int, perm fs.FileMode) (File, error) {
 		return open(name, flag, 0)
 	}
 	// Only an exclusive open tells whether the file is new, and so whether its mode is ours to set.
-	file, err := open(name, flag|os.O_EXCL, perm)
+	exclusive := os.O_EXCL
+	if flag&os.O_TRUNC != 0 {
+		exclusive = 0
+	}
+	file, err := open(name, flag|exclusive, perm)
 	if errors.Is(err, fs.ErrExist) && flag&os.O_EXCL == 0 {
 		return open(name, flag, perm)
 	}

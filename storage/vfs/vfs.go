@@ -10,7 +10,8 @@ import (
 
 // FS is a file system. It has no lock call, since cluster file systems cannot be trusted with them.
 type FS interface {
-	// OpenFile takes the flags of os.OpenFile. A file that it creates gets exactly perm, whatever the umask.
+	// OpenFile takes the flags of os.OpenFile. With O_CREATE, a file that it makes or truncates gets
+	// exactly perm, whatever the umask, unless it inherits an NFSv4 access list.
 	OpenFile(name string, flag int, perm fs.FileMode) (File, error)
 	// Mkdir gives the folder exactly perm, whatever the umask, unless perm is [DefaultPerm].
 	Mkdir(name string, perm fs.FileMode) error
