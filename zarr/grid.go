@@ -195,6 +195,7 @@ func (g *Grid) Corner(coords []int64) []int64 {
 	return g.fillCorner(make([]int64, len(coords)), coords)
 }
 
+//go:noinline
 func (g *Grid) fillCorner(corner, coords []int64) []int64 {
 	for axis, number := range coords {
 		corner[axis], _ = g.place(axis, number)
