@@ -5,17 +5,9 @@
 //
 // # The effort of zstd
 //
-// Level 0, Zarr's default, leaves the effort to the writer. At that level, and any up to 1, the aim is
-// the size of libzstd's level 3 in the least time, and the data decides how:
-//
-//	measured data, with short chance matches   a quick search, at each cell or byte, for one candidate
-//	noise, where matches save next to nothing  Huffman codes alone, or raw blocks
-//	labels, text; anything under 16 KiB        klauspost's default level
-//	lone values among long runs                klauspost's better level
-//
-// The first two are the work of package quickzstd, which keeps estimating what its matches save, and
-// so also finds out early when the data is of another kind. Higher levels map to klauspost's
-// default, better and best. Every frame declares its decoded size.
+// Level 0, Zarr's default, stands for libzstd's level 3. At any level up to that, package quickzstd
+// aims at the size of that level in the least time. Higher levels map to klauspost's encoders.
+// Every frame declares its decoded size.
 package codec
 
 import (

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"encoding/json"
+	"math"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -10,9 +11,8 @@ import (
 )
 
 const (
-	zstdWindow       = 2 << 20 // as far back as libzstd looks at level 3
-	zstdMaxOwnLevel  = 1       // up to this level, the effort is ours to choose
-	zstdMinQuickSize = 16 << 10
+	zstdWindow      = 2 << 20 // as far back as libzstd looks at level 3
+	zstdMaxOwnLevel = 3       // libzstd's default, which level 0 stands for
 )
 
 // zstdEncoders holds a *sync.Pool of idle encoders for each zstdSettings.
@@ -42,16 +42,10 @@ func newZstd(config json.RawMessage) (Codec, error) {
 }
 
 func (c zstdCodec) Encode(dst, src []byte) ([]byte, error) {
-	if c.level <= zstdMaxOwnLevel && len(src) >= zstdMinQuickSize {
-		var ok bool
-		if dst, ok = quickzstd.Append(dst[:0], src, c.checksum); ok {
-			return dst, nil
-		}
+	if c.level <= zstdMaxOwnLevel && len(src) > 0 && len(src) <= math.MaxUint32 {
+		return quickzstd.Append(dst[:0], src, c.checksum), nil
 	}
 	level := max(zstd.EncoderLevelFromZstd(c.level), zstd.SpeedDefault)
-	if c.level <= zstdMaxOwnLevel && isSparse(src) {
-		level = zstd.SpeedBetterCompression
-	}
 	settings := zstdSettings{level, c.checksum, len(src) <= zstdWindow}
 	entry, ok := zstdEncoders.Load(settings)
 	if !ok {
@@ -67,23 +61,6 @@ func (c zstdCodec) Encode(dst, src []byte) ([]byte, error) {
 	}
 	defer pool.Put(encoder)
 	return encoder.EncodeAll(src, dst[:0]), nil
-}
-
-// isSparse reports whether src seems to be lone values among long runs. On those, klauspost's
-// default level falls well behind libzstd, and its next level is fast.
-func isSparse(src []byte) bool {
-	const samples, word = 1024, 8
-	lone, busy, taken := 0, 0, 0
-	for at := 0; at+3*word <= len(src); at += word * (len(src)/word/samples | 1) {
-		before, middle, after := [word]byte(src[at:]), [word]byte(src[at+word:]), [word]byte(src[at+2*word:])
-		taken++
-		if before != after {
-			busy++
-		} else if before != middle {
-			lone++
-		}
-	}
-	return 4*lone > busy && 8*busy < taken // a lone value is busy twice as often as it is lone
 }
 
 func (s zstdSettings) newEncoder() (*zstd.Encoder, error) {

@@ -1,55 +1,65 @@
 package quickzstd
 
-import (
-	"bytes"
-	"encoding/binary"
-	"math/bits"
-)
+import "math/bits"
 
-const (
-	anchorStep  = 256
-	anchorLen   = 32
-	maxEchoBits = 15
-)
+const maxEchoBits = 16
 
-// echoes finds long repeats, such as equal planes, that the finder misses when nearer chance matches
-// crowd them out. It notes one position in every anchorStep, so any repeat shows within so many bytes.
+// echoes tells whether data repeats itself from afar, as equal or slowly changing planes do. The quick
+// search would miss that, since nearer chance matches crowd the far ones out of its table.
+//
+// It notes an anchor at every step-th position, so a repeat shows within any step positions in a row.
 type echoes struct {
-	hashShift uint64
-	anchors   [1 << maxEchoBits]uint32
+	anchors [1 << maxEchoBits]anchor // by hash
 }
 
-func (e *echoes) reset(size int) {
-	hashBits := min(bits.Len(uint(size/anchorStep))+1, maxEchoBits)
-	clear(e.anchors[:1<<hashBits])
-	e.hashShift = uint64(64 - hashBits)
+type anchor struct{ at, check uint32 }
+
+func anchorHash(src []byte, at int) uint64 {
+	return (load64(src, at)*hashMultiplier>>32 + load64(src, at)<<32 + load64(src, at+wordSize)) * hashMultiplier
 }
 
-func (e *echoes) slot(src []byte, at int) *uint32 {
-	anchor, le := (*[anchorLen]byte)(src[at:]), binary.LittleEndian
-	mixed := le.Uint64(anchor[0:]) ^ bits.RotateLeft64(le.Uint64(anchor[8:]), 17) ^
-		bits.RotateLeft64(le.Uint64(anchor[16:]), 34) ^ bits.RotateLeft64(le.Uint64(anchor[24:]), 51)
-	return &e.anchors[mixed*hashMultiplier>>(e.hashShift&63)]
-}
+// abound reports whether more than a tenth of what is new in src, from cell to cell, stood there before.
+func (e *echoes) abound(src []byte) bool {
+	const anchorLen, compared = 2 * wordSize, 128
+	// Noting and probing cost about the same, and together a few hundredths of the quick search.
+	step := 1 << (bits.Len(uint(len(src)))/3 + 1)
+	spacing := len(src) / (step / 4)
+	hashBits := min(bits.Len(uint(len(src)/step))+1, maxEchoBits)
+	anchors, shift := e.anchors[:1<<hashBits], uint(64-hashBits)&63
+	clear(anchors)
 
-// note takes in the block src[start:].
-func (e *echoes) note(src []byte, start int) {
-	for at := start; at+anchorLen <= len(src); at += anchorStep {
-		*e.slot(src, at) = uint32(at)
+	var noted, offset, novel, echoed int
+	for probe := spacing / 2; probe+step+anchorLen+compared <= len(src); probe += spacing {
+		for ; noted < probe; noted += step {
+			hash := anchorHash(src, noted)
+			anchors[hash>>shift] = anchor{uint32(noted), uint32(hash >> 16)}
+		}
+		// The offset that held at the last probe may hold here too, even if no anchor is intact.
+		sample := src[:probe+step+anchorLen+compared]
+		all, most := countEchoed(sample, compared, offset)
+		for at, tries := probe, 0; at < probe+step && tries < 4; at++ {
+			hash := anchorHash(src, at)
+			if a := anchors[hash>>shift]; a.check == uint32(hash>>16) && at-int(a.at) != offset {
+				if _, n := countEchoed(sample, compared, at-int(a.at)); n > most {
+					most, offset = n, at-int(a.at)
+				}
+				tries++
+			}
+		}
+		novel, echoed = novel+all, echoed+most
 	}
+	return 10*echoed > novel
 }
 
-// find returns where in an earlier block the data at position at stood before.
-func (e *echoes) find(src []byte, at int) (from int, ok bool) {
-	const echoLen = anchorStep + anchorLen
-	if at+echoLen > len(src) {
-		return 0, false
-	}
-	for ahead := range anchorStep {
-		from = int(*e.slot(src, at+ahead)) - ahead
-		if from >= 0 && from < at && bytes.Equal(src[from:from+echoLen], src[at:at+echoLen]) {
-			return from, true
+// countEchoed looks at the last bytes of src, minMatch at a time. It counts the groups that do not
+// simply continue a run of equal cells, and those of them that also stand an offset earlier.
+func countEchoed(src []byte, bytes, offset int) (novel, echoed int) {
+	for at := len(src) - bytes; at < len(src); at += minMatch {
+		if group := load32(src, at); group != load32(src, at-wordSize) {
+			if novel++; offset > 0 && group == load32(src, at-offset) {
+				echoed++
+			}
 		}
 	}
-	return 0, false
+	return novel, echoed
 }

@@ -24,9 +24,9 @@ func (e *effort) searching() bool { return e.saving >= worthSearching }
 // blockSize is smaller for blocks of literals, whose codes then follow the data more closely.
 func (e *effort) blockSize() int {
 	if e.searching() {
-		return blockSize
+		return quickBlock
 	}
-	return blockSize / 2
+	return quickBlock / 2
 }
 
 // repetitive reports whether the data shrinks so much that the choice among matches decides its size.
@@ -36,14 +36,14 @@ func (e *effort) repetitive() bool {
 		percent = 32 // matches vary more in length where there are no cells
 	}
 	bits := 8*e.unmatched + sequenceBits*e.sequences + e.extraBits
-	return 100*bits < percent*8*e.bytes
+	const fewUnmatched = 6 // percent; then most positions offer many matches
+	return 100*bits < percent*8*e.bytes || e.widest.strideLog < 2 && !e.unmatchedOver(fewUnmatched)
 }
 
 func (e *effort) unmatchedOver(percent int) bool { return 100*e.unmatched > percent*e.bytes }
 
 func (e *encoder) startSegment(src []byte) {
 	e.finder.reset(len(src), chooseSearch(src))
-	e.echoes.reset(len(src))
 	e.effort.widest = e.finder.search
 	e.effort.saving = 0.25 // matches need some history before they can be judged
 }
@@ -54,10 +54,6 @@ func (e *encoder) parseBlock(src []byte, start int) (literals []byte, ok bool) {
 	f, p := &e.finder, &e.parse
 	p.reset(start)
 	f.moveTo(start)
-	if from, ok := e.echoes.find(src, f.at); ok {
-		f.suggest(src, from)
-	}
-	e.echoes.note(src, start)
 	var counts histogram
 	counts.sample(src[start:], sampleSize)
 	literalBits := counts.bitsPerByte()
@@ -84,7 +80,7 @@ func (e *encoder) parseBlock(src []byte, start int) (literals []byte, ok bool) {
 		p.reset(start)
 		return src[start:], true
 	}
-	return append(p.literals[:p.literalLen], src[p.done:]...), true
+	return p.allLiterals(src), true
 }
 
 // steer takes in the share that the last piece saved, and sets the finder up for the next.

@@ -113,11 +113,6 @@ func choosePortable(f *finder, src []byte, n int) (count int) {
 	return count
 }
 
-// suggest makes from the candidate of the next position.
-func (f *finder) suggest(src []byte, from int) {
-	f.latest[binary.LittleEndian.Uint64(src[f.at:])*f.multiplier>>f.hashShift] = uint32(from)
-}
-
 // skim only notes every step-th position in so many bytes, for later matches to refer to.
 func (f *finder) skim(src []byte, bytes, step int) {
 	stop := min(f.at+bytes, len(src)-margin)

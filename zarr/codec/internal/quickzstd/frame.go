@@ -1,22 +1,23 @@
-// Package quickzstd writes Zstandard frames (RFC 8878) for measured data: about as small as those of
-// libzstd's level 3, in a fraction of the time.
+// Package quickzstd writes Zstandard frames (RFC 8878) that are about as small as those of libzstd's
+// level 3, and for measured data in a fraction of the time. It has two ways to search for matches.
 //
-// In such data matches are short and come by chance, so a usual encoder spends its time on
-// mispredicted branches. This one works in passes that hardly branch, over pieces of a block: measure
-// a candidate for each position, choose among them, turn the matches into codes.
-//
-// The effort follows the data:
+// In measured data matches are short and come by chance, so a usual encoder spends its time on
+// mispredicted branches. The quick search works in passes that hardly branch, over pieces of a block:
+// measure a candidate for each position, choose among them, turn the matches into codes. Its effort
+// follows the data:
 //   - A sample shows the size of the cells, and so how many positions can be left out of the search.
 //     The search grows finer while much stays unmatched.
 //   - Where matches save little, only a piece now and then is searched, and blocks are plain Huffman
 //     codes, or raw bytes.
-//   - On data that shrinks to about a quarter or less, a better choice of matches pays, and other
-//     encoders are fast too. [Append] then gives up.
+//
+// The careful search takes over on data that is small, that repeats itself from afar, or that shrinks
+// to about a quarter or less. There the choice of matches decides the size, and long ones make it fast.
 //
 // The frame depends on the input alone, and is the same with and without assembly.
 package quickzstd
 
 import (
+	"bytes"
 	"encoding/binary"
 	"sync"
 
@@ -25,17 +26,20 @@ import (
 )
 
 const (
-	blockSize = 64 << 10
-	windowLog = 22
-	window    = 1 << windowLog
+	maxBlock     = 128 << 10 // the format's limit
+	quickBlock   = 64 << 10
+	minQuickSize = 16 << 10
+	windowLog    = 22
+	window       = 1 << windowLog
 
-	// A literal takes at most 11 bits, and a sequence, for at least 4 bytes, at most 78.
-	maxCodedBlock = 3 * blockSize
+	// A literal takes at most 11 bits, and a sequence, for at least 4 bytes, at most 80.
+	maxCodedBlock = 3 * maxBlock
 )
 
 type encoder struct {
 	finder  finder
 	echoes  echoes
+	careful careful
 	parse   parse
 	huffman huffman
 	effort  effort
@@ -55,18 +59,36 @@ func newEncoder(k kernels) *encoder {
 
 var idleEncoders = sync.Pool{New: func() any { return newEncoder(fastestKernels()) }}
 
-// Append appends a frame that holds src, which is not empty, to dst. It gives up, and returns dst
-// and false, on data that deserves a more careful search.
-func Append(dst, src []byte, checksum bool) ([]byte, bool) {
+// Append appends a frame that holds src, which has from 1 to 2^32-1 bytes, to dst.
+func Append(dst, src []byte, checksum bool) []byte {
 	e := idleEncoders.Get().(*encoder)
 	defer idleEncoders.Put(e)
 	return e.appendFrame(dst, src, checksum)
 }
 
-func (e *encoder) appendFrame(dst, src []byte, checksum bool) ([]byte, bool) {
-	before := len(dst)
+func (e *encoder) appendFrame(dst, src []byte, checksum bool) []byte {
 	dst = appendHeader(dst, len(src), checksum)
+	frame, ok := dst, e.suitsQuickSearch(src)
+	if ok {
+		frame, ok = e.appendQuickly(dst, src)
+	}
+	if !ok {
+		frame = e.appendCarefully(frame[:len(dst)], src)
+	}
+	if checksum {
+		frame = binary.LittleEndian.AppendUint32(frame, uint32(xxhash.Sum64(src)))
+	}
+	return frame
+}
+
+func (e *encoder) suitsQuickSearch(src []byte) bool {
+	return len(src) >= minQuickSize && !e.echoes.abound(src)
+}
+
+// appendQuickly appends the blocks of a frame, unless it finds that src needs the careful search.
+func (e *encoder) appendQuickly(dst, src []byte) (_ []byte, ok bool) {
 	e.effort = effort{}
+	e.forgetCodes()
 	for done := 0; done < len(src); done += window {
 		segment := src[done:min(done+window, len(src))]
 		e.startSegment(segment)
@@ -74,53 +96,87 @@ func (e *encoder) appendFrame(dst, src []byte, checksum bool) ([]byte, bool) {
 			end := min(start+e.effort.blockSize(), len(segment))
 			literals, ok := e.parseBlock(segment[:end], start)
 			if !ok {
-				return dst[:before], false
+				return dst, false
 			}
-			dst = e.appendBlock(dst, segment[start:end], literals, done+end == len(src))
+			dst, _ = e.appendBlock(dst, segment[start:end], literals, done+end == len(src))
 			start = end
 		}
 	}
-	if e.effort.repetitive() {
-		return dst[:before], false
+	return dst, !e.effort.repetitive()
+}
+
+func (e *encoder) appendCarefully(dst, src []byte) []byte {
+	e.careful.reset(len(src))
+	e.forgetCodes()
+	for start := 0; start < len(src); start += maxBlock {
+		end, recent := min(start+maxBlock, len(src)), e.careful.recent
+		block, literals, coded := src[start:end], e.careful.parseBlock(&e.parse, src[:end], start), false
+		// Some old decoders fail on a frame that starts with a run.
+		if start > 0 && bytes.Equal(block[1:], block[:len(block)-1]) {
+			dst = append(appendBlockHeader(dst, runBlock, len(block), end == len(src)), block[0])
+		} else {
+			dst, coded = e.appendBlock(dst, block, literals, end == len(src))
+		}
+		if !coded { // the decoder never sees the block's matches
+			e.careful.recent = recent
+		}
+
 	}
-	if checksum {
-		dst = binary.LittleEndian.AppendUint32(dst, uint32(xxhash.Sum64(src)))
-	}
-	return dst, true
+	return dst
 }
 
 func appendHeader(dst []byte, size int, checksum bool) []byte {
 	const (
-		magic                      = 0xfd2fb528
-		hasChecksum                = 1 << 2
-		windowIsSize               = 1 << 5
-		sizeIn32Bits, sizeIn64Bits = 2 << 6, 3 << 6
+		magic                                    = 0xfd2fb528
+		hasChecksum                              = 1 << 2
+		windowIsSize                             = 1 << 5
+		sizeIn16Bits, sizeIn32Bits, sizeIn16Base = 1 << 6, 2 << 6, 256
 	)
 	var flags byte
 	if checksum {
 		flags = hasChecksum
 	}
-	dst = binary.LittleEndian.AppendUint32(dst, magic)
-	if size <= window {
-		return binary.LittleEndian.AppendUint32(append(dst, flags|windowIsSize|sizeIn32Bits), uint32(size))
+	le := binary.LittleEndian
+	switch dst = le.AppendUint32(dst, magic); {
+	case size < sizeIn16Base:
+		return append(dst, flags|windowIsSize, byte(size))
+	case size < sizeIn16Base+1<<16:
+		return le.AppendUint16(append(dst, flags|windowIsSize|sizeIn16Bits), uint16(size-sizeIn16Base))
+	case size <= window:
+		return le.AppendUint32(append(dst, flags|windowIsSize|sizeIn32Bits), uint32(size))
 	}
-	return binary.LittleEndian.AppendUint64(append(dst, flags|sizeIn64Bits, (windowLog-10)<<3), uint64(size))
+	return le.AppendUint32(append(dst, flags|sizeIn32Bits, (windowLog-10)<<3), uint32(size))
 }
 
-// appendBlock encodes the block that was just parsed.
-func (e *encoder) appendBlock(dst, block, literals []byte, last bool) []byte {
-	const rawBlock, compressedBlock = 0, 2
+// The types of a block.
+const (
+	rawBlock = iota
+	runBlock
+	codedBlock
+)
+
+func appendBlockHeader(dst []byte, kind, size int, last bool) []byte {
+	header := size<<3 | kind<<1
+	if last {
+		header |= 1
+	}
+	return append(dst, byte(header), byte(header>>8), byte(header>>16))
+}
+
+// appendBlock encodes the block that was just parsed, or appends it as it is if that is shorter.
+func (e *encoder) appendBlock(dst, block, literals []byte, last bool) (_ []byte, coded bool) {
 	w := &e.writer
 	*w = bitWriter{out: e.coded[:]}
 	e.putLiterals(w, literals)
 	e.parse.putSequences(w)
-	kind, content := compressedBlock, w.out[:w.at]
-	if len(content) >= len(block) {
-		kind, content = rawBlock, block
+	if w.at >= len(block) {
+		e.forgetCodes()
+		return append(appendBlockHeader(dst, rawBlock, len(block), last), block...), false
 	}
-	header := len(content)<<3 | kind<<1
-	if last {
-		header |= 1
-	}
-	return append(append(dst, byte(header), byte(header>>8), byte(header>>16)), content...)
+	return append(appendBlockHeader(dst, codedBlock, w.at, last), w.out[:w.at]...), true
+}
+
+// forgetCodes keeps the next block from referring to codes that the decoder has not seen.
+func (e *encoder) forgetCodes() {
+	e.huffman.known, e.parse.runs.known, e.parse.lengths.known, e.parse.offsets.known = false, false, false, false
 }

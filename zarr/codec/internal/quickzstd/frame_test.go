@@ -13,42 +13,39 @@ import (
 )
 
 // newCheck returns a function that requires both sets of kernels to give one frame, which decodes
-// to src. It reports whether the encoder kept at it.
+// to src. It reports whether the quick search made it.
 func newCheck(t testing.TB) func(t testing.TB, src []byte) bool {
 	portable := newEncoder(portableKernels())
 	decoder, err := zstd.NewReader(nil)
 	require.NoError(t, err)
 	t.Cleanup(decoder.Close)
 	return func(t testing.TB, src []byte) bool {
-		frame, ok := Append(nil, src, true)
-		twin, _ := portable.appendFrame(nil, src, true)
-		require.True(t, bytes.Equal(frame, twin))
-		if ok {
-			decoded, err := decoder.DecodeAll(frame, nil)
-			require.NoError(t, err)
-			require.True(t, bytes.Equal(src, decoded))
-		}
-		return ok
+		frame := Append(nil, src, true)
+		require.True(t, bytes.Equal(frame, portable.appendFrame(nil, src, true)))
+		decoded, err := decoder.DecodeAll(frame, nil)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(src, decoded))
+		_, quick := portable.appendQuickly(nil, src)
+		return quick && portable.suitsQuickSearch(src)
 	}
 }
 
 func TestMixedDataOfAnyLength(t *testing.T) {
 	r, check := rand.New(rand.NewPCG(1, 1)), newCheck(t)
-	kept := 0
+	searches := map[bool]int{}
 	for range 400 {
-		if check(t, sample.Mixed(r, 1+r.IntN(1<<r.IntN(21)))) {
-			kept++
-		}
+		searches[check(t, sample.Mixed(r, 1+r.IntN(1<<(r.IntN(2)*10+r.IntN(11)))))]++
 	}
-	assert.Greater(t, kept, 300)
+	assert.Greater(t, min(searches[false], searches[true]), 20)
 }
 
 func TestEdgesOfBlocksAndWindows(t *testing.T) {
 	r, check := rand.New(rand.NewPCG(2, 2)), newCheck(t)
 	noise := sample.Kinds()[1].Bytes(r, window+margin+1)
-	for _, edge := range []int{blockSize, window} {
+	for _, edge := range []int{quickBlock, window} {
 		for _, past := range []int{-1, 0, 1, margin, margin + 1} {
 			assert.True(t, check(t, noise[:edge+past]))
+			assert.False(t, check(t, bytes.Repeat(noise[:1000], window/499)[:2*edge+past]))
 		}
 	}
 	// The longest matches, at the farthest offsets, after the longest runs of literals.
@@ -56,11 +53,29 @@ func TestEdgesOfBlocksAndWindows(t *testing.T) {
 	for i := range random {
 		random[i] = byte(r.Uint32())
 	}
-	copy(random[window-3*blockSize-20_000:], random[:2*blockSize+20_000])
+	copy(random[window-3*quickBlock-20_000:], random[:2*quickBlock+20_000])
 	assert.True(t, check(t, random))
+	copy(random[window/2:], random[:window/2-maxBlock])
+	assert.False(t, check(t, random))
 }
 
-func TestOnlyRepetitiveDataIsGivenUp(t *testing.T) {
+func TestABlockOfOnlyTheShortestMatches(t *testing.T) {
+	r, e := rand.New(rand.NewPCG(6, 6)), newEncoder(fastestKernels())
+	src := []byte("abcd")
+	e.parse.reset(0)
+	for len(src) < maxBlock {
+		at, offset := len(src), minMatch+r.IntN(min(len(src)-minMatch, 8)+1)
+		src = append(src, src[at-offset:][:minMatch]...)
+		e.parse.add(src, at, len(src), offset+baseOffset)
+	}
+	frame, coded := e.appendBlock(appendHeader(nil, len(src), false), src, e.parse.allLiterals(src), true)
+	require.True(t, coded)
+	decoded, err := zstd.DecodeTo(nil, frame)
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(src, decoded))
+}
+
+func TestOnlyRepetitiveDataIsSearchedCarefully(t *testing.T) {
 	r, check := rand.New(rand.NewPCG(3, 3)), newCheck(t)
 	want := map[string]bool{"uint8": true, "uint16": true, "rounded float32": true, "random": true, "labels": false, "sparse": false}
 	for _, kind := range sample.Kinds() {

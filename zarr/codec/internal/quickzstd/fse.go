@@ -1,6 +1,9 @@
 package quickzstd
 
-import "math/bits"
+import (
+	"math"
+	"math/bits"
+)
 
 const (
 	minTableLog = 5
@@ -8,9 +11,31 @@ const (
 	maxCodes    = 64
 )
 
+// distribution deals 1<<log states out among the codes.
+type distribution struct {
+	log    uint64
+	shares [maxCodes]int16
+}
+
+// rare is a share of one state, which lies at the end of the table.
+const rare = -1
+
+// bits estimates what the counted codes take.
+func (d *distribution) bits(counts *[maxCodes]uint32) (bits float32) {
+	for code, count := range counts {
+		if count > 0 && d.shares[code] == 0 {
+			return math.MaxFloat32
+		} else if count > 0 {
+			bits += float32(float32(count) * (float32(d.log) - roughLog2(float32(max(d.shares[code], 1)))))
+		}
+	}
+	return bits
+}
+
 // fseTable encodes one field of the sequences with finite state entropy.
 type fseTable struct {
-	log    uint64
+	distribution
+	known  bool // the decoder has it from an earlier block
 	_      guard
 	counts [maxCodes]uint32
 	_      guard
@@ -41,37 +66,44 @@ func (t *fseTable) start(code uint8) uint64 {
 
 func (t *fseTable) finish(w *bitWriter, state uint64) { w.put(state-1<<t.log, t.log) }
 
-// build makes the table from the counts, writes its description, and returns its mode.
-func (t *fseTable) build(w *bitWriter, total int) (mode uint64) {
-	const oneCodeMode, describedMode = 1, 2
-	used, last := 0, 0
+// build makes the table that codes the counts in the fewest bits, writes its description if it needs
+// one, and returns its mode.
+func (t *fseTable) build(w *bitWriter, total int, usual *distribution) (mode uint64) {
+	const usualMode, oneCodeMode, describedMode, repeatMode = 0, 1, 2, 3
+	used, last, start := 0, 0, w.at
 	for code, count := range t.counts {
 		if count > 0 {
 			used, last = used+1, code
 		}
 	}
-	t.log = 0
-	if used > 1 {
-		t.log = uint64(min(max(bits.Len(uint(total))-2, bits.Len(uint(used))+1, minTableLog), maxTableLog))
-	}
-	var space [maxCodes]int
-	shares := space[:last+1]
-	t.share(shares, total)
-	t.spread(shares)
+	var fitted distribution
 	if used == 1 {
+		mode, fitted.shares[last] = oneCodeMode, 1
 		w.put(uint64(last), 8)
-		return oneCodeMode
+	} else {
+		mode, fitted.log = describedMode, uint64(min(max(bits.Len(uint(total))-2, bits.Len(uint(used))+1, minTableLog), maxTableLog))
+		fitted.share(t.counts[:last+1], total)
+		fitted.describe(w, last)
 	}
-	t.describe(w, shares)
-	return describedMode
+	chosen, least := &fitted, fitted.bits(&t.counts)+float32(8*(w.at-start))
+	if bits := usual.bits(&t.counts); bits < least {
+		mode, chosen, least, w.at = usualMode, usual, bits, start
+	}
+	if t.known && t.bits(&t.counts) < least {
+		w.at = start
+		return repeatMode
+	}
+	t.distribution, t.known = *chosen, mode == describedMode
+	t.spread()
+	return mode
 }
 
 // share deals out the states in proportion to the counts, at least one to each code in use.
-func (t *fseTable) share(shares []int, total int) {
-	left := 1 << t.log
-	for code := range shares {
-		if count := int(t.counts[code]); count > 0 {
-			shares[code] = max(1, (count<<t.log+total/2)/total)
+func (d *distribution) share(counts []uint32, total int) {
+	shares, left := d.shares[:len(counts)], int16(1)<<d.log
+	for code, count := range counts {
+		if count > 0 {
+			shares[code] = int16(max(1, (int(count)<<d.log+total/2)/total))
 			left -= shares[code]
 		}
 	}
@@ -89,22 +121,31 @@ func (t *fseTable) share(shares []int, total int) {
 }
 
 // spread lays the codes over the states in the order that the format fixes.
-func (t *fseTable) spread(shares []int) {
+func (t *fseTable) spread() {
 	size := 1 << t.log
 	var codeAt [1 << maxTableLog]uint8
 	var next [maxCodes]int
-	at, first := 0, 0
-	for code, share := range shares {
+	at, first, common := 0, 0, size
+	for code, share := range t.shares {
+		if share == rare {
+			common--
+			codeAt[common] = uint8(code)
+		}
+	}
+	for code, share := range t.shares {
 		if share == 0 {
 			continue
 		}
-		width := int(t.log) - max(bits.Len(uint(share-1))-1, 0)
-		t.rules[code] = fseRule{int32(width<<16 - share<<width), int32(first - share)}
+		states := int(max(share, 1))
+		width := int(t.log) - max(bits.Len(uint(states-1))-1, 0)
+		t.rules[code] = fseRule{int32(width<<16 - states<<width), int32(first - states)}
 		next[code] = first
-		first += share
-		for range share {
-			codeAt[at] = uint8(code)
-			at = (at + size>>1 + size>>3 + 3) & (size - 1)
+		first += states
+		for placed := int16(0); placed < share; at = (at + size>>1 + size>>3 + 3) & (size - 1) {
+			if at < common {
+				codeAt[at] = uint8(code)
+				placed++
+			}
 		}
 	}
 	for i, code := range codeAt[:size] {
@@ -114,9 +155,9 @@ func (t *fseTable) spread(shares []int) {
 }
 
 // describe writes each share plus one, in as few bits as the states still left allow.
-func (t *fseTable) describe(w *bitWriter, shares []int) {
-	w.put(t.log-minTableLog, 4)
-	most := uint64(1<<t.log + 1)
+func (d *distribution) describe(w *bitWriter, last int) {
+	w.put(d.log-minTableLog, 4)
+	shares, most := d.shares[:last+1], uint64(1<<d.log+1)
 	for code := 0; code < len(shares); code++ {
 		value, width := uint64(shares[code]+1), uint64(bits.Len64(most))
 		switch short := 1<<width - 1 - most; {

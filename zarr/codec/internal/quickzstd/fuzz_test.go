@@ -41,18 +41,18 @@ func TestLibzstdDecodesEveryFrame(t *testing.T) {
 	generator, decoder := sample.NewGenerator(), startLibzstd(t)
 
 	var frame, twin []byte
-	var inputBytes, frames, frameBytes int
+	var inputBytes int
 	number := first
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		t.Logf("inputs %d to %d, of %d bytes; %d frames, which hold %d bytes", first, number, inputBytes, frames, frameBytes)
+		t.Logf("inputs %d to %d, of %d bytes; %d frames", first, number, inputBytes, decoder.checked)
 	}()
-	for start := time.Now(); time.Since(start) < duration || frames == 0; number++ {
+	for start := time.Now(); time.Since(start) < duration || number == first; number++ {
 		if number%4096 == 0 {
 			runtime.GC()
 		}
 		r := rand.New(rand.NewPCG(number, 0))
-		most := 4 * blockSize
+		most := 4 * maxBlock
 		if r.IntN(16) == 0 {
 			most = largest
 		}
@@ -62,13 +62,17 @@ func TestLibzstdDecodesEveryFrame(t *testing.T) {
 
 		checksum, e, c := r.IntN(2) == 0, encoders[r.IntN(len(encoders))], codes[r.IntN(len(codes))]
 		e.value.parse.codes = c.value
-		var kept bool
-		twin, _ = portable.appendFrame(twin[:0], src, checksum)
-		frame, kept = e.value.appendFrame(frame[:0], src, checksum)
+		twin = portable.appendFrame(twin[:0], src, checksum)
+		frame = e.value.appendFrame(frame[:0], src, checksum)
 		require.True(t, e.intact() && c.intact(), "input %d: a write strayed from its buffer", number)
 		require.True(t, bytes.Equal(frame, twin), "input %d: the assembly and the portable code disagree", number)
-		if kept {
-			frames, frameBytes = frames+1, frameBytes+len(src)
+		decoder.add(number, frame, src)
+
+		// Which search suits the data is only an estimate, so each must hold on any.
+		frame = appendHeader(frame[:0], len(src), false)
+		if r.IntN(2) == 0 {
+			decoder.add(number, e.value.appendCarefully(frame, src), src)
+		} else if frame, ok := e.value.appendQuickly(frame, src); ok {
 			decoder.add(number, frame, src)
 		}
 	}
@@ -92,6 +96,7 @@ type libzstd struct {
 	t        *testing.T
 	requests io.Writer
 	answers  *bufio.Reader
+	checked  int
 	batch    []byte
 	inputs   []uint64 // the number of each frame's input
 }
@@ -128,5 +133,5 @@ func (l *libzstd) check() {
 	answer, err := l.answers.ReadString('\n')
 	require.NoError(l.t, err)
 	require.Equal(l.t, "ok\n", answer, "the frames are of inputs %v", l.inputs)
-	l.batch, l.inputs = l.batch[:0], l.inputs[:0]
+	l.checked, l.batch, l.inputs = l.checked+len(l.inputs), l.batch[:0], l.inputs[:0]
 }

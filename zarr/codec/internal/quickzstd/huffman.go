@@ -10,6 +10,7 @@ const (
 // huffman is a prefix code for literals.
 type huffman struct {
 	*kernels
+	known   bool // the decoder has the code from an earlier block
 	_       guard
 	codes   [256]uint64
 	_       guard
@@ -80,6 +81,20 @@ func countWidths(leaves []uint32) (perWidth [maxCodeWidth + 1]int) {
 		perWidth[maxCodeWidth]--
 	}
 	return perWidth
+}
+
+// suits reports whether the code in hand takes about as few bits for the counts as a new one would,
+// with its description.
+func (h *huffman) suits(counts *histogram, bitsPerByte float32) bool {
+	const descriptionBitsPerByte = 3
+	var total, bits uint32
+	for value, count := range counts {
+		if count > 0 && h.widths[value] == 0 {
+			return false
+		}
+		total, bits = total+count, bits+count*uint32(h.widths[value])
+	}
+	return float32(bits) < float32(float32(total)*bitsPerByte)+float32(descriptionBitsPerByte*counts.distinct())
 }
 
 // build makes the code and writes its description. It reports whether the format can describe it.

@@ -54,7 +54,7 @@ func chooseSearch(src []byte) search {
 		return search{strideLog: 2, matchLen: cellMatch}
 	case unlike(2) && loneZeros > taken/5: // matches that start with a zero cell are mostly short
 		return search{strideLog: 1, matchLen: cellMatch}
-	case unlike(2) && equalCells > taken/28 && len(src) > blockSize: // with few values, pairs of cells recur
+	case unlike(2) && equalCells > taken/28 && len(src) > quickBlock: // with few values, pairs of cells recur
 		return search{strideLog: 2, matchLen: wordSize, lead: 3}
 	case unlike(2):
 		return search{strideLog: 2, matchLen: cellMatch, lead: 3}

@@ -22,9 +22,9 @@ type sequence struct {
 type lengthCode struct{ code, width uint8 }
 
 type lengthCodes struct {
-	run   [blockSize]lengthCode
+	run   [maxBlock]lengthCode
 	_     guard
-	match [blockSize]lengthCode
+	match [maxBlock]lengthCode
 }
 
 var sharedLengthCodes = sync.OnceValue(func() *lengthCodes {
@@ -37,10 +37,24 @@ var sharedLengthCodes = sync.OnceValue(func() *lengthCodes {
 		}
 	}
 	codes := new(lengthCodes)
-	fill(codes.run[:], 16, 1, 1, 1, 1, 2, 2, 3, 3, 4, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
-	fill(codes.match[:], 32, 1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+	fill(codes.run[:], 16, 1, 1, 1, 1, 2, 2, 3, 3, 4, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16)
+	fill(codes.match[:], 32, 1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16)
 	return codes
 })
+
+// The distributions that the format defines, which a block can use without describing them.
+var (
+	usualRuns = distribution{6, [maxCodes]int16{
+		4, 3, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 1, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2, 2, 3, 2, 1, 1, 1, 1, 1, rare, rare, rare, rare,
+	}}
+	usualLengths = distribution{6, [maxCodes]int16{
+		1, 4, 3, 2, 2, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+		1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, rare, rare, rare, rare, rare, rare, rare,
+	}}
+	usualOffsets = distribution{5, [maxCodes]int16{
+		1, 1, 1, 1, 1, 1, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, rare, rare, rare, rare, rare,
+	}}
+)
 
 // parse is a block taken apart into sequences and literals.
 type parse struct {
@@ -55,9 +69,9 @@ type parse struct {
 	runs, lengths, offsets fseTable
 	states                 fseStates
 	_                      guard
-	sequences              [blockSize / minMatch]sequence
+	sequences              [maxBlock / minMatch]sequence
 	_                      guard
-	literals               [blockSize + margin]byte
+	literals               [maxBlock + margin]byte
 	_                      guard
 }
 
@@ -76,27 +90,38 @@ func addMatchesPortable(p *parse, src []byte, matches []match) {
 			differ := binary.LittleEndian.Uint64(src[at-wordSize:]) ^ binary.LittleEndian.Uint64(src[m.from-wordSize:])
 			at = max(at-bits.LeadingZeros64(differ)/8, p.done)
 		}
-		run, length := uint64(at-p.done), uint64(int(m.end)-at-baseMatch)
-		if run <= margin {
-			*(*[margin]byte)(p.literals[p.literalLen:]) = [margin]byte(src[p.done:])
-		} else {
-			copy(p.literals[p.literalLen:], src[p.done:at])
-		}
-		stored := uint64(offset + baseOffset)
-		if offset == p.lastOffset && run > 0 {
+		stored := offset + baseOffset
+		if offset == p.lastOffset && at > p.done {
 			stored = repeatOffset
 		}
-		r, l, o := p.codes.run[uint16(run)], p.codes.match[uint16(length)], uint8(bits.Len64(stored)-1)
-		extra := (lowBits(stored, o)<<(l.width&63)|lowBits(length, l.width))<<(r.width&63) | lowBits(run, r.width)
-		p.sequences[p.count] = sequence{extra, r.code, l.code, o, r.width + l.width + o}
-		p.runs.counts[r.code%maxCodes]++
-		p.lengths.counts[l.code%maxCodes]++
-		p.offsets.counts[o%maxCodes]++
-		p.count++
-		p.literalLen += int(run)
-		p.extraBits += int(r.width + l.width + o)
-		p.done, p.lastOffset = int(m.end), offset
+		p.add(src, at, int(m.end), stored)
+		p.lastOffset = offset
 	}
+}
+
+// add appends the sequence that ends with the match src[at:end], given its offset as it is stored.
+func (p *parse) add(src []byte, at, end, storedOffset int) {
+	run, length, stored := uint64(at-p.done), uint64(end-at-baseMatch), uint64(storedOffset)
+	if run <= margin && p.done+margin <= len(src) {
+		*(*[margin]byte)(p.literals[p.literalLen:]) = [margin]byte(src[p.done:])
+	} else {
+		copy(p.literals[p.literalLen:], src[p.done:at])
+	}
+	r, l, o := p.codes.run[run%maxBlock], p.codes.match[length%maxBlock], uint8(bits.Len64(stored)-1)
+	extra := (lowBits(stored, o)<<(l.width&63)|lowBits(length, l.width))<<(r.width&63) | lowBits(run, r.width)
+	p.sequences[p.count] = sequence{extra, r.code, l.code, o, r.width + l.width + o}
+	p.runs.counts[r.code%maxCodes]++
+	p.lengths.counts[l.code%maxCodes]++
+	p.offsets.counts[o%maxCodes]++
+	p.count++
+	p.literalLen += int(run)
+	p.extraBits += int(r.width + l.width + o)
+	p.done = end
+}
+
+// allLiterals returns the literals of the sequences, and those after them to the end of src.
+func (p *parse) allLiterals(src []byte) []byte {
+	return append(p.literals[:p.literalLen], src[p.done:]...)
 }
 
 func lowBits(value uint64, width uint8) uint64 { return value & (1<<(width&63) - 1) }
@@ -106,16 +131,21 @@ type fseStates struct{ run, length, offset uint64 }
 
 // putSequences writes a block's sequences section.
 func (p *parse) putSequences(w *bitWriter) {
-	if n := uint64(p.count); n < 128 {
+	const manySequences = 0x7f00
+	switch n := uint64(p.count); {
+	case n < 128:
 		w.put(n, 8)
-	} else {
+	case n < manySequences:
 		w.put(128+n>>8|n&255<<8, 16)
+	default:
+		w.put(255|(n-manySequences)<<8, 24)
 	}
 	if p.count == 0 {
 		return
 	}
 	modes := w.skip(1)
-	patch(modes, p.runs.build(w, p.count)<<6|p.offsets.build(w, p.count)<<4|p.lengths.build(w, p.count)<<2)
+	patch(modes, p.runs.build(w, p.count, &usualRuns)<<6|p.offsets.build(w, p.count, &usualOffsets)<<4|
+		p.lengths.build(w, p.count, &usualLengths)<<2)
 
 	last := p.sequences[p.count-1]
 	p.states = fseStates{p.runs.start(last.runCode), p.lengths.start(last.lengthCode), p.offsets.start(last.offsetCode)}
