@@ -31,9 +31,13 @@ type Status struct {
 	URL string `json:"url"`
 }
 
-// Status asks the owner for the journal's state.
+// Status asks the owner for the journal's state. The owner first lists the plain view, for other tools' edits.
 func (s *Store) Status(ctx context.Context) (Status, error) {
-	got, err := call(ctx, s.link, &api.StatusRequest{}, api.JournalServiceClient.Status)
+	return s.status(ctx, &api.StatusRequest{LookForEdits: true})
+}
+
+func (s *Store) status(ctx context.Context, request *api.StatusRequest) (Status, error) {
+	got, err := call(ctx, s.link, request, api.JournalServiceClient.Status)
 	if err != nil {
 		return Status{}, err
 	}
@@ -63,18 +67,25 @@ type Compaction struct {
 	ReusedKeys  uint64  `json:"reused_keys"`
 	StoredBytes uint64  `json:"stored_bytes"`
 	Seconds     float64 `json:"seconds"`
+	// DamagedVersions have lost a chunk, because another tool overwrote its only copy.
+	DamagedVersions []uint64 `json:"damaged_versions,omitempty"`
 }
 
 // CompactOption adjusts [Store.Compact] or [Store.Resolve].
 type CompactOption func(*compacting)
 
 type compacting struct {
-	message  string
-	progress func(done, total uint64)
+	message      string
+	lookForEdits bool
+	progress     func(done, total uint64)
 }
 
 // Message records a text with the new version.
 func Message(text string) CompactOption { return func(c *compacting) { c.message = text } }
+
+// LookForEdits has the owner list the plain view first, and take in all that other tools have changed.
+// Otherwise it looks only at the keys that the compaction changes.
+func LookForEdits() CompactOption { return func(c *compacting) { c.lookForEdits = true } }
 
 // Progress has report called as keys are done, on the caller's goroutine.
 func Progress(report func(done, total uint64)) CompactOption {
@@ -102,7 +113,9 @@ func (s *Store) Resolve(ctx context.Context, keep Resolution, options ...Compact
 }
 
 func compactionOf(got *api.Compaction, err error) (Compaction, error) {
-	return Compaction{got.GetVersion(), got.GetWrites(), got.GetChangedKeys(), got.GetReusedKeys(), got.GetStoredBytes(), got.GetSeconds()}, err
+	return Compaction{
+		got.GetVersion(), got.GetWrites(), got.GetChangedKeys(), got.GetReusedKeys(), got.GetStoredBytes(), got.GetSeconds(), got.GetDamagedVersions(),
+	}, err
 }
 
 func (s *Store) compact(ctx context.Context, request *api.CompactRequest, options []CompactOption) (*api.Compaction, error) {
@@ -113,7 +126,7 @@ func (s *Store) compact(ctx context.Context, request *api.CompactRequest, option
 	if err := checkText("message", how.message); err != nil {
 		return nil, err
 	}
-	request.Message = how.message
+	request.Message, request.LookForEdits = how.message, how.lookForEdits
 	return gather(ctx, s.link, request, api.JournalServiceClient.Compact, func(result **api.Compaction, part *api.CompactResponse) error {
 		if *result = part.Result; part.Result == nil {
 			how.progress(part.DoneKeys, part.TotalKeys)
@@ -140,24 +153,6 @@ func (s *Store) Plan(ctx context.Context) (Plan, error) {
 // with [fault.Conflict] and changes nothing.
 func (s *Store) CommitPlan(ctx context.Context, options ...CompactOption) (Compaction, error) {
 	return compactionOf(s.compact(ctx, &api.CompactRequest{Phase: api.CompactRequest_PHASE_COMMIT}, options))
-}
-
-// Tag names a version, keeps it from collection, and returns its number.
-func (s *Store) Tag(ctx context.Context, name, version string) (uint64, error) {
-	if err := checkText("tag", name, version); err != nil {
-		return 0, err
-	}
-	got, err := call(ctx, s.link, &api.TagRequest{Name: name, Version: version}, api.JournalServiceClient.Tag)
-	return got.GetVersion(), err
-}
-
-// Untag removes a tag.
-func (s *Store) Untag(ctx context.Context, name string) error {
-	if err := checkText("tag", name); err != nil {
-		return err
-	}
-	_, err := call(ctx, s.link, &api.TagRequest{Name: name, Delete: true}, api.JournalServiceClient.Tag)
-	return err
 }
 
 // Restore compacts, and then makes an old version's contents the newest version, without copying

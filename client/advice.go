@@ -12,6 +12,7 @@ var advice = fault.Advice{
 	fault.EditConflict:     "Store.Resolve applies the waiting writes with KeepWrites, or drops them with KeepEdits",
 	fault.SpoolsRejected:   "Store.Resolve with KeepEdits discards them, as does `zj resolve --keep edits`",
 	fault.LogLimit:         "write less at once, commit or abort open jobs, or raise journald's --max-journal-size",
+	fault.NoRoomForTag:     "free some space, or pass client.NoCopy() if no tool overwrites the plain files in place",
 	fault.DiskFull:         "free some space, or call Store.Collect",
 	fault.NoPlan:           "call Store.Plan",
 	fault.PlanUnderWay:     "end it with Store.CommitPlan or Store.Compact first",

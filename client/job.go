@@ -51,7 +51,7 @@ func (s *Store) FindJob(ctx context.Context, name string) (*Job, error) {
 
 // Jobs lists the open jobs.
 func (s *Store) Jobs(ctx context.Context) ([]JobInfo, error) {
-	status, err := s.Status(ctx)
+	status, err := s.status(ctx, &api.StatusRequest{})
 	return status.Jobs, err
 }
 

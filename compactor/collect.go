@@ -3,7 +3,6 @@ package compactor
 import (
 	"context"
 	"fmt"
-	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -22,8 +21,8 @@ type Collection struct {
 	*api.CollectRequest
 	// Published is the version that the plain view holds. Publishing needs it, and all later ones.
 	Published uint64
-	// Lendable yields the newest version's entries whose plain keys can stand in for their objects. It may be nil.
-	Lendable iter.Seq2[manifest.KeyedEntry, error]
+	// Lendable, if set, returns the keys of the objects whose plain keys can stand in for them.
+	Lendable func(context.Context) (map[string]bool, error)
 	// Leftovers are other files of the journal that nothing needs.
 	Leftovers []storage.Info
 }
@@ -40,28 +39,56 @@ func (c *Compactor) Collect(ctx context.Context, how Collection) (*api.CollectRe
 		return nil, fault.Because(fault.PlanUnderWay, nil, fault.Conflict.Errorf("a planned compaction is under way"))
 	}
 	doomed, needed, err := c.findNeeded(ctx, how)
+	lent := map[string]bool{}
+	if err == nil && how.Lendable != nil {
+		lent, err = how.Lendable(ctx)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("nothing was collected: %w", err)
 	}
-	garbage, err := c.garbage(ctx, needed)
+	garbage, err := c.listFiles(ctx, func(key string) bool { return !needed[key] || lent[key] })
+	if err == nil && !how.DryRun {
+		err = c.forget(ctx, doomed, needed)
+	}
 	if err != nil {
 		return nil, err
 	}
-	garbage = append(garbage, how.Leftovers...)
+	// This comes after the listing, since the owner goes on learning meanwhile.
+	learned, err := c.history.LearnedFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	garbage = append(slices.DeleteFunc(garbage, func(file storage.Info) bool { return learned[file.Key] }), how.Leftovers...)
 	report := &api.CollectResponse{}
 	for _, record := range slices.Backward(doomed) {
 		report.Versions = append(report.Versions, record.Version)
 	}
+	var lending []string
 	for _, file := range garbage {
-		report.Files, report.FreedBytes = report.Files+1, report.FreedBytes+uint64(file.Size)
+		if report.Files, report.FreedBytes = report.Files+1, report.FreedBytes+uint64(file.Size); lent[manifest.ObjectKeyOf(file.Key)] {
+			lending = append(lending, file.Key)
+		}
 	}
 	if how.DryRun {
 		return report, nil
 	}
+	return report, c.history.Lend(ctx, lending, func() error {
+		return confirmed(ctx, c, garbage, func(ctx context.Context, file storage.Info) error { return c.store.Delete(ctx, file.Key) })
+	})
+}
+
+// forget marks versions as collected, and drops what is known about the files that only they needed.
+func (c *Compactor) forget(ctx context.Context, doomed []*stored.Manifest, needed map[string]bool) error {
 	if err := confirmed(ctx, c, doomed, c.history.MarkCollected); err != nil {
-		return nil, err
+		return err
 	}
-	return report, confirmed(ctx, c, garbage, func(ctx context.Context, file storage.Info) error { return c.store.Delete(ctx, file.Key) })
+	if err := c.claim.Confirm(ctx); err != nil {
+		return err
+	}
+	if err := c.history.PruneLearned(ctx, func(key string) bool { return needed[key] }); err != nil {
+		return err
+	}
+	return c.history.PruneLendings(ctx, maps.Keys(needed))
 }
 
 // confirmed does something to each item, confirming the claim before each batch.
@@ -83,78 +110,39 @@ func (c *Compactor) findNeeded(ctx context.Context, how Collection) (doomed []*s
 	if err != nil {
 		return nil, nil, err
 	}
-	held := slices.Sorted(slices.Values(slices.AppendSeq(c.journal.Bases(), maps.Values(tags))))
-	reach := manifest.NewReach()
+	tagged := slices.Sorted(maps.Values(tags))
+	beingRead, reach := c.journal.Bases(), manifest.NewReach()
 	replaced := time.Now() // when the version in hand stopped being the newest
 	for record, err := range c.history.Log(ctx) {
 		if err != nil {
 			return nil, nil, err
 		}
-		_, isHeld := slices.BinarySearch(held, record.Version)
+		_, isTagged := slices.BinarySearch(tagged, record.Version)
 		recent := time.Since(replaced).Seconds() < how.KeepSeconds
 		replaced = record.Time.AsTime()
-		if !isHeld && (record.Collected || record.Version < how.Published && !recent) {
-			if !record.Collected {
-				doomed = append(doomed, record)
+		switch {
+		case isTagged || !record.Collected && (recent || record.Version >= how.Published || slices.Contains(beingRead, record.Version)):
+			if err := reach.AddVersion(ctx, c.history, record.Version); err != nil {
+				return nil, nil, err
 			}
-			continue
-		}
-		err = c.addFiles(ctx, reach, record.Version)
-		if err != nil {
-			return nil, nil, err
+		case !record.Collected:
+			doomed = append(doomed, record)
 		}
 	}
-	return doomed, reach.Files, c.lend(ctx, reach.Files, tags, how.Lendable)
+	return doomed, reach.Files, nil
 }
 
-// addFiles adds a version's tables and objects.
-func (c *Compactor) addFiles(ctx context.Context, reach *manifest.Reach, number uint64) error {
-	version, err := c.history.Load(ctx, number)
-	if err != nil {
-		return err
-	}
-	return reach.Walk(ctx, version, func(_ string, entry *stored.Entry) error {
-		if entry.Object != nil {
-			reach.Files[manifest.ObjectKey(entry.Object)] = true
-		}
-		return nil
-	})
-}
-
-// lend drops from the needed files those that plain keys can stand in for. Those of tagged versions
-// stay, or another tool's overwrite would take them from the tag.
-func (c *Compactor) lend(ctx context.Context, needed map[string]bool, tags map[string]uint64, lendable iter.Seq2[manifest.KeyedEntry, error]) error {
-	if lendable == nil {
-		return nil
-	}
-	tagged := manifest.NewReach()
-	for _, number := range tags {
-		if err := c.addFiles(ctx, tagged, number); err != nil {
-			return err
-		}
-	}
-	for row, err := range lendable {
-		if err != nil {
-			return err
-		}
-		// A document is in its entry too.
-		if file := manifest.ObjectKey(row.Value.Object); !tagged.Files[file] || manifest.IsDocument(row.Key) {
-			delete(needed, file)
-		}
-	}
-	return nil
-}
-
-func (c *Compactor) garbage(ctx context.Context, needed map[string]bool) (garbage []storage.Info, _ error) {
+// listFiles returns the tables and objects, with their spares, whose keys are chosen.
+func (c *Compactor) listFiles(ctx context.Context, chosen func(key string) bool) (files []storage.Info, _ error) {
 	for _, folder := range []string{manifest.ObjectsFolder, manifest.TablesFolder} {
 		for file, err := range c.store.Journal().List(ctx, folder) {
 			if err != nil {
 				return nil, err
 			}
-			if !needed[file.Key] {
-				garbage = append(garbage, file)
+			if chosen(manifest.ObjectKeyOf(file.Key)) {
+				files = append(files, file)
 			}
 		}
 	}
-	return garbage, nil
+	return files, nil
 }

@@ -47,9 +47,13 @@ type commit struct {
 	written []*stored.Object
 }
 
+// HasWork reports whether a commit would change anything, or free a good part of the log.
+func (c *Compactor) HasWork() bool { return c.journal.HasWork() || len(c.Head().OutdatedDocuments) > 0 }
+
 // Commit makes a cut the newest version, and closes it. If it fails, the writes are still waiting.
 func (c *Compactor) Commit(ctx context.Context, cut *journal.Cut, how Commit) (*api.Compaction, error) {
-	m := &commit{Commit: how, Compactor: c, view: &cut.View.View, draft: c.Next("compact", how.Message)}
+	m := &commit{Commit: how, Compactor: c, view: &cut.View.View, draft: c.Head().Next("compact", how.Message)}
+	m.draft.OutdatedDocuments = nil
 	err := m.merge(ctx)
 	if err == nil {
 		err = cut.Save(ctx, m.draft)
@@ -86,7 +90,7 @@ func (m *commit) merge(ctx context.Context) error {
 	if ahead == nil {
 		ahead = func(func(*stored.Merged_Key, error) bool) {}
 	}
-	documents := slices.Compact(slices.Sorted(slices.Values(append(m.view.Catalog.Rewritten(), m.Documents...))))
+	documents := slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.view.Catalog.Rewritten(), m.Documents, m.view.Base.OutdatedDocuments))))
 	keys := sorted.Union(m.view.ChangedKeys(ctx), parallel.Over(slices.Values(documents)))
 	pairs := sorted.Join(keys, func(key string) string { return key }, ahead, (*stored.Merged_Key).GetKey)
 	return parallel.Each(ctx, b.workers, pairs, func(ctx context.Context, pair sorted.Pair[string, *stored.Merged_Key]) error {
@@ -149,6 +153,9 @@ func (m *commit) buildDocument(ctx context.Context, key string, old *stored.Entr
 		return nil, true, nil
 	}
 	entry = &stored.Entry{Document: m.view.Catalog.Contents(document), Generation: document.Generation}
+	if slices.Contains(m.view.Base.OutdatedDocuments, key) {
+		entry.Document = m.view.Catalog.Consolidated(document)
+	}
 	if old != nil && old.Generation == entry.Generation && bytes.Equal(old.Document, entry.Document) && !slices.Contains(m.Documents, key) {
 		return nil, false, nil
 	}

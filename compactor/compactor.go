@@ -21,19 +21,12 @@ import (
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
-// Claim is the caller's ownership of the store.
-type Claim interface {
-	Epoch() uint64
-	// Confirm fails once another process has taken over.
-	Confirm(context.Context) error
-}
-
 // Compactor holds a store's newest version.
 type Compactor struct {
 	store   storage.Store
 	history *manifest.History
 	journal *journal.Journal
-	claim   Claim
+	claim   manifest.Claim
 	budget  Budget
 
 	head    atomic.Pointer[manifest.Snapshot]
@@ -41,7 +34,7 @@ type Compactor struct {
 }
 
 // New returns the compactor of a journal that was opened on head.
-func New(ctx context.Context, head *manifest.Snapshot, log *journal.Journal, claim Claim, budget Budget) *Compactor {
+func New(ctx context.Context, head *manifest.Snapshot, log *journal.Journal, claim manifest.Claim, budget Budget) *Compactor {
 	c := &Compactor{store: head.History().Store(), history: head.History(), journal: log, claim: claim, budget: budget}
 	c.head.Store(head)
 	_, err := loadPlan(ctx, c.history)
@@ -52,11 +45,6 @@ func New(ctx context.Context, head *manifest.Snapshot, log *journal.Journal, cla
 // Head returns the newest version.
 func (c *Compactor) Head() *manifest.Snapshot { return c.head.Load() }
 
-// Next starts the version after the newest.
-func (c *Compactor) Next(kind, message string) *manifest.Draft {
-	return c.Head().Next(c.claim.Epoch(), kind, message)
-}
-
 // Swap commits a draft that holds no more of the log than the newest version does. Writes must be paused.
 func (c *Compactor) Swap(ctx context.Context, draft *manifest.Draft) error {
 	return c.swap(ctx, draft, nil)
@@ -64,7 +52,7 @@ func (c *Compactor) Swap(ctx context.Context, draft *manifest.Draft) error {
 
 // swap commits a draft, which holds the cut unless that is nil, and puts the journal on it.
 func (c *Compactor) swap(ctx context.Context, draft *manifest.Draft, cut *journal.Cut) error {
-	version, err := draft.Commit(ctx, c.claim.Confirm)
+	version, err := draft.Commit(ctx)
 	if errors.Is(err, manifest.ErrUncertain) || errors.Is(err, fault.Unavailable) {
 		c.journal.Stop(err) // only recovery can tell which version is the newest
 		return errors.Join(c.journal.Err(), err)

@@ -13,8 +13,8 @@ import (
 // Restore commits a version with the contents of an earlier one, without copying its data.
 // Writes must be paused, with none waiting.
 func (c *Compactor) Restore(ctx context.Context, old *manifest.Snapshot, message string) error {
-	draft := c.Next("restore", cmp.Or(message, fmt.Sprintf("back to version %d", old.Version)))
-	draft.WriteKeys = old.WriteKeys
+	draft := c.Head().Next("restore", cmp.Or(message, fmt.Sprintf("back to version %d", old.Version)))
+	draft.WriteKeys, draft.OutdatedDocuments = old.WriteKeys, old.OutdatedDocuments
 	err := parallel.Each(ctx, c.store.Traits().Parallel, manifest.Changes(ctx, c.Head(), old), func(ctx context.Context, ch manifest.EntryChange) error {
 		return c.restoreKey(ctx, draft, old, ch)
 	})

@@ -20,6 +20,8 @@ const (
 	LogLimit Reason = "log_limit"
 	// DiskFull: the log's disk has no room to compact. Free space, or collect garbage.
 	DiskFull Reason = "disk_full"
+	// NoRoomForTag: there is no room for a tag's own copy of the chunks. Free space, or tag without the copy.
+	NoRoomForTag Reason = "no_room_for_tag"
 	// NoPlan: the store has no usable plan for a compaction in parts. Plan again.
 	NoPlan Reason = "no_plan"
 	// PlanUnderWay: a planned compaction must end first, by its commit or by an ordinary compaction.

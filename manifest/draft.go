@@ -3,8 +3,6 @@ package manifest
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -12,11 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
-	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 // heldEdits is how many bytes of edits a draft holds before it turns them into pages.
@@ -26,18 +21,19 @@ const heldEdits = 4 << 20
 type Draft struct {
 	*stored.Manifest
 
-	mu    sync.Mutex
-	pack  pack
-	edits map[**stored.PageRef]map[string][]byte // by the root that they change
-	held  int
+	mu           sync.Mutex
+	pack         pack
+	edits        map[**stored.PageRef]map[string][]byte // by the root that they change
+	held         int
+	hasUnchecked bool
 }
 
-// Next starts the version after this one, or the first if it is [History.Empty].
-func (s *Snapshot) Next(epoch uint64, kind, message string) *Draft {
+// Next starts the version after this one, or the first if it is [History.Empty]. Only the owner may call it.
+func (s *Snapshot) Next(kind, message string) *Draft {
 	next := &stored.Manifest{
-		Version: s.Version + 1, Epoch: epoch, JournalId: s.JournalId, Kind: kind, Message: message,
-		Documents: s.Documents, Objects: s.Objects, Sessions: s.Sessions, WriteKeys: s.WriteKeys, Checksums: s.Checksums,
-		TotalBytes: s.TotalBytes, Checkpoint: s.Checkpoint, JournalStamp: s.JournalStamp,
+		Version: s.Version + 1, Epoch: s.history.claim.Epoch(), JournalId: s.JournalId, Kind: kind, Message: message,
+		Documents: s.Documents, Objects: s.Objects, Sessions: s.Sessions, WriteKeys: s.WriteKeys,
+		TotalBytes: s.TotalBytes, Checkpoint: s.Checkpoint, Features: s.Features, OutdatedDocuments: s.OutdatedDocuments,
 	}
 	if s.JournalId == 0 {
 		next.Version, next.JournalId = 0, rand.Uint64()|1
@@ -53,6 +49,7 @@ func (d *Draft) SetEntry(ctx context.Context, key string, old, entry *stored.Ent
 		d.ChangedKeys++
 		d.AddedBytes += uint64(after.GetSize())
 		d.TotalBytes += uint64(after.GetSize() - before.GetSize())
+		d.hasUnchecked = d.hasUnchecked || after != nil && !IsChecked(after)
 		d.mu.Unlock()
 	}
 	if IsDocument(key) {
@@ -60,6 +57,9 @@ func (d *Draft) SetEntry(ctx context.Context, key string, old, entry *stored.Ent
 	}
 	return d.set(ctx, &d.Objects, key, entry)
 }
+
+// HasUnchecked reports whether the draft adds an object that carries no checksums.
+func (d *Draft) HasUnchecked() bool { return d.hasUnchecked }
 
 // SetSession stores a session, or forgets it if it is nil.
 func (d *Draft) SetSession(ctx context.Context, id string, session *stored.Session) error {
@@ -69,11 +69,6 @@ func (d *Draft) SetSession(ctx context.Context, id string, session *stored.Sessi
 // SetWriteKey stores the outcome of a write that had a key.
 func (d *Draft) SetWriteKey(ctx context.Context, key string, outcome *api.Outcome) error {
 	return d.set(ctx, &d.WriteKeys, key, outcome)
-}
-
-// SetChecksums stores those of an object that was adopted without, for all versions that have it.
-func (d *Draft) SetChecksums(ctx context.Context, object *stored.Object) error {
-	return d.set(ctx, &d.Checksums, string(object.Id), object)
 }
 
 func (d *Draft) set(ctx context.Context, root **stored.PageRef, key string, message proto.Message) error {
@@ -98,11 +93,7 @@ func (d *Draft) set(ctx context.Context, root **stored.PageRef, key string, mess
 
 func (d *Draft) applyEdits(ctx context.Context) error {
 	for root, values := range d.edits {
-		edits := make([]edit, 0, len(values))
-		for _, key := range slices.Sorted(maps.Keys(values)) {
-			edits = append(edits, edit{[]byte(key), values[key]})
-		}
-		updated, err := d.pack.update(ctx, *root, edits)
+		updated, err := d.pack.update(ctx, *root, values)
 		if err != nil {
 			return err
 		}
@@ -116,55 +107,27 @@ func (d *Draft) applyEdits(ctx context.Context) error {
 // ErrUncertain marks a failed commit whose manifest may exist all the same.
 var ErrUncertain = errors.New("the version may or may not have been committed")
 
-// Commit makes the version exist. confirm must fail once the caller is no longer the owner.
+// Commit makes the version exist.
 // After any error but [ErrUncertain], the version does not exist and its objects are garbage.
-func (d *Draft) Commit(ctx context.Context, confirm func(context.Context) error) (*Snapshot, error) {
+func (d *Draft) Commit(ctx context.Context) (*Snapshot, error) {
 	h := d.pack.base.history
 	if err := d.applyEdits(ctx); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{d.pack.flush, h.store.Sync, confirm} {
+	for _, step := range []func(context.Context) error{d.pack.flush, h.store.Sync, h.claim.Confirm} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
 	}
 	// From here on, giving up would only make the outcome uncertain.
 	ctx = context.WithoutCancel(ctx)
-	if err := d.swap(ctx); err != nil {
+	d.Time = timestamppb.Now()
+	if err := h.create(ctx, d.Manifest); err != nil {
 		return nil, err
 	}
-	// A successor that started before the swap does not build on this version, and needs the log.
-	if err := confirm(ctx); err != nil {
+	// A successor that has started meanwhile may be reading the log, so its spent segments must stay.
+	if err := h.claim.Confirm(ctx); err != nil {
 		return nil, errors.Join(err, ErrUncertain)
 	}
-	snapshot := &Snapshot{Manifest: d.Manifest, history: h}
-	h.newest.Store(snapshot)
-	return snapshot, nil
-}
-
-func (d *Draft) swap(ctx context.Context) error {
-	h := d.pack.base.history
-	d.Time = timestamppb.Now()
-	for ; ; d.Version++ {
-		data, err := proto.Marshal(d.Manifest)
-		if err != nil {
-			return err
-		}
-		err = h.store.Create(ctx, manifestKey(d.Version), checksum.Seal(data), storage.Readers)
-		if err == nil {
-			return nil
-		}
-		if !errors.Is(err, fs.ErrExist) {
-			return errors.Join(err, ErrUncertain)
-		}
-		// A predecessor that woke up late may have taken the number. Its version holds a prefix of
-		// the same log, so it stands, and this one follows it.
-		other, err := h.Record(ctx, d.Version)
-		if err != nil {
-			return err
-		}
-		if other.Epoch >= d.Epoch {
-			return fault.Unavailable.Errorf("another owner (epoch %d) committed version %d first", other.Epoch, d.Version)
-		}
-	}
+	return &Snapshot{Manifest: d.Manifest, history: h}, nil
 }

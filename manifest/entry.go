@@ -31,7 +31,7 @@ func Stamped(object *stored.Object, file *storage.Info) bool {
 	if object == nil || file == nil {
 		return object == nil && file == nil
 	}
-	return object.Size == file.Size && object.Stamp == file.Stamp
+	return file.Matches(object.Size, object.Stamp)
 }
 
 // Entries yields, in order, the entries whose keys start with prefix.
@@ -62,22 +62,44 @@ func (s *Snapshot) UseObject(ctx context.Context, key string, object *stored.Obj
 	return nil
 }
 
+// CheckObject reads all of an object, and returns it with its checksums. If it had none and learn is set,
+// they are recorded, which only the owner may ask for.
+func (s *Snapshot) CheckObject(ctx context.Context, key string, object *stored.Object, learn bool) (read *stored.Object, _ error) {
+	err := s.UseObject(ctx, key, object, func(contents io.WriterTo) (err error) {
+		read, err = Checksums(contents)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if read.Id, read.Stamp = object.Id, object.Stamp; !learn || IsChecked(object) {
+		return read, nil
+	}
+	// Opening it again shows, by its stamp, that it did not change while it was read.
+	if err := s.UseObject(ctx, key, object, func(io.WriterTo) error { return nil }); err != nil {
+		return nil, err
+	}
+	return read, s.history.Learn(ctx, object, read)
+}
+
 // CheckKept fails unless an object is in the journal, fit to be published again.
 func (s *Snapshot) CheckKept(ctx context.Context, key string, object *stored.Object) error {
 	if object == nil {
 		return nil
 	}
-	kept, err := storage.Find(ctx, s.history.store.Journal(), ObjectKey(object))
-	if err != nil || Stamped(object, kept) {
+	kept, err := s.history.FindKept(ctx, object)
+	if err != nil {
 		return err
 	}
 	if kept == nil {
 		return fault.Damaged.Errorf("%s of version %d is gone: another tool replaced its only copy", key, s.Version)
 	}
-	return s.UseObject(ctx, key, object, func(contents io.WriterTo) error {
-		_, err := contents.WriteTo(io.Discard)
-		return err
-	})
+	// Where nothing can write to the journal's files, a new stamp only means that the file is a copy.
+	if Stamped(object, kept) || kept.Size == object.Size && !s.history.store.Traits().SharesFiles {
+		return nil
+	}
+	_, err = s.CheckObject(ctx, key, object, false)
+	return err
 }
 
 // ReadChecksums reads a file, and returns it as an object without an id, or nil if it is absent.

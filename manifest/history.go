@@ -5,6 +5,8 @@
 //	tables/<id>                 pages of copy-on-write B+ trees, shared between versions
 //	chunks/<batch>/<n>          the objects that entries refer to
 //	tags/<name>, published      version numbers
+//	learned/<epoch>             stamps and checksums that were found out after a commit
+//	lending/<id>                a collection that may still delete second copies
 //
 // Creating the next manifest is the only commit point, and all that it refers to is synced first. A
 // commit writes only the pages on the paths to what it changes; a reader loads only those it visits.
@@ -38,25 +40,47 @@ const (
 
 // History is the versions of one store.
 type History struct {
-	store  storage.Store
-	pages  *lru.Cache[pageID, *stored.Page]
-	names  objectNames
-	newest atomic.Pointer[Snapshot] // that this process has seen
+	store    storage.Store
+	format   int
+	pages    *lru.Cache[pageID, *stored.Page]
+	names    objectNames
+	learned  learned
+	lendings lendings
+	// firstHead is the newest version as this process first found it.
+	firstHead atomic.Pointer[Snapshot]
+	// claim is set in the owner's history.
+	claim Claim
 }
 
 // Open opens the history of a store that has a journal.
 func Open(ctx context.Context, store storage.Store) (*History, error) {
-	if err := CheckFormat(ctx, store); err != nil {
+	format, err := ReadFormat(ctx, store)
+	if err != nil {
 		return nil, err
 	}
 	pages, err := lru.New[pageID, *stored.Page](cachedPages)
-	return &History{store: store, pages: pages}, err
+	return &History{store: store, format: format, pages: pages}, err
+}
+
+// Claim is a process's ownership of a store.
+type Claim interface {
+	// Epoch is higher than that of every earlier owner.
+	Epoch() uint64
+	// Confirm fails once another process has taken over.
+	Confirm(context.Context) error
+}
+
+// OpenAsOwner is [Open] for the one process that commits versions.
+func OpenAsOwner(ctx context.Context, store storage.Store, claim Claim) (*History, error) {
+	h, err := Open(ctx, store)
+	if err == nil {
+		h.claim = claim
+	}
+	return h, err
 }
 
 // Store returns the store that holds the history.
 func (h *History) Store() storage.Store { return h.store }
-
-func manifestKey(version uint64) string { return fmt.Sprintf("%s/%d/record", manifestsFolder, version) }
 
 func (h *History) damaged(key, what string) error {
 	return fault.Because(fault.HistoryDamaged, nil, fault.Damaged.Errorf("%s %s", h.store.Journal().Name(key), what))
@@ -92,9 +116,15 @@ func (h *History) writeNumber(ctx context.Context, key string, number uint64) er
 
 // Latest returns the newest version's number, or fault.NotFound before the first.
 func (h *History) Latest(ctx context.Context) (uint64, error) {
+	number, _, err := h.latest(ctx)
+	return number, err
+}
+
+// latest also returns the newest version's manifest, if it has had to read that.
+func (h *History) latest(ctx context.Context) (_ uint64, record *stored.Manifest, _ error) {
 	names, err := h.store.Journal().Children(ctx, manifestsFolder)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	var next uint64
 	for _, name := range names {
@@ -107,44 +137,45 @@ func (h *History) Latest(ctx context.Context) (uint64, error) {
 		_, err = h.store.Journal().Stat(ctx, manifestKey(next))
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
-		return 0, err
+		return 0, nil, err
 	}
-	next--
+	if next--; next > 0 {
+		// Damage is for whoever loads the version to report.
+		var key string
+		if key, record, err = h.followFences(ctx, next-1); err != nil && !errors.Is(err, fault.Damaged) {
+			return 0, nil, err
+		} else if err == nil && record == nil && key != manifestKey(next-1) {
+			next--
+		}
+	}
 	// A lost manifest must not pass for an earlier history.
-	if published, err := h.readNumber(ctx, publishedKey); err == nil {
-		next = max(next, published+1)
+	if published, err := h.readNumber(ctx, publishedKey); err == nil && published >= next {
+		next, record = published+1, nil
 	}
 	if next == 0 {
-		return 0, fault.Because(fault.NoJournal, nil, fault.NotFound.Errorf("%s has no version yet", h.store.Location()))
+		return 0, nil, fault.Because(fault.NoJournal, nil, fault.NotFound.Errorf("%s has no version yet", h.store.Location()))
 	}
-	return next - 1, nil
+	return next - 1, record, nil
 }
 
 // Record returns a version's manifest, collected or not.
 func (h *History) Record(ctx context.Context, version uint64) (*stored.Manifest, error) {
-	key := manifestKey(version)
-	data, err := h.readSealed(ctx, key)
-	if errors.Is(err, fs.ErrNotExist) {
-		// Listing also makes NFS forget a cached "no such file".
-		latest, listErr := h.Latest(ctx)
-		if listErr != nil {
-			return nil, listErr
-		}
-		if version > latest {
-			return nil, fault.NotFound.Errorf("%s has no version %d: the newest is %d", h.store.Location(), version, latest)
-		}
-		if data, err = h.readSealed(ctx, key); errors.Is(err, fs.ErrNotExist) {
-			return nil, h.damaged(key, "is missing")
-		}
+	if _, record, err := h.followFences(ctx, version); record != nil || err != nil {
+		return record, err
 	}
+	// Listing also makes NFS forget a cached "no such file".
+	latest, err := h.Latest(ctx)
 	if err != nil {
 		return nil, err
 	}
-	record := &stored.Manifest{}
-	if proto.Unmarshal(data, record) != nil || record.Version != version {
-		return nil, h.damaged(key, "is not the manifest of that version")
+	if version > latest {
+		return nil, fault.NotFound.Errorf("%s has no version %d: the newest is %d", h.store.Location(), version, latest)
 	}
-	return record, nil
+	key, record, err := h.followFences(ctx, version)
+	if record == nil && err == nil {
+		return nil, h.damaged(key, "is missing")
+	}
+	return record, err
 }
 
 // Load returns a version that has not been collected.
@@ -153,11 +184,18 @@ func (h *History) Load(ctx context.Context, version uint64) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	return h.snapshotOf(ctx, record)
+}
+
+func (h *History) snapshotOf(ctx context.Context, record *stored.Manifest) (*Snapshot, error) {
 	if record.Collected {
 		// A replaced owner may have marked a version that its successor tagged. It deleted nothing.
-		if tagged, err := h.isTagged(ctx, version); err != nil || !tagged {
-			return nil, errors.Join(err, collectedError(version))
+		if tagged, err := h.isTagged(ctx, record.Version); err != nil || !tagged {
+			return nil, errors.Join(err, collectedError(record.Version))
 		}
+	}
+	if err := checkFeatures(record); err != nil {
+		return nil, err
 	}
 	return &Snapshot{Manifest: record, history: h}, nil
 }
@@ -168,14 +206,17 @@ func collectedError(version uint64) error {
 
 // Head loads the newest version.
 func (h *History) Head(ctx context.Context) (*Snapshot, error) {
-	version, err := h.Latest(ctx)
+	version, record, err := h.latest(ctx)
 	if err != nil {
 		return nil, err
 	}
-	head, err := h.Load(ctx, version)
-	if err == nil {
-		h.newest.Store(head)
+	if record == nil {
+		if record, err = h.Record(ctx, version); err != nil {
+			return nil, err
+		}
 	}
+	head, err := h.snapshotOf(ctx, record)
+	h.firstHead.CompareAndSwap(nil, head)
 	return head, err
 }
 
@@ -214,11 +255,15 @@ func (h *History) SetPublished(ctx context.Context, version uint64) error {
 
 // MarkCollected turns a manifest into a tombstone. Its name is never freed, or a paused committer could take it.
 func (h *History) MarkCollected(ctx context.Context, record *stored.Manifest) error {
+	key, _, err := h.followFences(ctx, record.Version)
+	if err != nil {
+		return err
+	}
 	record = proto.CloneOf(record)
 	record.Collected = true
 	data, err := proto.Marshal(record)
 	if err != nil {
 		return err
 	}
-	return h.store.Replace(ctx, manifestKey(record.Version), checksum.Seal(data), storage.Readers)
+	return h.store.Replace(ctx, key, checksum.Seal(data), storage.Readers)
 }

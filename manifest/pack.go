@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -26,8 +27,12 @@ type pack struct {
 // edit sets a key, or removes it if value is nil.
 type edit struct{ key, value []byte }
 
-// update returns the root of a tree with the sorted edits made.
-func (p *pack) update(ctx context.Context, root *stored.PageRef, edits []edit) (*stored.PageRef, error) {
+// update returns the root of a tree with new values for some keys. A nil value removes its key.
+func (p *pack) update(ctx context.Context, root *stored.PageRef, values map[string][]byte) (*stored.PageRef, error) {
+	edits := make([]edit, 0, len(values))
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		edits = append(edits, edit{[]byte(key), values[key]})
+	}
 	items, err := p.rewrite(ctx, root, edits)
 	for err == nil && len(items) > 0 && (len(items) > 1 || items[0].child == nil) {
 		items, err = p.paginate(ctx, items)

@@ -2,19 +2,39 @@ package manifest
 
 import (
 	"context"
+	"errors"
 
+	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 )
 
 // Reach walks versions, visiting each page that they share once. It is not safe for concurrent use.
 type Reach struct {
 	pages map[pageID]bool
-	// Files holds the journal keys of the files of pages that were reached.
+	// Files holds the journal keys of the files that were reached.
 	Files map[string]bool
 }
 
 // NewReach returns a walk that has visited nothing.
 func NewReach() *Reach { return &Reach{pages: map[pageID]bool{}, Files: map[string]bool{}} }
+
+// AddVersion adds a version's tables and objects to Files.
+func (r *Reach) AddVersion(ctx context.Context, history *History, number uint64) error {
+	version, err := history.Load(ctx, number)
+	if err != nil {
+		return err
+	}
+	err = r.Walk(ctx, version, func(_ string, entry *stored.Entry) error {
+		if entry.Object != nil {
+			r.Files[ObjectKey(entry.Object)] = true
+		}
+		return nil
+	})
+	if version.Collected && errors.Is(err, fault.NotFound) {
+		return nil // a replaced owner tagged it too late, and its caller was told so
+	}
+	return err
+}
 
 // Walk calls visit for the entries of a version in pages not yet visited. It reads past the cache.
 func (r *Reach) Walk(ctx context.Context, s *Snapshot, visit func(key string, entry *stored.Entry) error) error {
@@ -23,7 +43,7 @@ func (r *Reach) Walk(ctx context.Context, s *Snapshot, visit func(key string, en
 			return err
 		}
 	}
-	for _, root := range []*stored.PageRef{s.Sessions, s.WriteKeys, s.Checksums} {
+	for _, root := range []*stored.PageRef{s.Sessions, s.WriteKeys} {
 		if err := r.walk(ctx, s, root, nil); err != nil {
 			return err
 		}

@@ -26,34 +26,48 @@ type Reader struct {
 
 // OpenObject opens the object that the version holds under a key.
 func (s *Snapshot) OpenObject(ctx context.Context, key string, object *stored.Object) (*Reader, error) {
-	store := s.history.store
-	object, err := s.history.WithChecksums(ctx, object)
+	reader, err := s.openObject(ctx, key, object)
+	// The owner may have learned the object's checksums since this process last looked.
+	if errors.Is(err, fault.Damaged) && !IsChecked(object) && s.history.refreshLearned(ctx) {
+		return s.openObject(ctx, key, object)
+	}
+	return reader, err
+}
+
+func (s *Snapshot) openObject(ctx context.Context, key string, object *stored.Object) (*Reader, error) {
+	h, store := s.history, s.history.store
+	object, err := h.WithChecksums(ctx, object)
 	if err != nil {
 		return nil, err
 	}
-	kept := func() (*Reader, error) {
-		// Only through a hard link can another tool reach a file of the journal.
-		return openReader(ctx, store.Journal(), ObjectKey(object), object, store.Traits().SharesFiles)
-	}
-	reader, err := kept()
+	reader, err := openReader(ctx, store.Journal(), ObjectKey(object), object, store.Traits().SharesFiles)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return reader, err
 	}
 	// A borrowed object is at its plain key, until it is kept just before that key is replaced.
 	// So if it is still not kept after the plain file was opened, that file was the right one.
-	borrowed, borrowErr := openReader(ctx, store.Plain(), key, object, true)
-	if borrowErr == nil && borrowed.file.Info().Stamp == object.Stamp {
-		return borrowed, nil
+	borrowed, borrowErr := openReader(ctx, store.Plain(), key, object, false)
+	if borrowErr == nil {
+		if stamped, err := h.IsStamped(ctx, object, new(borrowed.file.Info())); err == nil && stamped {
+			return borrowed, nil
+		}
 	}
-	if reader, err = kept(); !errors.Is(err, fs.ErrNotExist) {
+	kept, err := h.FindKept(ctx, object)
+	if kept != nil || err != nil {
 		if borrowErr == nil {
 			_ = borrowed.Close()
 		}
-		return reader, err
+		if err != nil {
+			return nil, err
+		}
+		return openReader(ctx, store.Journal(), kept.Key, object, store.Traits().SharesFiles)
 	}
 	// With another stamp, the plain file may be a copy of the object, or a later version's.
 	if borrowErr == nil {
-		if _, borrowErr = borrowed.WriteTo(io.Discard); borrowErr != nil {
+		if borrowErr = fault.Damaged; IsChecked(object) {
+			_, borrowErr = borrowed.WriteTo(io.Discard)
+		}
+		if borrowErr != nil {
 			_ = borrowed.Close()
 		}
 	}
@@ -67,32 +81,13 @@ func (s *Snapshot) OpenObject(ctx context.Context, key string, object *stored.Ob
 	return borrowed, nil
 }
 
-// WithChecksums returns an adopted object with the checksums that were recorded for it later, if any.
-func (h *History) WithChecksums(ctx context.Context, object *stored.Object) (*stored.Object, error) {
-	if IsChecked(object) {
-		return object, nil
-	}
-	newest := h.newest.Load()
-	if newest == nil {
-		var err error
-		if newest, err = h.Head(ctx); err != nil {
-			return nil, err
-		}
-	}
-	later, err := newest.checksumTable().Get(ctx, string(object.Id))
-	if later == nil {
-		return object, err
-	}
-	return &stored.Object{Id: object.Id, Size: object.Size, Stamp: object.Stamp, Checksums: later.Checksums}, nil
-}
-
 func openReader(ctx context.Context, area storage.Area, key string, object *stored.Object, mayChange bool) (*Reader, error) {
 	file, err := area.Open(ctx, key)
 	if err != nil {
 		return nil, err
 	}
 	reader, info := &Reader{file: file, area: area, object: object}, file.Info()
-	if info.Size != object.Size || mayChange && !IsChecked(object) && info.Stamp != object.Stamp {
+	if info.Size != object.Size || mayChange && !IsChecked(object) && !Stamped(object, &info) {
 		_ = file.Close()
 		return nil, reader.damaged("has changed size or time")
 	}

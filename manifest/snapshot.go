@@ -33,10 +33,6 @@ func (s *Snapshot) SessionTable() Table[*stored.Session] {
 // WriteKeyTable holds the outcomes of writes that had a key.
 func (s *Snapshot) WriteKeyTable() Table[*api.Outcome] { return Table[*api.Outcome]{s, s.WriteKeys} }
 
-func (s *Snapshot) checksumTable() Table[*stored.Object] {
-	return Table[*stored.Object]{s, s.Checksums}
-}
-
 // IsDocument reports whether a key holds Zarr metadata.
 func IsDocument(key string) bool { return zarr.IsDocument(path.Base(key)) }
 

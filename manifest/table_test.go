@@ -28,16 +28,24 @@ func newHistory(t testing.TB) (*History, *simfs.FS) {
 	require.NoError(t, err)
 	require.NoError(t, store.Init(t.Context()))
 	require.NoError(t, WriteFormat(t.Context(), store))
-	history, err := Open(t.Context(), store)
-	require.NoError(t, err)
-	return history, disk
+	return asOwner(t, store, 1), disk
 }
 
-func stillOwner(context.Context) error { return nil }
+// unaware is the claim of an owner that never hears of a takeover.
+type unaware uint64
+
+func (epoch unaware) Epoch() uint64           { return uint64(epoch) }
+func (unaware) Confirm(context.Context) error { return nil }
+
+func asOwner(t testing.TB, store storage.Store, epoch uint64) *History {
+	history, err := OpenAsOwner(t.Context(), store, unaware(epoch))
+	require.NoError(t, err)
+	return history
+}
 
 // commit stores each value as a document field of an entry. An empty value removes the key.
 func commit(t testing.TB, base *Snapshot, values map[string]string) *Snapshot {
-	draft := base.Next(1, "compact", "")
+	draft := base.Next("compact", "")
 	for key, value := range values {
 		var entry *stored.Entry
 		if value != "" {
@@ -45,7 +53,7 @@ func commit(t testing.TB, base *Snapshot, values map[string]string) *Snapshot {
 		}
 		require.NoError(t, draft.SetEntry(t.Context(), key, nil, entry))
 	}
-	version, err := draft.Commit(t.Context(), stillOwner)
+	version, err := draft.Commit(t.Context())
 	require.NoError(t, err)
 	return version
 }
@@ -123,19 +131,6 @@ func TestOneKeyCostsAFewPages(t *testing.T) {
 		assert.Equal(t, "a/c/777", change.Key)
 	}
 	assert.LessOrEqual(t, reads, 8)
-}
-
-func TestOfTwoCommittersOneWins(t *testing.T) {
-	history, _ := newHistory(t)
-	base := commit(t, history.Empty(), nil)
-	_, err := base.Next(3, "compact", "").Commit(t.Context(), stillOwner)
-	require.NoError(t, err)
-	_, err = base.Next(2, "compact", "").Commit(t.Context(), stillOwner)
-	require.ErrorIs(t, err, fault.Unavailable)
-
-	later, err := base.Next(4, "compact", "").Commit(t.Context(), stillOwner)
-	require.NoError(t, err)
-	assert.EqualValues(t, 2, later.Version, "a successor steps over a late predecessor's version")
 }
 
 func TestEveryRangeOfAnObjectIsChecked(t *testing.T) {

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -20,11 +21,16 @@ var tagPattern = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+@-]*$`)
 
 // tagKey spells a name in hex, so that tags differ by case on every file system.
 func tagKey(name string) (string, error) {
+	return tagsFolder + "/" + hex.EncodeToString([]byte(name)), CheckTagName(name)
+}
+
+// CheckTagName refuses a name that cannot be a tag.
+func CheckTagName(name string) error {
 	if !tagPattern.MatchString(name) || len(name) > 100 || name == "latest" || strings.Trim(name, "0123456789") == "" {
-		return "", fault.Invalid.Errorf("%q cannot be a tag: use up to 100 bytes of letters, digits and _.+@-, "+
+		return fault.Invalid.Errorf("%q cannot be a tag: use up to 100 bytes of letters, digits and _.+@-, "+
 			`and neither a number nor "latest"`, name)
 	}
-	return tagsFolder + "/" + hex.EncodeToString([]byte(name)), nil
+	return nil
 }
 
 // Resolve returns the number of a version given as a number, a tag or "latest".
@@ -72,18 +78,15 @@ func (h *History) isTagged(ctx context.Context, version uint64) (bool, error) {
 	return slices.Contains(slices.Collect(maps.Values(tags)), version), err
 }
 
-// SetTag names a version. A tag does not move. Only the owner may call it, since it also collects.
-func (h *History) SetTag(ctx context.Context, name string, version uint64) error {
+// CheckTag fails if a name is taken by a tag of another version. A tag does not move.
+func (h *History) CheckTag(ctx context.Context, name string, version uint64) error {
 	key, err := tagKey(name)
 	if err != nil {
 		return err
 	}
-	if _, err := h.Load(ctx, version); err != nil {
-		return err
-	}
 	switch current, err := h.readNumber(ctx, key); {
 	case errors.Is(err, fs.ErrNotExist):
-		return h.writeNumber(ctx, key, version)
+		return nil
 	case err != nil || current == version:
 		return err
 	default:
@@ -91,7 +94,21 @@ func (h *History) SetTag(ctx context.Context, name string, version uint64) error
 	}
 }
 
-// DeleteTag removes a tag.
+// SetTag names a version. Only the owner may call it, since it also collects.
+func (s *Snapshot) SetTag(ctx context.Context, name string) error {
+	h := s.history
+	key, _ := tagKey(name)
+	if err := cmp.Or(h.CheckTag(ctx, name, s.Version), h.claim.Confirm(ctx)); err != nil {
+		return err
+	}
+	if err := h.writeNumber(ctx, key, s.Version); err != nil {
+		return err
+	}
+	// A successor that started before the tag existed may be collecting the version.
+	return h.claim.Confirm(ctx)
+}
+
+// DeleteTag removes a tag. Only the owner may call it.
 func (h *History) DeleteTag(ctx context.Context, name string) error {
 	key, err := tagKey(name)
 	if err != nil {
@@ -99,6 +116,9 @@ func (h *History) DeleteTag(ctx context.Context, name string) error {
 	}
 	if _, err := h.store.Journal().Stat(ctx, key); errors.Is(err, fs.ErrNotExist) {
 		return fault.NotFound.Errorf("there is no tag %q", name)
+	}
+	if err := h.claim.Confirm(ctx); err != nil {
+		return err
 	}
 	if err := h.store.Delete(ctx, key); err != nil {
 		return err

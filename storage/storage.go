@@ -125,6 +125,10 @@ type Publisher interface {
 	Publish(ctx context.Context, journalKey, plainKey string, now *Info) error
 	// PublishUnshared is Publish that leaves no hard link between the two keys, so that it may take space.
 	PublishUnshared(ctx context.Context, journalKey, plainKey string, now *Info) error
+	// Reshare undoes [Store.Unshare]: it replaces a key of the journal by a hard link to a plain file with the
+	// same bytes, which check must confirm. Where that would free no space for any key, the error matches
+	// [errors.ErrUnsupported].
+	Reshare(ctx context.Context, journalKey string, plain Info, check func() error) error
 	// Unpublish removes a key, and the folders that this leaves empty.
 	Unpublish(ctx context.Context, plainKey string, now *Info) error
 }

@@ -55,6 +55,9 @@ func (e *Engine) Compact(ctx context.Context, request *api.CompactRequest, progr
 		e.lastError.Store(&err)
 	}
 	c.result.Version, c.result.Seconds = e.Head().Version, time.Since(began).Seconds()
+	if err == nil {
+		c.result.DamagedVersions = e.plain.TakeLosses()
+	}
 	if e.options.Compacted != nil && (err != nil || c.began) {
 		e.options.Compacted(c.result, err)
 	}
@@ -71,6 +74,11 @@ func checkMessage(message string) error {
 func (c *compaction) serve(ctx context.Context, request *api.CompactRequest) error {
 	if err := c.Ingest(ctx); err != nil {
 		return err
+	}
+	if request.GetLookForEdits() {
+		if err := c.NoticeAll(ctx); err != nil {
+			return err
+		}
 	}
 	if keep := request.GetResolution(); keep != api.CompactRequest_RESOLUTION_UNSPECIFIED {
 		if err := c.resolve(ctx, keep); err != nil {
@@ -105,7 +113,7 @@ func (e *Engine) publish(ctx context.Context) error {
 }
 
 func (c *compaction) run(ctx context.Context) error {
-	if err := c.publish(ctx); err != nil || !c.journal.HasWork() {
+	if err := c.publish(ctx); err != nil || !c.compactor.HasWork() {
 		return err
 	}
 	cut, keys, err := c.uncontestedCut(ctx)

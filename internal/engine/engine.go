@@ -1,5 +1,5 @@
 // Package engine is a store's running owner. It holds the claim, the journal, the compactor and the plain
-// view's keeper, none of which calls another's owner back, and it decides when each of them works.
+// view's keeper, none of which calls it back, and it decides when each of them works.
 //
 // A compaction goes in this order, and each step can be repeated after a crash:
 //
@@ -63,6 +63,7 @@ type Engine struct {
 	paused bool
 	// verifying lets one verification run at a time.
 	verifying *semaphore.Weighted
+	backlog   backlog
 	lastError atomic.Pointer[error]
 
 	stop  context.CancelFunc
@@ -70,13 +71,14 @@ type Engine struct {
 }
 
 // Open takes up a store that [plainview.Prepare] has readied and the caller has claimed. It adopts the store
-// or recovers its log, finishes any publishing, and takes in other tools' edits.
+// or recovers its log, and finishes any publishing. It does not list the plain view.
 func Open(ctx context.Context, store storage.Store, claim *owner.Claimed, options Options) (*Engine, error) {
-	history, err := manifest.Open(ctx, store)
+	history, err := manifest.OpenAsOwner(ctx, store, claim)
 	if err != nil {
 		return nil, err
 	}
 	e := &Engine{store: store, claim: claim, history: history, options: options, turn: semaphore.NewWeighted(1), verifying: semaphore.NewWeighted(1)}
+	e.backlog.wake = make(chan struct{}, 1)
 	log := &e.options.Journal
 	log.FS, log.Dir, log.Epoch, log.Fence = cmp.Or(log.FS, vfs.OS), claim.LogDir(), claim.Epoch(), claim.Check
 	log.MayBeEmpty = !claim.Inherits()
@@ -101,7 +103,7 @@ func Open(ctx context.Context, store storage.Store, claim *owner.Claimed, option
 		return nil, errors.Join(err, e.journal.Close())
 	}
 	ctx, e.stop = context.WithCancel(context.WithoutCancel(ctx))
-	for _, loop := range []func(context.Context){e.watchClaim, e.watchInbox, e.compactWhenIdle} {
+	for _, loop := range []func(context.Context){e.watchClaim, e.watchInbox, e.compactWhenIdle, e.learnChecksums} {
 		e.loops.Go(func() { loop(ctx) })
 	}
 	return e, nil
@@ -112,25 +114,45 @@ func (e *Engine) loadOrAdopt(ctx context.Context) (_ *manifest.Snapshot, adopted
 	if err := e.store.Sync(ctx); err != nil {
 		return nil, false, err
 	}
-	head, err := e.history.Head(ctx)
-	if adopted = errors.Is(err, fault.NotFound); adopted {
-		head, err = e.adopt(ctx)
-	} else if err == nil && head.Epoch >= e.claim.Epoch() {
-		err = cmp.Or(e.claim.Confirm(ctx), fault.Damaged.Errorf("%s lacks the owner of version %d: restore it", e.store.Journal().Name("owner"), head.Version))
+	stamp, err := e.history.JournalStamp(ctx)
+	// Format 2 only adds to format 1, so this one step migrates a journal.
+	if err == nil && e.history.Format() < manifest.Format {
+		err = manifest.WriteFormat(ctx, e.store)
 	}
-	return head, adopted, err
+	if err == nil && e.claim.Epoch() > 1 {
+		err = e.history.FencePredecessors(ctx)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	switch head, err := e.history.Head(ctx); {
+	case errors.Is(err, fault.NotFound):
+		head, err = e.adopt(ctx)
+		return head, true, err
+	case err != nil:
+		return nil, false, err
+	case head.Epoch >= e.claim.Epoch():
+		return nil, false, cmp.Or(e.claim.Confirm(ctx),
+			fault.Damaged.Errorf("%s lacks the owner of version %d: restore it", e.store.Journal().Name("owner"), head.Version))
+	default:
+		return head, false, e.resumeChecksums(ctx, head, stamp)
+	}
 }
 
 // adopt makes the plain view, as it is, the first version.
 func (e *Engine) adopt(ctx context.Context) (_ *manifest.Snapshot, err error) {
-	draft := e.history.Empty().Next(e.claim.Epoch(), "adopt", "")
+	draft := e.history.Empty().Next("adopt", "")
 	if err := plainview.Adopt(ctx, e.history, draft); err != nil {
 		return nil, err
 	}
 	if draft.Checkpoint, err = journal.Begin(e.options.Journal); err != nil {
 		return nil, err
 	}
-	return draft.Commit(ctx, e.claim.Confirm)
+	head, err := draft.Commit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return head, e.oweChecksums(ctx, draft)
 }
 
 // catchUp does what came to be due while there was no owner. What stands in the way of
@@ -142,7 +164,11 @@ func (e *Engine) catchUp(ctx context.Context) error {
 		e.lastError.Store(&err)
 		slog.Warn("the plain view is not complete", "cause", err)
 	}
-	if _, err := e.takeIn(ctx, ""); err != nil {
+	removed, err := e.plain.WasRemoved(ctx)
+	if removed {
+		_, err = e.takeIn(ctx, "")
+	}
+	if err != nil {
 		return err
 	}
 	return e.Ingest(ctx)
@@ -159,8 +185,12 @@ func (e *Engine) watchClaim(ctx context.Context) {
 
 // Close ends the engine's own work and closes the journal. It does not release the claim.
 func (e *Engine) Close() error {
+	e.awaitChecksums()
 	e.stop()
 	e.loops.Wait()
+	if e.journal.Err() == nil {
+		_ = e.history.SaveLearned(context.Background()) // what is not saved is learned again
+	}
 	if e.journal.Err() == nil && !e.hidesMetadata() {
 		e.claim.MarkSettled()
 	}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/zarrjournal/zarrjournal/manifest"
 )
 
 // idleInterval is how often the journal is looked at, to see whether it has fallen idle.
@@ -46,6 +48,9 @@ func (e *Engine) compactWhenIdle(ctx context.Context) {
 		}
 		if result, err := e.Compact(ctx, nil, nil); err == nil {
 			slog.Info("compacted", "version", result.Version, "writes", result.Writes, "keys", result.ChangedKeys, "seconds", result.Seconds)
+			if lost := result.DamagedVersions; len(lost) > 0 {
+				slog.Warn("another tool overwrote the only copy of some chunks", "versions", manifest.SpellVersions(lost))
+			}
 			retry.Reset()
 		} else if ctx.Err() == nil {
 			slog.Error("compaction failed; the writes are kept", "cause", err)

@@ -4,9 +4,9 @@ import (
 	"context"
 	"iter"
 
+	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/plainview"
 	"github.com/zarrjournal/zarrjournal/journal"
-	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/zarr"
@@ -24,6 +24,26 @@ func (e *Engine) Notice(ctx context.Context, keys, paths []string) error {
 		return err
 	}
 	return e.plain.RefuseContested(keys)
+}
+
+// NoticeAll is Notice for the whole store, which it lists.
+func (e *Engine) NoticeAll(ctx context.Context) error {
+	removed, err := e.plain.NoteRemoval(ctx)
+	if err != nil {
+		return err
+	}
+	// A conflict ends if the other tool has undone its edit.
+	if removed || len(e.plain.Conflicts()) > 0 {
+		return e.takeInTurn(ctx, "")
+	}
+	if err := e.Notice(ctx, nil, []string{""}); err != nil {
+		return err
+	}
+	// New stamps are worth keeping, or the next owner would read all those files again. A full disk may refuse them.
+	if err := e.history.SaveLearned(ctx); err != nil && fault.KindOf(err) != fault.NoSpace {
+		return err
+	}
+	return nil
 }
 
 // NoticeNode is Notice for the metadata at a path.
@@ -124,18 +144,18 @@ func (e *Engine) commitEdits(ctx context.Context, found *plainview.Findings) err
 	if !found.HasClean() {
 		return nil
 	}
-	draft := e.compactor.Next("edits", "")
+	draft := e.Head().Next("edits", "")
 	if err := found.RecordClean(ctx, draft); err != nil {
 		return err
 	}
-	return e.swapUnseen(ctx, draft)
-}
-
-// swapUnseen commits a draft that the plain view already holds, as far as it held the last version.
-func (e *Engine) swapUnseen(ctx context.Context, draft *manifest.Draft) error {
+	// The plain view holds the new version as far as it held the last.
 	current := e.plain.IsCurrent()
-	if err := e.compactor.Swap(ctx, draft); err != nil || !current {
+	err := e.compactor.Swap(ctx, draft)
+	if err == nil && current {
+		err = e.plain.SetPublished(ctx, e.Head())
+	}
+	if err != nil {
 		return err
 	}
-	return e.plain.SetPublished(ctx, e.Head())
+	return e.oweChecksums(ctx, draft)
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/plainview"
@@ -40,9 +41,13 @@ func (c *compaction) commitResolved(ctx context.Context, keep api.CompactRequest
 	if err != nil || !c.journal.HasWork() && !found.HasConflicts() {
 		return err
 	}
+	amended := &manifest.Draft{}
 	if keep == api.CompactRequest_RESOLUTION_KEEP_EDITS {
 		c.how.Dropped = found.KeepEdits(c.journal.Catalog())
-		c.how.Amend = func(draft *manifest.Draft) error { return found.RecordContested(ctx, draft) }
+		c.how.Amend = func(draft *manifest.Draft) error {
+			amended = draft
+			return found.RecordContested(ctx, draft)
+		}
 	} else if err := c.keepWrites(ctx, found); err != nil {
 		return err
 	}
@@ -53,7 +58,7 @@ func (c *compaction) commitResolved(ctx context.Context, keep api.CompactRequest
 	if err := c.commit(ctx, cut, 0); err != nil {
 		return err
 	}
-	if err := c.plain.ForgetConflicts(ctx); err != nil {
+	if err := errors.Join(c.plain.ForgetConflicts(ctx), c.oweChecksums(ctx, amended)); err != nil {
 		return err
 	}
 	return c.plain.Publish(ctx, keep)

@@ -15,7 +15,8 @@ func (e *Engine) Verify(ctx context.Context) (*api.VerifyResponse, error) {
 	}
 	defer e.verifying.Release(1)
 	v := history.NewVerifier(e.history)
-	if err := e.Notice(ctx, nil, []string{""}); v.Note(err) != nil {
+	v.Learns = true
+	if err := e.NoticeAll(ctx); v.Note(err) != nil {
 		return nil, err
 	}
 	if err := v.All(ctx); err != nil {
@@ -25,16 +26,8 @@ func (e *Engine) Verify(ctx context.Context) (*api.VerifyResponse, error) {
 	for _, problem := range damage {
 		_ = v.Note(problem)
 	}
-	if err != nil || len(v.Learned) == 0 {
-		return v.Report, err
+	if err != nil {
+		return nil, err
 	}
-	return v.Report, e.inTurn(ctx, func() error {
-		draft := e.compactor.Next("verify", "checksums of adopted files")
-		for _, object := range v.Learned {
-			if err := draft.SetChecksums(ctx, object); err != nil {
-				return err
-			}
-		}
-		return e.swapUnseen(ctx, draft)
-	})
+	return v.Report, e.history.SaveLearned(ctx)
 }

@@ -2,7 +2,7 @@ package engine
 
 import (
 	"context"
-	"strconv"
+	"errors"
 
 	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/proto/api"
@@ -19,10 +19,10 @@ func (e *Engine) whenComplete(ctx context.Context, do func() error) error {
 			return err
 		}
 		return e.whilePaused(func() error {
-			if err := e.compactAll(ctx); err != nil {
+			if _, err := e.takeIn(ctx, ""); err != nil {
 				return err
 			}
-			if _, err := e.takeIn(ctx, ""); err != nil {
+			if err := e.compactAll(ctx); err != nil {
 				return err
 			}
 			return do()
@@ -57,40 +57,6 @@ func (e *Engine) Restore(ctx context.Context, request *api.RestoreRequest) (rest
 	return restored, err
 }
 
-// Everything returns a version with every acknowledged write and every other tool's edit. It is what a
-// tag or an export without a version stands for. progress may be nil.
-func (e *Engine) Everything(ctx context.Context, progress Progress) (uint64, error) {
-	if err := e.Notice(ctx, nil, []string{""}); err != nil {
-		return 0, err
-	}
-	result, err := e.Compact(ctx, nil, progress)
-	return result.GetVersion(), err
-}
-
-// Tag names a version, or deletes a tag. No version means [Engine.Everything], and "latest" the newest as it is.
-func (e *Engine) Tag(ctx context.Context, request *api.TagRequest) (version uint64, err error) {
-	chosen := request.Version
-	if chosen == "" && !request.Delete {
-		if version, err = e.Everything(ctx, nil); err != nil {
-			return 0, err
-		}
-		chosen = strconv.FormatUint(version, 10)
-	}
-	err = e.inTurn(ctx, func() (err error) {
-		if err := e.claim.Confirm(ctx); err != nil {
-			return err
-		}
-		if request.Delete {
-			return e.history.DeleteTag(ctx, request.Name)
-		}
-		if version, err = e.history.Resolve(ctx, chosen); err != nil {
-			return err
-		}
-		return e.history.SetTag(ctx, request.Name, version)
-	})
-	return version, err
-}
-
 // Collect deletes the versions that are neither tagged, recent, nor needed for publishing or an open
 // read, and every file that no other version refers to. Writers go on meanwhile.
 func (e *Engine) Collect(ctx context.Context, request *api.CollectRequest) (report *api.CollectResponse, _ error) {
@@ -100,12 +66,12 @@ func (e *Engine) Collect(ctx context.Context, request *api.CollectRequest) (repo
 			return err
 		}
 		report, err = e.compactor.Collect(ctx, compactor.Collection{
-			CollectRequest: request, Published: e.plain.Published().Version, Lendable: e.plain.Lendable(ctx), Leftovers: leftovers,
+			CollectRequest: request, Published: e.plain.Published().Version, Lendable: e.plain.Lendable, Leftovers: leftovers,
 		})
 		if err != nil || request.DryRun {
 			return err
 		}
-		if err := e.claim.ShrinkPredecessors(ctx); err != nil {
+		if err := errors.Join(e.plain.Reshare(ctx), e.claim.ShrinkPredecessors(ctx)); err != nil {
 			return err
 		}
 		return e.store.Sync(ctx)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 const maxProblems = 1000
@@ -20,18 +20,17 @@ const maxProblems = 1000
 // Verifier reads files and collects what is wrong with them.
 type Verifier struct {
 	history *manifest.History
-	reach   *manifest.Reach
-	objects map[string]bool // by id
+	walk    walk
 
 	mu     sync.Mutex
 	Report *api.VerifyResponse
-	// Learned are the adopted objects that had no checksums until they were read.
-	Learned []*stored.Object
+	// Learns says to record the checksums of adopted objects, which only the owner may.
+	Learns bool
 }
 
 // NewVerifier returns a verifier that has read nothing.
 func NewVerifier(history *manifest.History) *Verifier {
-	return &Verifier{history: history, reach: manifest.NewReach(), objects: map[string]bool{}, Report: &api.VerifyResponse{}}
+	return &Verifier{history: history, walk: newWalk(), Report: &api.VerifyResponse{}}
 }
 
 // Verify reads every version that is not collected, and the plain view. It changes nothing.
@@ -64,12 +63,9 @@ func (v *Verifier) All(ctx context.Context) error {
 		return err
 	}
 	newest := true
-	for record, err := range v.history.Log(ctx) {
-		var version *manifest.Snapshot
-		if err == nil && !record.Collected {
-			if version, err = v.history.Load(ctx, record.Version); err == nil {
-				err = v.Version(ctx, version, newest && record.Version == published)
-			}
+	for version, err := range keptVersions(ctx, v.history) {
+		if err == nil {
+			err = v.Version(ctx, version, newest && version.Version == published)
 		}
 		// A version that is collected meanwhile is not damaged.
 		if newest = false; !errors.Is(err, fault.NotFound) && v.Note(err) != nil {
@@ -82,23 +78,7 @@ func (v *Verifier) All(ctx context.Context) error {
 // Version reads what no version before it shared and, if asked, the plain files that should be copies of it.
 func (v *Verifier) Version(ctx context.Context, version *manifest.Snapshot, plain bool) error {
 	v.Report.Versions++
-	unseen := func(yield func(manifest.KeyedEntry, error) bool) {
-		stopped := errors.New("stopped")
-		err := v.reach.Walk(ctx, version, func(key string, entry *stored.Entry) error {
-			id := string(entry.GetObject().GetId())
-			if id == "" || v.objects[id] {
-				return nil
-			}
-			if v.objects[id] = true; !yield(manifest.KeyedEntry{Key: key, Value: entry}, nil) {
-				return stopped
-			}
-			return nil
-		})
-		if err != nil && !errors.Is(err, stopped) {
-			yield(manifest.KeyedEntry{}, err)
-		}
-	}
-	return v.Note(parallel.Each(ctx, v.history.Store().Traits().Parallel, unseen, func(ctx context.Context, row manifest.KeyedEntry) error {
+	return v.Note(parallel.Each(ctx, v.history.Store().Traits().Parallel, v.walk.unseen(ctx, version), func(ctx context.Context, row manifest.KeyedEntry) error {
 		object, err := v.object(ctx, version, row)
 		if err == nil && plain {
 			err = v.plainCopy(ctx, row.Key, object)
@@ -114,21 +94,13 @@ func (v *Verifier) object(ctx context.Context, version *manifest.Snapshot, row m
 	if err != nil || manifest.IsDocument(row.Key) {
 		return object, err
 	}
-	var read *stored.Object
-	err = version.UseObject(ctx, row.Key, object, func(contents io.WriterTo) (err error) {
-		read, err = manifest.Checksums(contents)
-		return err
-	})
+	read, err := version.CheckObject(ctx, row.Key, object, v.Learns)
 	if err != nil {
 		return nil, err
 	}
-	read.Id, read.Stamp = object.Id, object.Stamp
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.Report.Files, v.Report.Bytes = v.Report.Files+1, v.Report.Bytes+uint64(read.Size)
-	if !manifest.IsChecked(object) {
-		v.Learned = append(v.Learned, read)
-	}
 	return read, nil
 }
 
@@ -136,11 +108,15 @@ func (v *Verifier) object(ctx context.Context, version *manifest.Snapshot, row m
 func (v *Verifier) plainCopy(ctx context.Context, key string, object *stored.Object) error {
 	plain := v.history.Store().Plain()
 	found, err := manifest.ReadChecksums(ctx, plain, key)
-	if err == nil && found.GetStamp() == object.Stamp && !slices.Equal(found.Checksums, object.Checksums) {
-		return fault.Damaged.Errorf("%s fails its checksum", plain.Name(key))
-	}
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", plain.Name(key), err)
 	}
-	return nil
+	if found == nil || slices.Equal(found.Checksums, object.Checksums) {
+		return nil
+	}
+	stamped, err := v.history.IsStamped(ctx, object, &storage.Info{Size: object.Size, Stamp: found.Stamp})
+	if stamped {
+		return fault.Damaged.Errorf("%s fails its checksum", plain.Name(key))
+	}
+	return err
 }

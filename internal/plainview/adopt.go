@@ -20,32 +20,35 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-// checksumBudget is how much of a folder is read, for its checksums, as it is adopted. The rest has
-// only a size and a stamp until it is verified, so that adopting costs a listing and not a read.
-const checksumBudget = 256 << 20
+// These bound how much is read, for its checksums, as it is adopted, so that nobody waits for much more than
+// a listing. Where requests are slow, a small file counts as a larger one.
+const (
+	checksumBudget     = 256 << 20
+	slowChecksumBudget = 32 << 20
+	slowRequestCost    = 64 << 10
+)
 
 // Adopt puts the plain view, as it is, in the draft of a store's first version.
-func Adopt(ctx context.Context, history *manifest.History, draft *manifest.Draft) (err error) {
-	if draft.JournalStamp, err = history.JournalStamp(ctx); err != nil {
-		return err
-	}
+func Adopt(ctx context.Context, history *manifest.History, draft *manifest.Draft) error {
 	return record(ctx, history, draft, differences(ctx, history.Empty(), ""), nil)
 }
 
 // recorder turns edits into entries, without copying data.
 type recorder struct {
-	store    storage.Store
-	history  *manifest.History
-	draft    *manifest.Draft
-	replaced map[string]bool // paths whose arrays are not the same ones as before
-	budget   atomic.Int64
-	arrays   sync.Map // by path, as the plain view has them; nil for none
+	store     storage.Store
+	history   *manifest.History
+	draft     *manifest.Draft
+	replaced  map[string]bool // paths whose arrays are not the same ones as before
+	budget    atomic.Int64
+	leastCost int64
+	arrays    sync.Map // by path, as the plain view has them; nil for none
 }
 
 func record(ctx context.Context, history *manifest.History, draft *manifest.Draft, edits iter.Seq2[*edit, error], replaced map[string]bool) error {
 	r := &recorder{store: history.Store(), history: history, draft: draft, replaced: replaced}
-	if !r.store.Traits().SlowRequests {
-		r.budget.Store(checksumBudget)
+	if r.budget.Store(checksumBudget); r.store.Traits().SlowRequests {
+		r.budget.Store(slowChecksumBudget)
+		r.leastCost = slowRequestCost
 	}
 	return parallel.Each(ctx, r.store.Traits().Parallel, edits, func(ctx context.Context, e *edit) error {
 		entry, err := r.entryOf(ctx, e)
@@ -65,23 +68,17 @@ func (r *recorder) entryOf(ctx context.Context, e *edit) (*stored.Entry, error) 
 		return nil, nil
 	case manifest.IsDocument(e.key):
 		return r.documentEntry(ctx, e)
-	case e.same != nil:
-		entry := &stored.Entry{Object: e.same, Coverage: e.entry.Coverage}
-		if manifest.IsChecked(e.entry.Object) {
-			return entry, nil
-		}
-		return entry, r.draft.SetChecksums(ctx, e.same)
 	}
 	object := &stored.Object{Id: r.history.NewObjectID(), Size: e.now.Size, Stamp: e.now.Stamp}
 	if _, err := r.store.Link(ctx, *e.now, manifest.ObjectKey(object)); err != nil {
 		return nil, err
 	}
-	if r.budget.Add(-object.Size) >= 0 {
+	if r.budget.Add(-max(object.Size, r.leastCost)) >= 0 {
 		read, err := manifest.ReadChecksums(ctx, r.store.Plain(), e.key)
 		if err != nil {
 			return nil, err
 		}
-		if manifest.Stamped(read, e.now) {
+		if read != nil && e.now.Matches(read.Size, read.Stamp) {
 			object.Checksums = read.Checksums
 		}
 	}

@@ -1,12 +1,15 @@
 package plainview
 
 import (
+	"cmp"
 	"context"
-	"iter"
+	"errors"
+	"io/fs"
 	"path"
 	"strings"
 
 	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
@@ -26,6 +29,18 @@ func (bucket) isRemoved() bool { return false }
 
 func (bucket) isFile() bool { return false }
 
+// hidesStamp learns what the listing shows in the stamp's place, which saves the next look its request.
+func (b bucket) hidesStamp(ctx context.Context, object *stored.Object, listed storage.Info) (bool, error) {
+	now, err := storage.Confirm(ctx, b.store.Plain(), listed, object.Size, object.Stamp)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil || !manifest.Stamped(object, &now) || !now.Matches(listed.Size, listed.Stamp) {
+		return false, err
+	}
+	return true, b.history.Learn(ctx, object, &stored.Object{Size: object.Size, Stamp: listed.Stamp})
+}
+
 func (bucket) begin(ctx context.Context, p *publication, resumed bool) error {
 	if p.blind = !resumed; resumed {
 		return p.rememberInterrupted(ctx)
@@ -34,29 +49,25 @@ func (bucket) begin(ctx context.Context, p *publication, resumed bool) error {
 }
 
 // makeDurable has nothing to do, since an object is durable once it is visible.
-func (bucket) makeDurable(context.Context, change, *storage.Info) error { return nil }
+func (bucket) makeDurable(context.Context, *publication, change, *storage.Info) error { return nil }
 
 // lendable leaves out the keys that were edited, and those that a late request could still change.
-func (b bucket) lendable(ctx context.Context, version *manifest.Snapshot) iter.Seq2[manifest.KeyedEntry, error] {
-	return func(yield func(manifest.KeyedEntry, error) bool) {
-		unfit := map[string]bool{}
-		for e, err := range differences(ctx, version, "") {
-			if err != nil {
-				yield(manifest.KeyedEntry{}, err)
-				return
-			}
-			unfit[e.key] = true
-		}
-		if err := b.markExposed(ctx, version, unfit); err != nil {
-			yield(manifest.KeyedEntry{}, err)
-			return
-		}
-		for row, err := range version.Entries(ctx, "") {
-			if (err != nil || row.Value.Object != nil && !unfit[row.Key]) && !yield(row, err) {
-				return
-			}
-		}
+func (b bucket) lendable(ctx context.Context) (map[string]bool, error) {
+	unfit, lendable := map[string]bool{}, map[string]bool{}
+	edits, err := b.findEdits(ctx, []string{""})
+	for _, e := range edits {
+		unfit[e.key] = true
 	}
+	if err = cmp.Or(err, b.addExposed(ctx, b.head(), unfit)); err != nil {
+		return nil, err
+	}
+	for row, err := range b.untagged(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		lendable[manifest.ObjectKey(row.Value.Object)] = !unfit[row.Key]
+	}
+	return lendable, nil
 }
 
 func (b bucket) lookers(keys int) int { return min(b.store.Traits().Parallel, keys) }

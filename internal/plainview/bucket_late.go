@@ -27,6 +27,12 @@ func conditionOf(entry *stored.Entry) []byte {
 	return fmt.Appendln(nil, entry.GetObject().GetSize(), entry.GetObject().GetStamp())
 }
 
+// canLand reports whether the service would let a late request change a key that holds an entry.
+func (b bucket) canLand(late *stored.Merged_Key, entry *stored.Entry) bool {
+	unguarded := (late.Entry.GetObject() == nil) != (entry.GetObject() == nil) && b.store.Traits().WeakConditions
+	return unguarded || slices.Equal(conditionOf(entry), late.Inputs)
+}
+
 // rememberInterrupted records a publication that was begun before.
 func (p *publication) rememberInterrupted(ctx context.Context) error {
 	page, pages := &stored.Merged{}, 0
@@ -86,24 +92,24 @@ func (b bucket) revertLate(ctx context.Context, edits []*edit) ([]*edit, error) 
 	}
 	err := b.eachInterrupted(ctx, func(late *stored.Merged_Key) (bool, error) {
 		e := suspects[late.Key]
-		if e == nil || e.same != nil || e.now == nil && nodeRemoved || !slices.Equal(conditionOf(e.entry), late.Inputs) {
+		if e == nil || e.rewritten || e.now == nil && nodeRemoved || !b.canLand(late, e.entry) {
 			return false, nil
 		}
-		if stale, err := holds(ctx, b.history, late.Entry, e.now); err != nil || !stale {
+		if stale, err := b.holds(ctx, late.Entry.GetObject(), e.now); err != nil || !stale {
 			return false, err
 		}
 		slog.Warn("undoing a late change by an interrupted publisher", "key", e.key)
 		delete(suspects, e.key)
-		return true, b.place(ctx, e.key, e.entry, e.now)
+		return true, b.place(ctx, e.key, e.entry, e.now, nil)
 	})
 	return slices.DeleteFunc(edits, func(e *edit) bool { return suspects[e.key] == nil }), err
 }
 
-// markExposed adds the keys of a version that an interrupted publisher could still change.
-func (b bucket) markExposed(ctx context.Context, version *manifest.Snapshot, keys map[string]bool) error {
+// addExposed adds the keys of a version that an interrupted publisher could still change.
+func (b bucket) addExposed(ctx context.Context, version *manifest.Snapshot, keys map[string]bool) error {
 	return b.eachInterrupted(ctx, func(late *stored.Merged_Key) (bool, error) {
 		entry, err := version.Entry(ctx, late.Key)
-		if slices.Equal(conditionOf(entry), late.Inputs) {
+		if b.canLand(late, entry) {
 			keys[late.Key] = true
 		}
 		return false, err

@@ -6,17 +6,18 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
 
 // Findings are the edits below some paths. To take them in, [Findings.Judge] them unless they are empty,
 // commit a draft with [Findings.RecordClean], and then [Findings.Conclude].
 type Findings struct {
-	keeper  *Keeper
-	paths   []string
-	edits   []*edit
-	stamp   string // of the journal
-	copied  bool   // the store was copied since the last version
-	removed bool   // the plain view's folder was found missing
+	keeper *Keeper
+	paths  []string
+	edits  []*edit
+	// documents is the metadata that the edits were judged by.
+	documents *catalog.Catalog
+	removed   bool // the plain view's folder was found missing
 
 	// clean are the edits that meet no waiting write.
 	clean []*edit
@@ -31,16 +32,13 @@ type Findings struct {
 // Find lists the plain view below some paths, and returns what other tools have changed there.
 func (k *Keeper) Find(ctx context.Context, paths ...string) (f *Findings, err error) {
 	f = &Findings{keeper: k, paths: paths}
-	if f.stamp, err = k.history.JournalStamp(ctx); err != nil {
-		return nil, err
-	}
 	if f.removed, err = k.WasRemoved(ctx); err != nil {
 		return nil, err
 	}
-	if f.copied = f.stamp != k.head().JournalStamp; f.copied || f.removed {
+	if f.removed {
 		f.paths = []string{""}
 	}
-	if f.edits, err = k.findEdits(ctx, f.copied, f.paths); err != nil {
+	if f.edits, err = k.findEdits(ctx, f.paths); err != nil {
 		return nil, err
 	}
 	f.edits, err = k.medium.revertLate(ctx, f.edits)
@@ -61,8 +59,27 @@ func (f *Findings) HasContestedNodes() bool { return len(f.nodes) > 0 }
 
 // RecordClean puts the edits that meet no waiting write in a draft. It copies no data.
 func (f *Findings) RecordClean(ctx context.Context, draft *manifest.Draft) error {
-	draft.JournalStamp = f.stamp
-	return record(ctx, f.keeper.history, draft, parallel.Over(slices.Values(f.clean)), f.replaced)
+	return f.record(ctx, draft, f.clean)
+}
+
+func (f *Findings) record(ctx context.Context, draft *manifest.Draft, edits []*edit) error {
+	if err := record(ctx, f.keeper.history, draft, parallel.Over(slices.Values(edits)), f.replaced); err != nil {
+		return err
+	}
+	// Consolidated metadata that the other tool did not rewrite no longer shows what is below it.
+	var edited []string
+	for _, e := range edits {
+		if manifest.IsDocument(e.key) {
+			edited = append(edited, e.key)
+		}
+	}
+	slices.Sort(edited)
+	outdated := slices.DeleteFunc(append(f.documents.ConsolidatedAbove(edited), draft.OutdatedDocuments...), func(key string) bool {
+		_, rewritten := slices.BinarySearch(edited, key)
+		return rewritten
+	})
+	draft.OutdatedDocuments = slices.Compact(slices.Sorted(slices.Values(outdated)))
+	return f.keeper.noteLosses(ctx, draft, edits)
 }
 
 // Conclude remembers the conflicts, in place of any that were known below the same paths.

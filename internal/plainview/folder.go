@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"iter"
 
 	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 )
@@ -39,23 +39,25 @@ func (f folder) lookers(keys int) int {
 	return f.store.Traits().Parallel
 }
 
+func (folder) hidesStamp(context.Context, *stored.Object, storage.Info) (bool, error) {
+	return false, nil
+}
+
 func (folder) begin(context.Context, *publication, bool) error { return nil }
 
 // makeDurable publishes the key again, which is cheap.
-func (f folder) makeDurable(ctx context.Context, ch change, now *storage.Info) error {
+func (f folder) makeDurable(ctx context.Context, p *publication, ch change, now *storage.Info) error {
 	if object := ch.New.GetObject(); object != nil {
 		// Without a copy in the journal, the entry was made from the plain file.
 		if kept, err := storage.Find(ctx, f.store.Journal(), manifest.ObjectKey(object)); err != nil || kept == nil || kept.Size != object.Size {
 			return err
 		}
 	}
-	return f.place(ctx, ch.Key, ch.New, now)
+	return f.place(ctx, ch.Key, ch.New, now, p.tagged)
 }
 
 // revertLate has nothing to revert, since a fenced publisher cannot change a folder.
 func (folder) revertLate(_ context.Context, edits []*edit) ([]*edit, error) { return edits, nil }
 
-// lendable is nil, since a plain file and its object share their blocks.
-func (folder) lendable(context.Context, *manifest.Snapshot) iter.Seq2[manifest.KeyedEntry, error] {
-	return nil
-}
+// lendable returns none, since a hard link saves the space without the risk.
+func (folder) lendable(context.Context) (map[string]bool, error) { return nil, nil }

@@ -13,13 +13,14 @@ import (
 
 // Judge sorts the edits by whether they meet the writes that wait in a view. Writes must be paused.
 func (f *Findings) Judge(ctx context.Context, view *merge.View, hasOpenJobs bool) error {
+	f.documents = view.Catalog
 	edits, err := f.judgeNodes(ctx, view, hasOpenJobs)
 	if err != nil {
 		return err
 	}
 	for _, e := range edits {
 		_, contested := pathAbove(f.nodes, e.key)
-		if !contested && e.same == nil {
+		if !contested && !e.rewritten {
 			if contested, err = isAwaited(view, e.key); err != nil {
 				return err
 			}
@@ -48,7 +49,7 @@ func (f *Findings) judgeNodes(ctx context.Context, view *merge.View, hasOpenJobs
 	}
 	for _, e := range edits {
 		path, _ := catalog.Split(e.key)
-		replaced, shrunk, err := f.keeper.replaces(ctx, e, edited, f.copied)
+		replaced, shrunk, err := f.keeper.replaces(ctx, e, edited)
 		if err != nil {
 			return nil, err
 		}
@@ -59,7 +60,7 @@ func (f *Findings) judgeNodes(ctx context.Context, view *merge.View, hasOpenJobs
 			f.replaced[path] = true
 		}
 		for folder := range catalog.Folders(e.key) {
-			if e.same == nil && view.Catalog.AwaitsClearing(folder) {
+			if !e.rewritten && view.Catalog.AwaitsClearing(folder) {
 				f.nodes[folder] = true
 				break
 			}
@@ -89,9 +90,9 @@ func (f *Findings) judgeNodes(ctx context.Context, view *merge.View, hasOpenJobs
 }
 
 // replaces reports whether an edit to a node's metadata makes it another node, or shrinks its array.
-func (k *Keeper) replaces(ctx context.Context, e *edit, edited map[string]*edit, copied bool) (replaced, shrunk bool, _ error) {
+func (k *Keeper) replaces(ctx context.Context, e *edit, edited map[string]*edit) (replaced, shrunk bool, _ error) {
 	path, name := catalog.Split(e.key)
-	if name != zarr.V3Document && name != zarr.V2Array && name != zarr.V2Group || copied && e.same != nil {
+	if !isNodeDocument(name) {
 		return false, false, nil
 	}
 	data, _, err := readDocument(ctx, k.store.Plain(), e.key)
@@ -122,12 +123,12 @@ func (k *Keeper) replaces(ctx context.Context, e *edit, edited map[string]*edit,
 			continue
 		}
 		other := edited[row.Key]
-		if other == nil || copied && other.same != nil {
+		if other == nil {
 			return false, shrunk, nil
 		}
 		hadData, overwritten = true, overwritten || other.now != nil
 	}
-	return e.same != nil || hadData && !overwritten, shrunk, nil
+	return e.rewritten || hadData && !overwritten, shrunk, nil
 }
 
 // isBusy reports whether anything is waiting below a path.

@@ -11,12 +11,12 @@ package plainview
 import (
 	"context"
 	"errors"
-	"iter"
 	"log/slog"
 	"sync/atomic"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 )
@@ -40,6 +40,7 @@ type Keeper struct {
 	// attempted is the last version whose publishing may have begun.
 	attempted atomic.Pointer[manifest.Snapshot]
 	conflicts conflicts
+	losses    losses
 }
 
 // look tells what a plain key holds, or nil if it is absent.
@@ -53,14 +54,16 @@ type medium interface {
 	// lookAt returns the cheapest way to look at some keys, and lookers how many goroutines should share it.
 	lookAt(ctx context.Context, keys []string) (look, error)
 	lookers(keys int) int
+	// hidesStamp reports whether a listed file has an object's stamp, although the listing does not show it.
+	hidesStamp(ctx context.Context, object *stored.Object, listed storage.Info) (bool, error)
 	// begin readies a publication, which an earlier attempt has begun if it is resumed.
 	begin(ctx context.Context, p *publication, resumed bool) error
 	// makeDurable makes the next sync cover a change that a predecessor made before it died.
-	makeDurable(ctx context.Context, ch change, now *storage.Info) error
+	makeDurable(ctx context.Context, p *publication, ch change, now *storage.Info) error
 	// revertLate returns the edits that are truly another tool's.
 	revertLate(ctx context.Context, edits []*edit) ([]*edit, error)
-	// lendable yields the entries of a published version whose second copies only waste space, or is nil.
-	lendable(ctx context.Context, version *manifest.Snapshot) iter.Seq2[manifest.KeyedEntry, error]
+	// lendable returns the keys of the objects that a collection may delete, since their plain keys stand in for them.
+	lendable(ctx context.Context) (map[string]bool, error)
 }
 
 func newKeeper(store storage.Store, fsys vfs.FS) *Keeper {
@@ -110,15 +113,6 @@ func (k *Keeper) ConflictError() error { return conflictError(k.conflicts.keys()
 
 // RefuseContested fails if any key is below a contested node, where neither a read nor a write has one meaning.
 func (k *Keeper) RefuseContested(keys []string) error { return k.conflicts.refuse(keys) }
-
-// Lendable yields the newest version's entries whose objects the journal need not hold, since their plain
-// keys can stand in for them. It returns nil if that would save nothing.
-func (k *Keeper) Lendable(ctx context.Context) iter.Seq2[manifest.KeyedEntry, error] {
-	if !k.IsCurrent() {
-		return nil
-	}
-	return k.medium.lendable(ctx, k.head())
-}
 
 func (k *Keeper) findPlain(ctx context.Context, key string) (*storage.Info, error) {
 	return storage.Find(ctx, k.store.Plain(), key)

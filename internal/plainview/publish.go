@@ -3,6 +3,7 @@ package plainview
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"slices"
 	"sync"
 
@@ -47,6 +48,8 @@ type publication struct {
 	keep     api.CompactRequest_Resolution
 	// blind says to try each change without a look first, since the storage checks what it replaces.
 	blind bool
+	// tagged is nil if the version has only new objects, which no tag can hold yet.
+	tagged taggedVersions
 
 	mu        sync.Mutex
 	contested []string
@@ -59,7 +62,11 @@ func (k *Keeper) Publish(ctx context.Context, keep api.CompactRequest_Resolution
 	if p.from == p.to {
 		return nil
 	}
-	if err := k.medium.begin(ctx, p, k.attempted.Swap(p.to) == p.to); err != nil {
+	resumed := k.attempted.Swap(p.to) == p.to
+	if resumed || p.to.Kind != "compact" || p.to.Version != p.from.Version+1 {
+		p.tagged = k.taggedVersions(ctx)
+	}
+	if err := k.medium.begin(ctx, p, resumed); err != nil {
 		return err
 	}
 	var needed [phases]bool
@@ -67,7 +74,7 @@ func (k *Keeper) Publish(ctx context.Context, keep api.CompactRequest_Resolution
 		needed[phaseOf(ch)] = true
 		return ch.Old.GetObject() != nil && !manifest.IsDocument(ch.Key)
 	}
-	if err := p.each(ctx, replaced, p.keepBorrowed); err != nil {
+	if err := p.each(ctx, replaced, func(ctx context.Context, ch change) error { return k.keepBorrowed(ctx, ch.Key, ch.Old.Object) }); err != nil {
 		return err
 	}
 	if err := k.store.Sync(ctx); err != nil {
@@ -116,34 +123,13 @@ func (p *publication) each(ctx context.Context, wanted func(change) bool, do fun
 	}, do)
 }
 
-// keepBorrowed copies an object whose only copy is the plain key that is about to change.
-func (p *publication) keepBorrowed(ctx context.Context, ch change) error {
-	key := manifest.ObjectKey(ch.Old.Object)
-	if kept, err := storage.Find(ctx, p.store.Journal(), key); err != nil || kept != nil && kept.Size == ch.Old.Object.Size {
-		return err
-	} else if kept != nil {
-		// Either a crash cut the copy short, or another tool wrote through the link. It serves nobody.
-		if err := p.store.Delete(ctx, key); err != nil {
-			return err
-		}
-	}
-	now, err := storage.Find(ctx, p.store.Plain(), ch.Key)
-	if err != nil {
-		return err
-	}
-	if intact, err := holds(ctx, p.history, ch.Old, now); err != nil || !intact {
-		return err
-	}
-	return p.store.Keep(ctx, *now, key)
-}
-
 func (p *publication) publishKey(ctx context.Context, ch change) error {
 	if p.blind {
 		var expected *storage.Info
 		if old := ch.Old.GetObject(); old != nil {
 			expected = &storage.Info{Key: ch.Key, Size: old.Size, Stamp: old.Stamp}
 		}
-		if !manifest.Stamped(ch.New.GetObject(), expected) && p.place(ctx, ch.Key, ch.New, expected) == nil {
+		if !manifest.Stamped(ch.New.GetObject(), expected) && p.place(ctx, ch.Key, ch.New, expected, p.tagged) == nil {
 			return nil
 		}
 	}
@@ -152,17 +138,17 @@ func (p *publication) publishKey(ctx context.Context, ch change) error {
 		return err
 	}
 	if manifest.Stamped(ch.Old.GetObject(), now) && !manifest.Stamped(ch.New.GetObject(), now) {
-		return p.place(ctx, ch.Key, ch.New, now)
+		return p.place(ctx, ch.Key, ch.New, now, p.tagged)
 	}
-	if done, err := holds(ctx, p.history, ch.New, now); err != nil || done {
-		return errors.Join(err, p.medium.makeDurable(ctx, ch, now))
+	if done, err := p.holds(ctx, ch.New.GetObject(), now); err != nil || done {
+		return errors.Join(err, p.medium.makeDurable(ctx, p, ch, now))
 	}
 	ours, err := p.wasOurs(ctx, ch, now)
 	switch {
 	case err != nil:
 		return err
 	case ours || p.keep == api.CompactRequest_RESOLUTION_KEEP_WRITES:
-		return p.place(ctx, ch.Key, ch.New, now)
+		return p.place(ctx, ch.Key, ch.New, now, p.tagged)
 	case p.keep != api.CompactRequest_RESOLUTION_KEEP_EDITS:
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -173,7 +159,7 @@ func (p *publication) publishKey(ctx context.Context, ch change) error {
 
 // wasOurs reports whether a plain key is as the published version has it, or any unpublished one.
 func (p *publication) wasOurs(ctx context.Context, ch change, now *storage.Info) (bool, error) {
-	ours, err := holds(ctx, p.history, ch.Old, now)
+	ours, err := p.holds(ctx, ch.Old.GetObject(), now)
 	for number := p.from.Version + 1; number < p.to.Version && !ours && err == nil; number++ {
 		version, loadErr := p.history.Load(ctx, number)
 		if errors.Is(loadErr, fault.NotFound) {
@@ -183,16 +169,27 @@ func (p *publication) wasOurs(ctx context.Context, ch change, now *storage.Info)
 		}
 		var entry *stored.Entry
 		if entry, err = version.Entry(ctx, ch.Key); err == nil {
-			ours, err = holds(ctx, p.history, entry, now)
+			ours, err = p.holds(ctx, entry.GetObject(), now)
 		}
 	}
 	return ours, err
 }
 
-// place makes a plain key hold an entry.
-func (k *Keeper) place(ctx context.Context, key string, entry *stored.Entry, now *storage.Info) error {
+// place makes a plain key hold an entry. The file shares nothing with the versions that tagged returns.
+func (k *Keeper) place(ctx context.Context, key string, entry *stored.Entry, now *storage.Info, tagged taggedVersions) error {
+	publisher := k.claim.Publisher()
 	if entry.GetObject() == nil {
-		return k.claim.Publisher().Unpublish(ctx, key, now)
+		return publisher.Unpublish(ctx, key, now)
 	}
-	return k.claim.Publisher().Publish(ctx, manifest.ObjectKey(entry.Object), key, now)
+	publish := publisher.Publish
+	if tagged.hold(ctx, key, entry) {
+		publish = publisher.PublishUnshared
+	}
+	err := publish(ctx, manifest.ObjectKey(entry.Object), key, now)
+	if errors.Is(err, fs.ErrNotExist) {
+		if spare, _ := k.history.FindKept(ctx, entry.Object); spare != nil {
+			return publish(ctx, spare.Key, key, now)
+		}
+	}
+	return err
 }

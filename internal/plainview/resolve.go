@@ -30,7 +30,7 @@ func (f *Findings) KeepEdits(waiting *catalog.Catalog) (dropped func(key string)
 
 // RecordContested puts the edits that meet waiting writes in a draft.
 func (f *Findings) RecordContested(ctx context.Context, draft *manifest.Draft) error {
-	return record(ctx, f.keeper.history, draft, parallel.Over(slices.Values(f.contested)), f.replaced)
+	return f.record(ctx, draft, f.contested)
 }
 
 // KeepWrites returns the edited chunks as clean findings, to become the base of the writes that wait for them.
@@ -53,12 +53,13 @@ func (f *Findings) KeepWrites(ctx context.Context) (_ *Findings, documents []str
 	err := parallel.Each(ctx, k.store.Traits().Parallel, parallel.Over(slices.Values(undone)), func(ctx context.Context, e *edit) error {
 		return head.CheckKept(ctx, e.key, e.entry.GetObject())
 	})
+	tagged := k.taggedVersions(ctx)
 	for _, deletions := range []bool{true, false} {
 		for _, e := range undone {
 			if err == nil && deletions == (e.entry.GetObject() == nil) {
-				err = k.place(ctx, e.key, e.entry, e.now)
+				err = k.place(ctx, e.key, e.entry, e.now, tagged)
 			}
 		}
 	}
-	return &Findings{keeper: k, clean: bases, stamp: head.JournalStamp}, documents, err
+	return &Findings{keeper: k, clean: bases, documents: f.documents}, documents, err
 }

@@ -18,16 +18,17 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-// edit is a plain key whose stamp is not its entry's.
+// edit is a plain key that is not as its entry has it.
 type edit struct {
 	key   string
 	entry *stored.Entry // nil for a new key
 	now   *storage.Info // nil for a deleted one
-	// same is set if only the stamp differs: it is the entry's object with the new stamp.
-	same *stored.Object
+	// rewritten marks metadata with the same bytes as before, of a node that has lost all its data.
+	rewritten bool
 }
 
-// differences lists the plain view below a path, and yields the keys that are not as a version has them.
+// differences lists the plain view below a path, and yields the keys whose sizes or stamps are not a version's.
+// They are edits only if their contents differ too: see [Keeper.isEdit].
 func differences(ctx context.Context, version *manifest.Snapshot, path string) iter.Seq2[*edit, error] {
 	plain := version.History().Store().Plain()
 	return func(yield func(*edit, error) bool) {
@@ -46,23 +47,9 @@ func differences(ctx context.Context, version *manifest.Snapshot, path string) i
 	}
 }
 
-// editedPaths returns the paths below which the plain view is not as a version has it.
-func editedPaths(ctx context.Context, version *manifest.Snapshot, paths []string) (edited []string, _ error) {
-	for _, path := range paths {
-		for _, err := range differences(ctx, version, path) {
-			if err != nil {
-				return nil, err
-			}
-			edited = append(edited, path)
-			break
-		}
-	}
-	return edited, nil
-}
-
 // findEdits returns the edits below some paths, in order.
-func (k *Keeper) findEdits(ctx context.Context, copied bool, paths []string) ([]*edit, error) {
-	head, published := k.head(), k.Published()
+func (k *Keeper) findEdits(ctx context.Context, paths []string) ([]*edit, error) {
+	ctx, head, published := storage.AsOfNow(ctx), k.head(), k.Published()
 	var mu sync.Mutex
 	var edits []*edit
 	for _, path := range catalog.Outermost(paths) {
@@ -73,12 +60,13 @@ func (k *Keeper) findEdits(ctx context.Context, copied bool, paths []string) ([]
 					return err
 				}
 			}
-			var err error
-			e.same, err = restamped(ctx, k.history, e.entry, e.now, copied)
+			if edited, err := k.isEdit(ctx, e); err != nil || !edited {
+				return err
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			edits = append(edits, e)
-			return err
+			return nil
 		})
 		if err != nil {
 			return nil, err
@@ -88,43 +76,16 @@ func (k *Keeper) findEdits(ctx context.Context, copied bool, paths []string) ([]
 	return edits, nil
 }
 
-// restamped returns an entry's object with a plain file's stamp if the file has its contents, or else nil.
-// copied says that the store was copied, which changes every stamp.
-func restamped(ctx context.Context, history *manifest.History, entry *stored.Entry, now *storage.Info, copied bool) (*stored.Object, error) {
-	if entry.GetObject() == nil || now == nil || entry.Object.Size != now.Size {
-		return nil, nil
-	}
-	known, err := history.WithChecksums(ctx, entry.Object)
-	if err == nil && !manifest.IsChecked(known) && copied {
-		known, err = manifest.ReadChecksums(ctx, history.Store().Journal(), manifest.ObjectKey(known))
-	}
-	if err != nil || known == nil || !manifest.IsChecked(known) {
-		return nil, err
-	}
-	found, err := manifest.ReadChecksums(ctx, history.Store().Plain(), now.Key)
-	if err != nil || found == nil || found.Size != known.Size || !slices.Equal(found.Checksums, known.Checksums) {
-		return nil, err
-	}
-	found.Id = entry.Object.Id
-	return found, nil
-}
-
-// holds reports whether a plain key has an entry's contents.
-func holds(ctx context.Context, history *manifest.History, entry *stored.Entry, now *storage.Info) (bool, error) {
-	if manifest.Stamped(entry.GetObject(), now) {
-		return true, nil
-	}
-	same, err := restamped(ctx, history, entry, now, false)
-	return same != nil, err
-}
-
 // HasPlainMetadata reports whether a version's documents are as in the plain view, and no group there
 // has gained a node. It costs a look for each document.
 func HasPlainMetadata(ctx context.Context, version *manifest.Snapshot) (bool, error) {
 	store, differs := version.History().Store(), errors.New("differs")
 	err := parallel.Each(ctx, store.Traits().Parallel, version.DocumentTable().Scan(ctx, "", ""), func(ctx context.Context, row manifest.KeyedEntry) error {
 		now, err := storage.Find(ctx, store.Plain(), row.Key)
-		if err != nil || !manifest.Stamped(row.Value.GetObject(), now) {
+		if err != nil {
+			return err
+		}
+		if stamped, err := version.History().IsStamped(ctx, row.Value.Object, now); !stamped {
 			return cmp.Or(err, differs)
 		}
 		path, name := catalog.Split(row.Key)

@@ -2,12 +2,15 @@ package plainview
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/view/merge"
 )
@@ -18,9 +21,14 @@ const keysPerLook = 4096
 // EditedPaths returns the paths to [Keeper.Find] edits below, if any of some keys, or anything below some
 // paths, may have been edited. It costs a stat for each key, and a listing for each path.
 func (k *Keeper) EditedPaths(ctx context.Context, documents *catalog.Catalog, keys, paths []string) ([]string, error) {
-	edited, err := editedPaths(ctx, k.head(), catalog.Outermost(paths))
-	if err != nil {
-		return nil, err
+	ctx = storage.AsOfNow(ctx)
+	var edited []string
+	for _, path := range catalog.Outermost(paths) {
+		if found, err := k.hasSuspect(ctx, path); err != nil {
+			return nil, err
+		} else if found {
+			edited = append(edited, path)
+		}
 	}
 	suspects, err := k.suspects(ctx, keys)
 	for _, key := range suspects {
@@ -35,7 +43,7 @@ func (k *Keeper) EditedUnder(ctx context.Context, view *merge.View) (edited []st
 	if removed, err := k.NoteRemoval(ctx); err != nil || removed || len(k.Conflicts()) > 0 {
 		return []string{""}, 0, err
 	}
-	batch, paths, arrays := view.Catalog.Rewritten(), view.ClearedPaths(), map[string]bool{}
+	batch, paths, arrays := append(view.Catalog.Rewritten(), view.Base.OutdatedDocuments...), view.ClearedPaths(), map[string]bool{}
 	check := func() error {
 		found, err := k.EditedPaths(ctx, view.Catalog, batch, paths)
 		edited, batch, paths = catalog.Outermost(append(edited, found...)), batch[:0], nil
@@ -81,7 +89,6 @@ func (k *Keeper) ComeOrGone(ctx context.Context, path string, known []string) (k
 
 // suspects returns the keys whose plain files are not as the journal left them, and not known conflicts.
 func (k *Keeper) suspects(ctx context.Context, keys []string) (suspects []string, _ error) {
-	// While a version is being published, a key is as the one before has it, or as this one does.
 	published := k.Published()
 	look, err := k.medium.lookAt(ctx, keys)
 	if err != nil {
@@ -89,7 +96,11 @@ func (k *Keeper) suspects(ctx context.Context, keys []string) (suspects []string
 	}
 	var mu sync.Mutex
 	err = parallel.Each(ctx, k.medium.lookers(len(keys)), parallel.Over(slices.Values(keys)), func(ctx context.Context, key string) error {
-		suspect, err := k.isSuspect(ctx, key, published, look)
+		now, err := look(ctx, key)
+		if err != nil {
+			return err
+		}
+		suspect, err := k.isSuspect(ctx, key, now, published)
 		if suspect {
 			mu.Lock()
 			defer mu.Unlock()
@@ -100,15 +111,40 @@ func (k *Keeper) suspects(ctx context.Context, keys []string) (suspects []string
 	return suspects, err
 }
 
-func (k *Keeper) isSuspect(ctx context.Context, key string, published *manifest.Snapshot, look look) (bool, error) {
-	now, err := look(ctx, key)
-	if err != nil {
-		return false, err
+// hasSuspect lists the plain view below a path, until it finds a suspect.
+func (k *Keeper) hasSuspect(ctx context.Context, path string) (bool, error) {
+	published, found := k.Published(), errors.New("found")
+	err := parallel.Each(ctx, k.store.Traits().Parallel, differences(ctx, k.head(), path), func(ctx context.Context, e *edit) error {
+		if suspect, err := k.isSuspect(ctx, e.key, e.now, published); !suspect {
+			return err
+		}
+		return found
+	})
+	if errors.Is(err, found) {
+		return true, nil
 	}
-	for _, version := range slices.Compact([]*manifest.Snapshot{published, k.head()}) {
-		if entry, err := version.Entry(ctx, key); err != nil || manifest.Stamped(entry.GetObject(), now) {
+	return false, err
+}
+
+// isSuspect is given the version that was published before the look. While a later one is being
+// published, a key is as the one has it or as the other does.
+func (k *Keeper) isSuspect(ctx context.Context, key string, now *storage.Info, published *manifest.Snapshot) (bool, error) {
+	var entries [2]*stored.Entry
+	for i, version := range slices.Compact([]*manifest.Snapshot{published, k.head()}) {
+		var err error
+		if entries[i], err = version.Entry(ctx, key); err != nil || manifest.Stamped(entries[i].GetObject(), now) {
 			return false, err
 		}
 	}
-	return !k.conflicts.knows(key, now), nil
+	if k.conflicts.knows(key, now) {
+		return false, nil
+	}
+	for _, entry := range entries {
+		if entry.GetObject() != nil {
+			if edited, err := k.isEdit(ctx, &edit{key: key, entry: entry, now: now}); err != nil || !edited {
+				return false, err
+			}
+		}
+	}
+	return true, nil
 }

@@ -1488,7 +1488,9 @@ func (x *MapResponse) GetMissingCells() int64 {
 }
 
 type StatusRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// List the plain view first, and take in other tools' edits.
+	LookForEdits  bool `protobuf:"varint,1,opt,name=look_for_edits,json=lookForEdits,proto3" json:"look_for_edits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1521,6 +1523,13 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
 	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *StatusRequest) GetLookForEdits() bool {
+	if x != nil {
+		return x.LookForEdits
+	}
+	return false
 }
 
 type StatusResponse struct {
@@ -1748,10 +1757,12 @@ func (x *Job) GetBytes() uint64 {
 }
 
 type CompactRequest struct {
-	state         protoimpl.MessageState    `protogen:"open.v1"`
-	Message       string                    `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
-	Resolution    CompactRequest_Resolution `protobuf:"varint,2,opt,name=resolution,proto3,enum=zarrjournal.v1.CompactRequest_Resolution" json:"resolution,omitempty"`
-	Phase         CompactRequest_Phase      `protobuf:"varint,3,opt,name=phase,proto3,enum=zarrjournal.v1.CompactRequest_Phase" json:"phase,omitempty"`
+	state      protoimpl.MessageState    `protogen:"open.v1"`
+	Message    string                    `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	Resolution CompactRequest_Resolution `protobuf:"varint,2,opt,name=resolution,proto3,enum=zarrjournal.v1.CompactRequest_Resolution" json:"resolution,omitempty"`
+	Phase      CompactRequest_Phase      `protobuf:"varint,3,opt,name=phase,proto3,enum=zarrjournal.v1.CompactRequest_Phase" json:"phase,omitempty"`
+	// List the plain view first, and take in other tools' edits. Otherwise only the keys that change are looked at.
+	LookForEdits  bool `protobuf:"varint,4,opt,name=look_for_edits,json=lookForEdits,proto3" json:"look_for_edits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1805,6 +1816,13 @@ func (x *CompactRequest) GetPhase() CompactRequest_Phase {
 		return x.Phase
 	}
 	return CompactRequest_PHASE_UNSPECIFIED
+}
+
+func (x *CompactRequest) GetLookForEdits() bool {
+	if x != nil {
+		return x.LookForEdits
+	}
+	return false
 }
 
 type CompactResponse struct {
@@ -1880,9 +1898,11 @@ type Compaction struct {
 	Parts       uint64 `protobuf:"varint,6,opt,name=parts,proto3" json:"parts,omitempty"`
 	PlannedKeys uint64 `protobuf:"varint,7,opt,name=planned_keys,json=plannedKeys,proto3" json:"planned_keys,omitempty"`
 	// The changed keys that were merged ahead of the commit.
-	ReusedKeys    uint64 `protobuf:"varint,8,opt,name=reused_keys,json=reusedKeys,proto3" json:"reused_keys,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ReusedKeys uint64 `protobuf:"varint,8,opt,name=reused_keys,json=reusedKeys,proto3" json:"reused_keys,omitempty"`
+	// The versions that lost a chunk to the edits that were taken in since the last compaction.
+	DamagedVersions []uint64 `protobuf:"varint,9,rep,packed,name=damaged_versions,json=damagedVersions,proto3" json:"damaged_versions,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Compaction) Reset() {
@@ -1971,12 +1991,21 @@ func (x *Compaction) GetReusedKeys() uint64 {
 	return 0
 }
 
+func (x *Compaction) GetDamagedVersions() []uint64 {
+	if x != nil {
+		return x.DamagedVersions
+	}
+	return nil
+}
+
 type TagRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// A number, a tag or "latest".
-	Version       string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
-	Delete        bool   `protobuf:"varint,3,opt,name=delete,proto3" json:"delete,omitempty"`
+	// A number, a tag or "latest". Empty means a version with every write and every edit.
+	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	Delete  bool   `protobuf:"varint,3,opt,name=delete,proto3" json:"delete,omitempty"`
+	// Copy nothing. A tool that overwrites a plain file in place can then destroy that chunk in the tag.
+	NoCopy        bool `protobuf:"varint,4,opt,name=no_copy,json=noCopy,proto3" json:"no_copy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2032,9 +2061,19 @@ func (x *TagRequest) GetDelete() bool {
 	return false
 }
 
+func (x *TagRequest) GetNoCopy() bool {
+	if x != nil {
+		return x.NoCopy
+	}
+	return false
+}
+
 type TagResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set in the last response.
+	Version       *uint64 `protobuf:"varint,1,opt,name=version,proto3,oneof" json:"version,omitempty"`
+	DoneBytes     uint64  `protobuf:"varint,2,opt,name=done_bytes,json=doneBytes,proto3" json:"done_bytes,omitempty"`
+	TotalBytes    uint64  `protobuf:"varint,3,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2070,8 +2109,22 @@ func (*TagResponse) Descriptor() ([]byte, []int) {
 }
 
 func (x *TagResponse) GetVersion() uint64 {
+	if x != nil && x.Version != nil {
+		return *x.Version
+	}
+	return 0
+}
+
+func (x *TagResponse) GetDoneBytes() uint64 {
 	if x != nil {
-		return x.Version
+		return x.DoneBytes
+	}
+	return 0
+}
+
+func (x *TagResponse) GetTotalBytes() uint64 {
+	if x != nil {
+		return x.TotalBytes
 	}
 	return 0
 }
@@ -2710,8 +2763,9 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x06pixels\x18\x03 \x01(\rR\x06pixels\x1a1\n" +
 	"\x03Key\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06colour\x18\x02 \x01(\tR\x06colour\"\x0f\n" +
-	"\rStatusRequest\"\xda\x03\n" +
+	"\x06colour\x18\x02 \x01(\tR\x06colour\"5\n" +
+	"\rStatusRequest\x12$\n" +
+	"\x0elook_for_edits\x18\x01 \x01(\bR\flookForEdits\"\xda\x03\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x1c\n" +
 	"\tpublished\x18\x02 \x01(\x04R\tpublished\x12%\n" +
@@ -2732,13 +2786,14 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x120\n" +
 	"\x05began\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05began\x12\x16\n" +
 	"\x06writes\x18\x04 \x01(\x04R\x06writes\x12\x14\n" +
-	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"\xd4\x02\n" +
+	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"\xfa\x02\n" +
 	"\x0eCompactRequest\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12I\n" +
 	"\n" +
 	"resolution\x18\x02 \x01(\x0e2).zarrjournal.v1.CompactRequest.ResolutionR\n" +
 	"resolution\x12:\n" +
-	"\x05phase\x18\x03 \x01(\x0e2$.zarrjournal.v1.CompactRequest.PhaseR\x05phase\"_\n" +
+	"\x05phase\x18\x03 \x01(\x0e2$.zarrjournal.v1.CompactRequest.PhaseR\x05phase\x12$\n" +
+	"\x0elook_for_edits\x18\x04 \x01(\bR\flookForEdits\"_\n" +
 	"\n" +
 	"Resolution\x12\x1a\n" +
 	"\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x1a\n" +
@@ -2753,7 +2808,7 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\tdone_keys\x18\x01 \x01(\x04R\bdoneKeys\x12\x1d\n" +
 	"\n" +
 	"total_keys\x18\x02 \x01(\x04R\ttotalKeys\x122\n" +
-	"\x06result\x18\x03 \x01(\v2\x1a.zarrjournal.v1.CompactionR\x06result\"\xf8\x01\n" +
+	"\x06result\x18\x03 \x01(\v2\x1a.zarrjournal.v1.CompactionR\x06result\"\xa3\x02\n" +
 	"\n" +
 	"Compaction\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x16\n" +
@@ -2764,14 +2819,22 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x05parts\x18\x06 \x01(\x04R\x05parts\x12!\n" +
 	"\fplanned_keys\x18\a \x01(\x04R\vplannedKeys\x12\x1f\n" +
 	"\vreused_keys\x18\b \x01(\x04R\n" +
-	"reusedKeys\"R\n" +
+	"reusedKeys\x12)\n" +
+	"\x10damaged_versions\x18\t \x03(\x04R\x0fdamagedVersions\"k\n" +
 	"\n" +
 	"TagRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x16\n" +
-	"\x06delete\x18\x03 \x01(\bR\x06delete\"'\n" +
-	"\vTagResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion\"D\n" +
+	"\x06delete\x18\x03 \x01(\bR\x06delete\x12\x17\n" +
+	"\ano_copy\x18\x04 \x01(\bR\x06noCopy\"x\n" +
+	"\vTagResponse\x12\x1d\n" +
+	"\aversion\x18\x01 \x01(\x04H\x00R\aversion\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"done_bytes\x18\x02 \x01(\x04R\tdoneBytes\x12\x1f\n" +
+	"\vtotal_bytes\x18\x03 \x01(\x04R\n" +
+	"totalBytesB\n" +
+	"\n" +
+	"\b_version\"D\n" +
 	"\x0eRestoreRequest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"+\n" +
@@ -2793,7 +2856,7 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\bproblems\x18\x04 \x03(\tR\bproblems\"\x0f\n" +
 	"\rDetachRequest\"*\n" +
 	"\x0eDetachResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion2\x96\t\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion2\x98\t\n" +
 	"\x0eJournalService\x12D\n" +
 	"\x05Hello\x12\x1c.zarrjournal.v1.HelloRequest\x1a\x1d.zarrjournal.v1.HelloResponse\x12D\n" +
 	"\x05Write\x12\x1c.zarrjournal.v1.WriteRequest\x1a\x1d.zarrjournal.v1.WriteResponse\x12N\n" +
@@ -2805,8 +2868,8 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\aMissing\x12\x1e.zarrjournal.v1.MissingRequest\x1a\x1f.zarrjournal.v1.MissingResponse0\x01\x12>\n" +
 	"\x03Map\x12\x1a.zarrjournal.v1.MapRequest\x1a\x1b.zarrjournal.v1.MapResponse\x12G\n" +
 	"\x06Status\x12\x1d.zarrjournal.v1.StatusRequest\x1a\x1e.zarrjournal.v1.StatusResponse\x12L\n" +
-	"\aCompact\x12\x1e.zarrjournal.v1.CompactRequest\x1a\x1f.zarrjournal.v1.CompactResponse0\x01\x12>\n" +
-	"\x03Tag\x12\x1a.zarrjournal.v1.TagRequest\x1a\x1b.zarrjournal.v1.TagResponse\x12J\n" +
+	"\aCompact\x12\x1e.zarrjournal.v1.CompactRequest\x1a\x1f.zarrjournal.v1.CompactResponse0\x01\x12@\n" +
+	"\x03Tag\x12\x1a.zarrjournal.v1.TagRequest\x1a\x1b.zarrjournal.v1.TagResponse0\x01\x12J\n" +
 	"\aRestore\x12\x1e.zarrjournal.v1.RestoreRequest\x1a\x1f.zarrjournal.v1.RestoreResponse\x12J\n" +
 	"\aCollect\x12\x1e.zarrjournal.v1.CollectRequest\x1a\x1f.zarrjournal.v1.CollectResponse\x12G\n" +
 	"\x06Verify\x12\x1d.zarrjournal.v1.VerifyRequest\x1a\x1e.zarrjournal.v1.VerifyResponse\x12G\n" +
@@ -2955,6 +3018,7 @@ func file_zarrjournal_v1_service_proto_init() {
 		(*View_Job)(nil),
 	}
 	file_zarrjournal_v1_service_proto_msgTypes[10].OneofWrappers = []any{}
+	file_zarrjournal_v1_service_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -79,7 +79,8 @@ type JournalServiceClient interface {
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Compact commits and publishes every acknowledged write. It streams its progress, then its result.
 	Compact(ctx context.Context, in *CompactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompactResponse], error)
-	Tag(ctx context.Context, in *TagRequest, opts ...grpc.CallOption) (*TagResponse, error)
+	// Tag names a version, once that shares no file with the plain view. It streams its progress, then its result.
+	Tag(ctx context.Context, in *TagRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TagResponse], error)
 	// Restore compacts, then makes an old version's contents the newest version.
 	Restore(ctx context.Context, in *RestoreRequest, opts ...grpc.CallOption) (*RestoreResponse, error)
 	// Collect deletes old versions and what only they refer to.
@@ -256,15 +257,24 @@ func (c *journalServiceClient) Compact(ctx context.Context, in *CompactRequest, 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type JournalService_CompactClient = grpc.ServerStreamingClient[CompactResponse]
 
-func (c *journalServiceClient) Tag(ctx context.Context, in *TagRequest, opts ...grpc.CallOption) (*TagResponse, error) {
+func (c *journalServiceClient) Tag(ctx context.Context, in *TagRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TagResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(TagResponse)
-	err := c.cc.Invoke(ctx, JournalService_Tag_FullMethodName, in, out, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &JournalService_ServiceDesc.Streams[6], JournalService_Tag_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	return out, nil
+	x := &grpc.GenericClientStream[TagRequest, TagResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type JournalService_TagClient = grpc.ServerStreamingClient[TagResponse]
 
 func (c *journalServiceClient) Restore(ctx context.Context, in *RestoreRequest, opts ...grpc.CallOption) (*RestoreResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -331,7 +341,8 @@ type JournalServiceServer interface {
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Compact commits and publishes every acknowledged write. It streams its progress, then its result.
 	Compact(*CompactRequest, grpc.ServerStreamingServer[CompactResponse]) error
-	Tag(context.Context, *TagRequest) (*TagResponse, error)
+	// Tag names a version, once that shares no file with the plain view. It streams its progress, then its result.
+	Tag(*TagRequest, grpc.ServerStreamingServer[TagResponse]) error
 	// Restore compacts, then makes an old version's contents the newest version.
 	Restore(context.Context, *RestoreRequest) (*RestoreResponse, error)
 	// Collect deletes old versions and what only they refer to.
@@ -383,8 +394,8 @@ func (UnimplementedJournalServiceServer) Status(context.Context, *StatusRequest)
 func (UnimplementedJournalServiceServer) Compact(*CompactRequest, grpc.ServerStreamingServer[CompactResponse]) error {
 	return status.Error(codes.Unimplemented, "method Compact not implemented")
 }
-func (UnimplementedJournalServiceServer) Tag(context.Context, *TagRequest) (*TagResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method Tag not implemented")
+func (UnimplementedJournalServiceServer) Tag(*TagRequest, grpc.ServerStreamingServer[TagResponse]) error {
+	return status.Error(codes.Unimplemented, "method Tag not implemented")
 }
 func (UnimplementedJournalServiceServer) Restore(context.Context, *RestoreRequest) (*RestoreResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Restore not implemented")
@@ -571,23 +582,16 @@ func _JournalService_Compact_Handler(srv interface{}, stream grpc.ServerStream) 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type JournalService_CompactServer = grpc.ServerStreamingServer[CompactResponse]
 
-func _JournalService_Tag_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(TagRequest)
-	if err := dec(in); err != nil {
-		return nil, err
+func _JournalService_Tag_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(TagRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
 	}
-	if interceptor == nil {
-		return srv.(JournalServiceServer).Tag(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: JournalService_Tag_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(JournalServiceServer).Tag(ctx, req.(*TagRequest))
-	}
-	return interceptor(ctx, in, info, handler)
+	return srv.(JournalServiceServer).Tag(m, &grpc.GenericServerStream[TagRequest, TagResponse]{ServerStream: stream})
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type JournalService_TagServer = grpc.ServerStreamingServer[TagResponse]
 
 func _JournalService_Restore_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RestoreRequest)
@@ -689,10 +693,6 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _JournalService_Status_Handler,
 		},
 		{
-			MethodName: "Tag",
-			Handler:    _JournalService_Tag_Handler,
-		},
-		{
 			MethodName: "Restore",
 			Handler:    _JournalService_Restore_Handler,
 		},
@@ -739,6 +739,11 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Compact",
 			Handler:       _JournalService_Compact_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Tag",
+			Handler:       _JournalService_Tag_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -32,7 +32,7 @@ type Manifest struct {
 	// Random, and the same in all versions of one journal.
 	JournalId uint64                 `protobuf:"fixed64,3,opt,name=journal_id,json=journalId,proto3" json:"journal_id,omitempty"`
 	Time      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
-	// What made the version: "adopt", "compact", "edits", "restore" or "verify".
+	// What made the version: "adopt", "compact", "edits" or "restore"; in format 1 also "verify".
 	Kind        string `protobuf:"bytes,5,opt,name=kind,proto3" json:"kind,omitempty"`
 	Message     string `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
 	Writes      uint64 `protobuf:"varint,7,opt,name=writes,proto3" json:"writes,omitempty"`
@@ -49,15 +49,22 @@ type Manifest struct {
 	Sessions *PageRef `protobuf:"bytes,13,opt,name=sessions,proto3" json:"sessions,omitempty"`
 	// Write keys, to Outcome.
 	WriteKeys *PageRef `protobuf:"bytes,14,opt,name=write_keys,json=writeKeys,proto3" json:"write_keys,omitempty"`
-	// Ids of adopted objects, to an Object with the checksums that a later verify read.
+	// Only in format 1: what Learned.table is now.
 	Checksums  *PageRef    `protobuf:"bytes,15,opt,name=checksums,proto3" json:"checksums,omitempty"`
 	Checkpoint *Checkpoint `protobuf:"bytes,16,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	// The version's tables and objects were collected; only this record is left.
 	Collected bool `protobuf:"varint,17,opt,name=collected,proto3" json:"collected,omitempty"`
-	// The stamp of the journal's format file, which changes when the store is copied.
-	JournalStamp  string `protobuf:"bytes,18,opt,name=journal_stamp,json=journalStamp,proto3" json:"journal_stamp,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Only in format 1: what Learned.journal_stamp is now.
+	JournalStamp string `protobuf:"bytes,18,opt,name=journal_stamp,json=journalStamp,proto3" json:"journal_stamp,omitempty"`
+	// What a reader must understand. One that does not know a name refuses the version.
+	Features []string `protobuf:"bytes,19,rep,name=features,proto3" json:"features,omitempty"`
+	// This is no version, but a fence: the owner of this epoch took the name before an earlier owner could.
+	// The version, once it exists, is at manifests/<version>-<epoch>/record, or behind a further fence there.
+	Fence bool `protobuf:"varint,20,opt,name=fence,proto3" json:"fence,omitempty"`
+	// The keys of consolidated metadata that other tools' edits have outdated. The next commit writes them again.
+	OutdatedDocuments []string `protobuf:"bytes,21,rep,name=outdated_documents,json=outdatedDocuments,proto3" json:"outdated_documents,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -216,6 +223,138 @@ func (x *Manifest) GetJournalStamp() string {
 	return ""
 }
 
+func (x *Manifest) GetFeatures() []string {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
+func (x *Manifest) GetFence() bool {
+	if x != nil {
+		return x.Fence
+	}
+	return false
+}
+
+func (x *Manifest) GetOutdatedDocuments() []string {
+	if x != nil {
+		return x.OutdatedDocuments
+	}
+	return nil
+}
+
+// Learned is what was found out about objects after they were committed. It belongs to no version.
+type Learned struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ids of objects, to an Object with the stamp that its plain file has now and, if it was adopted
+	// without them, its checksums.
+	Table *PageRef `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// Some adopted objects may still lack checksums.
+	Unchecked bool `protobuf:"varint,2,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
+	// The stamp of the journal's format file when they were adopted. It changes when the store is copied.
+	JournalStamp  string `protobuf:"bytes,3,opt,name=journal_stamp,json=journalStamp,proto3" json:"journal_stamp,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Learned) Reset() {
+	*x = Learned{}
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Learned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Learned) ProtoMessage() {}
+
+func (x *Learned) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Learned.ProtoReflect.Descriptor instead.
+func (*Learned) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Learned) GetTable() *PageRef {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *Learned) GetUnchecked() bool {
+	if x != nil {
+		return x.Unchecked
+	}
+	return false
+}
+
+func (x *Learned) GetJournalStamp() string {
+	if x != nil {
+		return x.JournalStamp
+	}
+	return ""
+}
+
+// Lending says that a collection began to delete objects whose plain keys stand in for them.
+type Lending struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first 8 bytes of those objects' ids.
+	Batches       [][]byte `protobuf:"bytes,1,rep,name=batches,proto3" json:"batches,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lending) Reset() {
+	*x = Lending{}
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lending) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lending) ProtoMessage() {}
+
+func (x *Lending) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lending.ProtoReflect.Descriptor instead.
+func (*Lending) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Lending) GetBatches() [][]byte {
+	if x != nil {
+		return x.Batches
+	}
+	return nil
+}
+
 // PageRef locates a page in a file of tables/. Unset means an empty table.
 type PageRef struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -229,7 +368,7 @@ type PageRef struct {
 
 func (x *PageRef) Reset() {
 	*x = PageRef{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[1]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -241,7 +380,7 @@ func (x *PageRef) String() string {
 func (*PageRef) ProtoMessage() {}
 
 func (x *PageRef) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[1]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -254,7 +393,7 @@ func (x *PageRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PageRef.ProtoReflect.Descriptor instead.
 func (*PageRef) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{1}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PageRef) GetFile() []byte {
@@ -298,7 +437,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[2]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -310,7 +449,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[2]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -323,7 +462,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{2}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Page) GetKeys() [][]byte {
@@ -364,7 +503,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[3]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -376,7 +515,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[3]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -389,7 +528,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{3}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Entry) GetObject() *Object {
@@ -435,7 +574,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +586,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +599,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{4}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Object) GetId() []byte {
@@ -506,7 +645,7 @@ type Coverage struct {
 
 func (x *Coverage) Reset() {
 	*x = Coverage{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[5]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -518,7 +657,7 @@ func (x *Coverage) String() string {
 func (*Coverage) ProtoMessage() {}
 
 func (x *Coverage) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[5]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -531,7 +670,7 @@ func (x *Coverage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coverage.ProtoReflect.Descriptor instead.
 func (*Coverage) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{5}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Coverage) GetExtent() []int64 {
@@ -566,7 +705,7 @@ type PartialUnit struct {
 
 func (x *PartialUnit) Reset() {
 	*x = PartialUnit{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +717,7 @@ func (x *PartialUnit) String() string {
 func (*PartialUnit) ProtoMessage() {}
 
 func (x *PartialUnit) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +730,7 @@ func (x *PartialUnit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartialUnit.ProtoReflect.Descriptor instead.
 func (*PartialUnit) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{6}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PartialUnit) GetUnit() int64 {
@@ -612,7 +751,7 @@ var File_zarrjournal_stored_v1_manifest_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\n" +
-	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\"\xeb\x05\n" +
+	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\"\xcc\x06\n" +
 	"\bManifest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1d\n" +
@@ -638,7 +777,16 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"checkpoint\x18\x10 \x01(\v2!.zarrjournal.stored.v1.CheckpointR\n" +
 	"checkpoint\x12\x1c\n" +
 	"\tcollected\x18\x11 \x01(\bR\tcollected\x12#\n" +
-	"\rjournal_stamp\x18\x12 \x01(\tR\fjournalStamp\"e\n" +
+	"\rjournal_stamp\x18\x12 \x01(\tR\fjournalStamp\x12\x1a\n" +
+	"\bfeatures\x18\x13 \x03(\tR\bfeatures\x12\x14\n" +
+	"\x05fence\x18\x14 \x01(\bR\x05fence\x12-\n" +
+	"\x12outdated_documents\x18\x15 \x03(\tR\x11outdatedDocuments\"\x82\x01\n" +
+	"\aLearned\x124\n" +
+	"\x05table\x18\x01 \x01(\v2\x1e.zarrjournal.stored.v1.PageRefR\x05table\x12\x1c\n" +
+	"\tunchecked\x18\x02 \x01(\bR\tunchecked\x12#\n" +
+	"\rjournal_stamp\x18\x03 \x01(\tR\fjournalStamp\"#\n" +
+	"\aLending\x12\x18\n" +
+	"\abatches\x18\x01 \x03(\fR\abatches\"e\n" +
 	"\aPageRef\x12\x12\n" +
 	"\x04file\x18\x01 \x01(\fR\x04file\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x12\n" +
@@ -681,35 +829,38 @@ func file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP() []byte {
 	return file_zarrjournal_stored_v1_manifest_proto_rawDescData
 }
 
-var file_zarrjournal_stored_v1_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_zarrjournal_stored_v1_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_zarrjournal_stored_v1_manifest_proto_goTypes = []any{
 	(*Manifest)(nil),              // 0: zarrjournal.stored.v1.Manifest
-	(*PageRef)(nil),               // 1: zarrjournal.stored.v1.PageRef
-	(*Page)(nil),                  // 2: zarrjournal.stored.v1.Page
-	(*Entry)(nil),                 // 3: zarrjournal.stored.v1.Entry
-	(*Object)(nil),                // 4: zarrjournal.stored.v1.Object
-	(*Coverage)(nil),              // 5: zarrjournal.stored.v1.Coverage
-	(*PartialUnit)(nil),           // 6: zarrjournal.stored.v1.PartialUnit
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*Checkpoint)(nil),            // 8: zarrjournal.stored.v1.Checkpoint
+	(*Learned)(nil),               // 1: zarrjournal.stored.v1.Learned
+	(*Lending)(nil),               // 2: zarrjournal.stored.v1.Lending
+	(*PageRef)(nil),               // 3: zarrjournal.stored.v1.PageRef
+	(*Page)(nil),                  // 4: zarrjournal.stored.v1.Page
+	(*Entry)(nil),                 // 5: zarrjournal.stored.v1.Entry
+	(*Object)(nil),                // 6: zarrjournal.stored.v1.Object
+	(*Coverage)(nil),              // 7: zarrjournal.stored.v1.Coverage
+	(*PartialUnit)(nil),           // 8: zarrjournal.stored.v1.PartialUnit
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*Checkpoint)(nil),            // 10: zarrjournal.stored.v1.Checkpoint
 }
 var file_zarrjournal_stored_v1_manifest_proto_depIdxs = []int32{
-	7,  // 0: zarrjournal.stored.v1.Manifest.time:type_name -> google.protobuf.Timestamp
-	1,  // 1: zarrjournal.stored.v1.Manifest.documents:type_name -> zarrjournal.stored.v1.PageRef
-	1,  // 2: zarrjournal.stored.v1.Manifest.objects:type_name -> zarrjournal.stored.v1.PageRef
-	1,  // 3: zarrjournal.stored.v1.Manifest.sessions:type_name -> zarrjournal.stored.v1.PageRef
-	1,  // 4: zarrjournal.stored.v1.Manifest.write_keys:type_name -> zarrjournal.stored.v1.PageRef
-	1,  // 5: zarrjournal.stored.v1.Manifest.checksums:type_name -> zarrjournal.stored.v1.PageRef
-	8,  // 6: zarrjournal.stored.v1.Manifest.checkpoint:type_name -> zarrjournal.stored.v1.Checkpoint
-	1,  // 7: zarrjournal.stored.v1.Page.children:type_name -> zarrjournal.stored.v1.PageRef
-	4,  // 8: zarrjournal.stored.v1.Entry.object:type_name -> zarrjournal.stored.v1.Object
-	5,  // 9: zarrjournal.stored.v1.Entry.coverage:type_name -> zarrjournal.stored.v1.Coverage
-	6,  // 10: zarrjournal.stored.v1.Coverage.partial_units:type_name -> zarrjournal.stored.v1.PartialUnit
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	9,  // 0: zarrjournal.stored.v1.Manifest.time:type_name -> google.protobuf.Timestamp
+	3,  // 1: zarrjournal.stored.v1.Manifest.documents:type_name -> zarrjournal.stored.v1.PageRef
+	3,  // 2: zarrjournal.stored.v1.Manifest.objects:type_name -> zarrjournal.stored.v1.PageRef
+	3,  // 3: zarrjournal.stored.v1.Manifest.sessions:type_name -> zarrjournal.stored.v1.PageRef
+	3,  // 4: zarrjournal.stored.v1.Manifest.write_keys:type_name -> zarrjournal.stored.v1.PageRef
+	3,  // 5: zarrjournal.stored.v1.Manifest.checksums:type_name -> zarrjournal.stored.v1.PageRef
+	10, // 6: zarrjournal.stored.v1.Manifest.checkpoint:type_name -> zarrjournal.stored.v1.Checkpoint
+	3,  // 7: zarrjournal.stored.v1.Learned.table:type_name -> zarrjournal.stored.v1.PageRef
+	3,  // 8: zarrjournal.stored.v1.Page.children:type_name -> zarrjournal.stored.v1.PageRef
+	6,  // 9: zarrjournal.stored.v1.Entry.object:type_name -> zarrjournal.stored.v1.Object
+	7,  // 10: zarrjournal.stored.v1.Entry.coverage:type_name -> zarrjournal.stored.v1.Coverage
+	8,  // 11: zarrjournal.stored.v1.Coverage.partial_units:type_name -> zarrjournal.stored.v1.PartialUnit
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_manifest_proto_init() }
@@ -724,7 +875,7 @@ func file_zarrjournal_stored_v1_manifest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_manifest_proto_rawDesc), len(file_zarrjournal_stored_v1_manifest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

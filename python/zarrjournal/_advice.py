@@ -11,6 +11,7 @@ ADVICE = {
     "spools_rejected": 'zarrjournal.open(location).resolve("edits") discards them',
     "log_limit": "write less at once, commit or abort open jobs, or raise journald's --max-journal-size",
     "disk_full": "free some space, or call store.gc()",
+    "no_room_for_tag": "free some space, or pass copy=False if no tool overwrites the plain files in place",
     "no_plan": "call store.compact() again",
     "plan_under_way": "wait for it, or end it with store.compact()",
     "parts_missing": "call store.compact() again, with or without a Dask client",

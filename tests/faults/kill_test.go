@@ -203,11 +203,11 @@ func TestAKilledWorkerAndAKilledCompactorNeedNoRepair(t *testing.T) {
 	s.do(write("u", 0, want["u"]...))
 	journald.kill()
 
-	versions, batches := s.entries("manifests"), s.entries("chunks")
+	versions, batches := s.run("zj log").succeeds(), s.entries("chunks")
 	compactor := s.run("compact")
 	await(t, "the first new shard", func() bool { return !slices.Equal(batches, s.entries("chunks")) || compactor.Ended() })
 	require.True(t, compactor.kill())
-	require.Equal(t, versions, s.entries("manifests"), "the kill came after the swap")
+	require.Equal(t, versions, s.run("zj log").succeeds(), "the kill came after the swap")
 	requireContents(t, old, s.pinned(client.Latest), "the old version")
 	requireContents(t, old, s.plainView(), "the old plain view")
 	s.endsWith(want)

@@ -25,8 +25,6 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-const location = "/data.zarr"
-
 var ctx = context.Background()
 
 // running is an owner without a server.
@@ -36,15 +34,16 @@ type running struct {
 	store storage.Store
 }
 
-func start(disk *simfs.FS) (*running, error) {
-	store, err := storage.OpenFolder(disk, location)
+func start(p place) (*running, error) {
+	disk := p.disk
+	store, err := p.open()
 	if err == nil {
 		err = plainview.Prepare(ctx, store, disk)
 	}
 	if err != nil {
 		return nil, err
 	}
-	claim, err := owner.Claim(ctx, store, owner.Options{FS: disk, Force: true, Lease: time.Hour})
+	claim, err := owner.Claim(ctx, store, owner.Options{FS: disk, LogDir: p.logDir(), Force: true, Lease: time.Hour})
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +58,7 @@ func start(disk *simfs.FS) (*running, error) {
 // kill ends an owner as kill -9 would: the disk keeps even what was not synced.
 func (r *running) kill() {
 	r.claim.Abandon()
+	r.Journal().Stop(simfs.ErrKilled)
 	_ = r.Close()
 }
 
@@ -151,16 +151,25 @@ func draw(view *merge.View) (picture, error) {
 	return p, nil
 }
 
-// plain reads the plain view as any Zarr reader would, and fails on a file that belongs to nothing.
-func (r *running) plain() (picture, error) {
-	p, files := picture{Arrays: map[string]arrayPicture{}, Blobs: map[string]string{}}, map[string][]byte{}
-	for info, err := range r.store.Plain().List(ctx, "") {
+func plainFiles(store storage.Store) (map[string][]byte, error) {
+	files := map[string][]byte{}
+	for info, err := range store.Plain().List(ctx, "") {
 		if err == nil {
-			files[info.Key], err = r.store.Plain().ReadAll(ctx, info.Key)
+			files[info.Key], err = store.Plain().ReadAll(ctx, info.Key)
 		}
 		if err != nil {
-			return p, err
+			return nil, err
 		}
+	}
+	return files, nil
+}
+
+// plain reads the plain view as any Zarr reader would, and fails on a file that belongs to nothing.
+func (r *running) plain() (picture, error) {
+	p := picture{Arrays: map[string]arrayPicture{}, Blobs: map[string]string{}}
+	files, err := plainFiles(r.store)
+	if err != nil {
+		return p, err
 	}
 	take := func(key string) ([]byte, bool) {
 		data, ok := files[key]

@@ -3,7 +3,6 @@ package simulation
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/proto/api"
-	"github.com/zarrjournal/zarrjournal/storage/vfs/simfs"
 )
 
 // eachSeed runs a test for some seeds, or for many more in a soak.
@@ -30,18 +28,23 @@ func eachSeed(t *testing.T, quick, soak int, test func(t *testing.T, seed uint64
 	}
 }
 
-func newDisk(seed uint64) *simfs.FS { return simfs.New(simfs.Options{NoHardLinks: seed%3 == 2}) }
-
 // expectation is all that a client knows. A copy of it is what a crash is checked against.
 type expectation struct {
 	model    *model
 	versions map[uint64]*model
+	tagged   []uint64
 	job      uint64
 	staged   []write
 
+	// edits counts another tool's. The owner may not have seen the last, if unnoticed is set.
+	edits     int
+	unnoticed bool
+	// mayHaveLost says that an edit may have destroyed a chunk of a version without a tag.
+	mayHaveLost bool
+
 	counter uint64
 	mark    []byte
-	// unfinished is the action in hand, which may or may not have happened, and can be run again.
+	// unfinished is the action in hand, which may or may not have happened.
 	unfinished *action
 }
 
@@ -49,6 +52,9 @@ type action struct {
 	// after is the model if it happens. It is nil for a write that must be refused.
 	after *model
 	run   func(r *run, again bool) error
+	// inspect, if set, finds out whether it has happened. A client resends only writes, so after a takeover
+	// nothing else runs again, which could mend what the first attempt broke.
+	inspect func(r *run)
 }
 
 // run drives an owner and a model side by side.
@@ -56,18 +62,20 @@ type run struct {
 	expectation
 	t     *testing.T
 	g     generator
-	disk  *simfs.FS
+	place place
 	owner *running
 	// mayFail says that faults are being injected.
 	mayFail bool
+	// disturbed says that the one fault has been injected.
+	disturbed atomic.Bool
 	// replaced says that another run has taken over, so that this one must not.
 	replaced atomic.Bool
 	// changed is called whenever the expectation has.
 	changed func(expectation)
 }
 
-func newRun(t *testing.T, seed uint64, disk *simfs.FS) *run {
-	r := &run{t: t, g: generator{rand.New(rand.NewPCG(seed, 1))}, disk: disk, changed: func(expectation) {}}
+func newRun(t *testing.T, seed uint64, p place) *run {
+	r := &run{t: t, g: generator{rand.New(rand.NewPCG(seed, 1))}, place: p, changed: func(expectation) {}}
 	r.model, r.versions = newModel(), map[uint64]*model{}
 	return r
 }
@@ -81,7 +89,7 @@ func (r *run) stop() {
 
 func (r *run) restart() (err error) {
 	r.stop()
-	r.owner, err = start(r.disk)
+	r.owner, err = start(r.place)
 	return err
 }
 
@@ -194,68 +202,38 @@ func (r *run) jobAction() *action {
 	}
 }
 
-func (r *run) remember(version uint64) {
-	r.versions = maps.Clone(r.versions)
-	r.versions[version] = r.model
-}
-
-func (r *run) compactAction() *action {
-	return &action{after: r.model, run: func(r *run, _ bool) error {
-		result, err := r.owner.Compact(ctx, nil, nil)
-		if err == nil {
-			r.remember(result.Version)
-		}
-		return err
-	}}
-}
-
-func (r *run) restoreAction() *action {
-	numbers := slices.Sorted(maps.Keys(r.versions))
-	number := numbers[r.g.IntN(len(numbers))]
-	after := r.versions[number]
-	return &action{after: after, run: func(r *run, _ bool) error {
-		version, err := r.owner.Restore(ctx, &api.RestoreRequest{Version: fmt.Sprint(number)})
-		if err == nil {
-			r.model = after
-			r.remember(version)
-		}
-		return err
-	}}
-}
-
-// collectAction tags the oldest version that is known, and collects the others.
-func (r *run) collectAction() *action {
-	kept := slices.Min(slices.Collect(maps.Keys(r.versions)))
-	r.versions = map[uint64]*model{kept: r.versions[kept]}
-	return &action{after: r.model, run: func(r *run, _ bool) error {
-		_, err := r.owner.Tag(ctx, &api.TagRequest{Name: fmt.Sprint("v", kept), Version: fmt.Sprint(kept)})
-		if err == nil {
-			_, err = r.owner.Collect(ctx, &api.CollectRequest{})
-		}
-		return err
-	}}
-}
-
 func (r *run) step() {
-	switch choice := r.g.IntN(40); {
+	switch choice := r.g.IntN(44); {
 	case choice < 5:
 		r.do(r.compactAction())
 	case choice < 7:
 		r.stop()
-		r.do(&action{after: r.model, run: func(*run, bool) error { return nil }})
+		r.do(r.unchanging(func(*run) error { return nil }))
 	case choice == 7 && len(r.versions) > 0:
-		r.do(r.restoreAction())
+		r.do(r.restoreAction(r.anyVersion()))
 	case choice == 8 && len(r.versions) > 0:
 		r.do(r.collectAction())
 	case choice < 20:
 		r.do(r.jobAction())
+	case choice == 40 && len(r.versions) > 0:
+		r.do(r.tagAction(r.anyVersion()))
+	case choice > 41:
+		r.edit()
 	default:
 		r.do(r.writeAction(0, r.model))
 	}
 }
 
+// notice does what the server does before a read.
+func (r *run) notice() {
+	if r.unnoticed {
+		require.NoError(r.t, r.owner.NoticeAll(ctx))
+	}
+}
+
 // checkLive compares live reads with the model.
 func (r *run) checkLive() {
+	r.notice()
 	live, err := r.owner.live(0)
 	require.NoError(r.t, err)
 	require.Equal(r.t, r.model.picture(), live)
@@ -280,29 +258,38 @@ func (r *run) checkAll() {
 		require.NoError(r.t, err)
 		require.Equal(r.t, expected.picture(), pinned, "version %d", number)
 	}
+	if r.mayHaveLost {
+		r.do(r.collectAction())
+	}
 	report, err := r.owner.Verify(ctx)
 	require.NoError(r.t, err)
 	assert.Empty(r.t, report.Problems)
 	assert.True(r.t, r.owner.Status().Complete)
+	edits := 0
 	for record, err := range r.owner.History().Log(ctx) {
-		require.NoError(r.t, err)
-		require.NotEqual(r.t, "edits", record.Kind, "the journal took its own work for another tool's")
+		if require.NoError(r.t, err); record.Kind == "edits" {
+			edits++
+		}
 	}
+	require.LessOrEqual(r.t, edits, r.edits, "the journal took its own work, or the same bytes, for another tool's edit")
 }
 
-// resume takes over a disk on which an owner stopped at some point of an expectation's action.
-func resume(t *testing.T, disk *simfs.FS, known expectation) *run {
-	r := newRun(t, 0, disk)
+// resume takes over a place in which an owner stopped at some point of an expectation's action.
+func resume(t *testing.T, p place, known expectation, seed uint64) *run {
+	r := newRun(t, seed, p)
 	r.expectation = known
 	require.NoError(t, r.restart())
-	if a := known.unfinished; a != nil {
+	if a := known.unfinished; a != nil && a.inspect != nil {
+		a.inspect(r)
+	} else if a != nil {
+		r.notice()
 		live, err := r.owner.live(0)
 		require.NoError(t, err)
 		if a.after == nil || !assert.ObjectsAreEqual(a.after.picture(), live) {
 			require.Equal(t, known.model.picture(), live, "neither before nor after the action in hand")
 		}
 		require.NoError(t, a.run(r, true))
-		r.unfinished = nil
 	}
+	r.unfinished = nil
 	return r
 }

@@ -3,34 +3,34 @@ package simulation
 import (
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/zarrjournal/zarrjournal/storage/vfs/simfs"
 )
 
 func TestStoreAgreesWithModel(t *testing.T) {
 	eachSeed(t, 20, 300, func(t *testing.T, seed uint64) {
-		r := newRun(t, seed, newDisk(seed))
+		r := newRun(t, seed, newPlace(seed))
 		defer r.stop()
 		for range 150 {
 			r.step()
-			r.checkLive()
+			// A write to an edited chunk must notice the edit by itself.
+			if !r.unnoticed || r.g.IntN(6) == 0 {
+				r.checkLive()
+			}
 		}
 		r.checkAll()
 	})
 }
 
-// crash is a disk after a power failure, and what had been acknowledged by then.
+// crash is a place after a power failure, and what had been acknowledged by then.
 type crash struct {
-	disk  *simfs.FS
+	place place
 	known expectation
 }
 
-// recordCrashes makes a crash before every operation that changes the disk.
+// recordCrashes makes a crash before every operation that changes something.
 func recordCrashes(r *run, rng *rand.Rand) (collect func() []crash) {
 	var mu sync.Mutex
 	var crashes []crash
@@ -40,23 +40,21 @@ func recordCrashes(r *run, rng *rand.Rand) (collect func() []crash) {
 		defer mu.Unlock()
 		known = now
 	}
-	r.disk.SetHook(func(op simfs.Op) error {
+	r.place.setHook(func(int) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if op.Kind.Mutates() {
-			crashes = append(crashes, crash{r.disk.Crash(rng), known})
-		}
+		crashes = append(crashes, crash{r.place.crash(rng), known})
 		return nil
 	})
 	return func() []crash {
-		r.disk.SetHook(nil)
+		r.place.setHook(nil)
 		r.stop()
-		return append(crashes, crash{r.disk.Crash(rng), known})
+		return append(crashes, crash{r.place.crash(rng), known})
 	}
 }
 
 func checkCrash(t *testing.T, c crash) {
-	r := resume(t, c.disk, c.known)
+	r := resume(t, c.place, c.known, 0)
 	defer r.stop()
 	r.checkAll()
 }
@@ -64,7 +62,7 @@ func checkCrash(t *testing.T, c crash) {
 func TestPowerFailsAtEveryOperation(t *testing.T) {
 	points := 0
 	eachSeed(t, 3, 30, func(t *testing.T, seed uint64) {
-		r := newRun(t, seed, newDisk(seed))
+		r := newRun(t, seed, newPlace(seed))
 		collect := recordCrashes(r, rand.New(rand.NewPCG(seed, 2)))
 		for range 30 {
 			r.step()
@@ -78,42 +76,53 @@ func TestPowerFailsAtEveryOperation(t *testing.T) {
 	t.Logf("%d crash points", points)
 }
 
-// atEachOperation runs one script again and again, and interferes at its first operation that
-// changes the disk, then at its second, and so on. interfere returns that operation's hook.
-func atEachOperation(t *testing.T, interfere func(r *run, k int) simfs.Hook, after func(r *run)) {
+// seeds is how many seeds a test runs, quickly or in a soak.
+type seeds struct{ quick, soak int }
+
+// randomScript does a little of everything, until it is interfered with.
+func randomScript(r *run) {
+	for step := 0; step < 20 && !r.disturbed.Load(); step++ {
+		r.step()
+	}
+	if !r.disturbed.Load() {
+		r.do(r.compactAction())
+	}
+}
+
+// atEachOperation runs one script again and again, and interferes at its first operation that changes
+// something, then at its second, and so on. interfere returns what happens just before that operation.
+// prepare, which may be nil, runs first and undisturbed.
+func atEachOperation(t *testing.T, seeds seeds, prepare, script func(*run), interfere func(r *run, k int) func() error, after func(*run)) {
 	points := 0
-	eachSeed(t, 1, 6, func(t *testing.T, seed uint64) {
+	eachSeed(t, seeds.quick, seeds.soak, func(t *testing.T, seed uint64) {
 		for k, reached := 1, true; reached; k++ {
-			r := newRun(t, seed+1, newDisk(seed))
+			r := newRun(t, seed+1, newPlace(seed))
+			if prepare != nil {
+				prepare(r)
+			}
 			r.mayFail = true
-			var hit atomic.Bool
 			hook := interfere(r, k)
-			r.disk.SetHook(func(op simfs.Op) error {
-				if op.Count != k {
+			r.place.setHook(func(count int) error {
+				if count != k {
 					return nil
 				}
-				hit.Store(true)
-				return hook(op)
+				r.disturbed.Store(true)
+				return hook()
 			})
-			for step := 0; step < 20 && !hit.Load(); step++ {
-				r.step()
-			}
-			if !hit.Load() {
-				r.do(r.compactAction())
-			}
-			r.disk.SetHook(nil)
+			script(r)
+			r.place.setHook(nil)
 			after(r)
 			r.stop()
-			reached, points = hit.Load(), points+1
+			reached, points = r.disturbed.Load(), points+1
 		}
 	})
 	t.Logf("%d points", points)
 }
 
 func TestEveryOperationFails(t *testing.T) {
-	for name, failure := range map[string]error{"EIO": syscall.EIO, "ENOSPC": syscall.ENOSPC, "lost reply": simfs.LostReply(syscall.EIO)} {
+	for name, failure := range map[string]error{"EIO": syscall.EIO, "ENOSPC": syscall.ENOSPC, "lost reply": lostReply{syscall.EIO}} {
 		t.Run(name, func(t *testing.T) {
-			atEachOperation(t, func(*run, int) simfs.Hook { return func(simfs.Op) error { return failure } }, func(r *run) {
+			atEachOperation(t, seeds{quick: 2, soak: 12}, nil, randomScript, func(*run, int) func() error { return func() error { return failure } }, func(r *run) {
 				r.step()
 				r.stop()
 				r.do(r.compactAction())
@@ -126,58 +135,16 @@ func TestEveryOperationFails(t *testing.T) {
 // A process that is killed leaves unsynced changes in the kernel. Its successor sees them, and the
 // power may fail after that.
 func TestKillThenPowerFailure(t *testing.T) {
-	atEachOperation(t, func(r *run, _ int) simfs.Hook {
-		victim := r.disk
-		return func(simfs.Op) error {
-			r.disk = victim.View()
-			victim.SetHook(func(simfs.Op) error { return simfs.ErrKilled })
+	atEachOperation(t, seeds{quick: 2, soak: 12}, nil, randomScript, func(r *run, _ int) func() error {
+		victim := r.place
+		return func() error {
+			r.place = victim.sameHost()
+			victim.kill()
 			return simfs.ErrKilled
 		}
 	}, func(r *run) {
 		r.step()
 		r.do(r.compactAction())
-		checkCrash(r.t, crash{r.disk.Crash(r.g.Rand), r.expectation})
-	})
-}
-
-// The owner is paused just before an operation, while another takes over, writes and compacts.
-func TestPausedOwnerWakesAfterTakeover(t *testing.T) {
-	var successor *run
-	atEachOperation(t, func(r *run, k int) simfs.Hook {
-		successor = nil
-		var mu sync.Mutex
-		var known expectation
-		r.changed = func(now expectation) {
-			mu.Lock()
-			defer mu.Unlock()
-			known = now
-		}
-		return func(simfs.Op) error {
-			mu.Lock()
-			defer mu.Unlock()
-			r.replaced.Store(true)
-			successor = resume(r.t, r.disk.CachingView(), known)
-			for range k % 8 {
-				successor.step()
-			}
-			return nil
-		}
-	}, func(r *run) {
-		if successor == nil {
-			return
-		}
-		defer successor.stop()
-		if r.owner != nil && r.owner.claim.Epoch() > successor.owner.claim.Epoch() {
-			// It was paused before its claim, and so is the later owner. It inherits what the other did.
-			r.owner, successor.owner = successor.owner, r.owner
-		}
-		if r.owner != nil {
-			require.Error(r.t, r.writeAction(0, r.model).run(r, false), "a replaced owner acknowledged a write")
-			_, err := r.owner.live(0)
-			require.Error(r.t, err, "a replaced owner served a read")
-		}
-		successor.checkAll()
-		require.NoError(r.t, successor.restart())
-		successor.checkAll()
+		checkCrash(r.t, crash{r.place.crash(r.g.Rand), r.expectation})
 	})
 }

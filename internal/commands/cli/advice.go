@@ -12,6 +12,7 @@ var Advice = fault.Advice{
 	fault.EditConflict:     "`zj resolve STORE --keep writes` applies the waiting writes, or `--keep edits` drops them to start afresh",
 	fault.SpoolsRejected:   "`zj resolve --keep edits` discards them",
 	fault.LogLimit:         "raise --max-journal-size, write less at once, or end open jobs with `zj job`",
+	fault.NoRoomForTag:     "free some space, or give --no-copy if no tool overwrites the plain files in place",
 	fault.DiskFull:         "free some space, or run `zj gc`",
 	fault.NoPlan:           "run `compact plan`",
 	fault.PlanUnderWay:     "end it with `compact commit`, or `compact`, first",

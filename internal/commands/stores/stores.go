@@ -8,11 +8,13 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/zarrjournal/zarrjournal"
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
+	"github.com/zarrjournal/zarrjournal/manifest"
 	_ "github.com/zarrjournal/zarrjournal/storage/cloud" // s3://, gs:// and azblob:// stores
 )
 
@@ -26,10 +28,10 @@ func Use(ctx context.Context, location string, use func(context.Context, *client
 	return errors.Join(err, store.Close(context.WithoutCancel(ctx)))
 }
 
-// Compact compacts under a progress bar, and prints the result. A keep of zero resolves no conflicts.
+// Compact takes in other tools' edits and compacts, under a progress bar, and prints the result. A keep of zero resolves no conflicts.
 func Compact(command *cobra.Command, store *client.Store, keep client.Resolution, message string) error {
 	return Report(command, message, func(ctx context.Context, options ...client.CompactOption) (client.Compaction, error) {
-		return store.Resolve(ctx, keep, options...)
+		return store.Resolve(ctx, keep, append(options, client.LookForEdits())...)
 	})
 }
 
@@ -41,10 +43,15 @@ func Report(command *cobra.Command, message string, compact func(context.Context
 	if err != nil {
 		return err
 	}
-	if result.Writes == 0 && result.ChangedKeys == 0 {
-		return cli.Print(command, result, fmt.Sprintf("version %d: nothing was waiting", result.Version))
+	text := fmt.Sprintf("version %d: nothing was waiting", result.Version)
+	if result.Writes > 0 || result.ChangedKeys > 0 {
+		text = fmt.Sprintf("version %d: %s merged into %s (%s) in %v",
+			result.Version, cli.Count(result.Writes, "write"), cli.Count(result.ChangedKeys, "key"), humanize.IBytes(result.StoredBytes),
+			time.Duration(result.Seconds*float64(time.Second)).Round(time.Millisecond))
 	}
-	return cli.Print(command, result, fmt.Sprintf("version %d: %s merged into %s (%s) in %v",
-		result.Version, cli.Count(result.Writes, "write"), cli.Count(result.ChangedKeys, "key"), humanize.IBytes(result.StoredBytes),
-		time.Duration(result.Seconds*float64(time.Second)).Round(time.Millisecond)))
+	if lost := result.DamagedVersions; len(lost) > 0 {
+		text += fmt.Sprintf("\nanother tool overwrote the only copy of chunks of %s %s: `zj log` has the details, and a tag would have kept them",
+			english.PluralWord(len(lost), "version", ""), manifest.SpellVersions(lost))
+	}
+	return cli.Print(command, result, text)
 }

@@ -57,12 +57,13 @@ func versionText(version client.Version) string {
 }
 
 func newTag() *cobra.Command {
-	var remove bool
+	var remove, noCopy bool
 	command := &cobra.Command{
 		Use:   "tag STORE [NAME [VERSION]]",
 		Short: "Name a version, or list the names",
 		Long: "Name a version, which also keeps it from `zj gc`. Without NAME, list the tags.\n" +
-			"Without VERSION, compact first, so that the tag holds every acknowledged write.",
+			"Without VERSION, compact first, so that the tag holds every acknowledged write.\n" +
+			"The tag gets its own copy of the chunks that it shares with the plain store, so nothing done there can harm it.",
 		Args:              cobra.RangeArgs(1, 3),
 		ValidArgsFunction: completes(versionNames, versionNames),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -80,12 +81,13 @@ func newTag() *cobra.Command {
 					}
 					return cli.Print(command, map[string]any{"tag": name, "deleted": true}, "removed tag "+cli.Line(name))
 				}
-				if len(args) == 2 {
-					if err := compactQuietly(ctx, store); err != nil {
-						return err
-					}
+				bar := cli.Progress{Label: "copying"}
+				options := []client.TagOption{client.CopyProgress(bar.Update)}
+				if noCopy {
+					options = append(options, client.NoCopy())
 				}
-				version, err := store.Tag(ctx, name, argument(args, 2, client.Latest))
+				version, err := store.Tag(ctx, name, argument(args, 2, ""), options...)
+				bar.Clear()
 				if err != nil {
 					return err
 				}
@@ -94,6 +96,7 @@ func newTag() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVarP(&remove, "delete", "d", false, "remove the tag")
+	command.Flags().BoolVar(&noCopy, "no-copy", false, "copy nothing, so that overwriting a plain file in place destroys that chunk in the tag")
 	return command
 }
 
@@ -160,7 +163,7 @@ func newExport() *cobra.Command {
 
 // compactQuietly makes the latest version hold every acknowledged write.
 func compactQuietly(ctx context.Context, store *client.Store) error {
-	_, err := store.Compact(ctx)
+	_, err := store.Compact(ctx, client.LookForEdits())
 	return err
 }
 

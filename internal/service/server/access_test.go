@@ -146,8 +146,7 @@ func TestNoPathOrKeyLeavesTheStore(t *testing.T) {
 		}
 		_, err := s.Describe(ctx, &api.DescribeRequest{Path: path})
 		assertRefused(t, wire.Error(err), "Describe "+path)
-		_, err = s.Tag(ctx, &api.TagRequest{Name: path, Version: "latest"})
-		assertRefused(t, wire.Error(err), "Tag "+path)
+		assertRefused(t, drain(s.Tag(ctx, &api.TagRequest{Name: path, Version: "latest"})), "Tag "+path)
 		_, err = s.Hello(ctx, &api.HelloRequest{Version: path})
 		assertRefused(t, wire.Error(err), "Hello "+path)
 		assertRefused(t, drain(s.Get(ctx, &api.GetRequest{Key: path})), "Get "+path)

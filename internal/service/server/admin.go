@@ -21,23 +21,28 @@ func asOwner[R any](ctx context.Context, s *service, serve func(*engine.Engine) 
 	return serve(e)
 }
 
-func (s *service) Status(ctx context.Context, _ *api.StatusRequest) (*api.StatusResponse, error) {
-	return asOwner(ctx, s, func(e *engine.Engine) (*api.StatusResponse, error) { return e.Status(), e.Journal().Err() })
+func (s *service) Status(ctx context.Context, request *api.StatusRequest) (*api.StatusResponse, error) {
+	return asOwner(ctx, s, func(e *engine.Engine) (*api.StatusResponse, error) {
+		if request.LookForEdits {
+			if err := e.NoticeAll(ctx); err != nil {
+				return nil, err
+			}
+		}
+		return e.Status(), e.Journal().Err()
+	})
 }
 
-// Compact sends progress from aside, so that a client that does not read holds up no compaction.
-func (s *service) Compact(request *api.CompactRequest, stream api.JournalService_CompactServer) error {
-	e, err := s.owned(stream.Context())
+// withProgress runs work aside and reports how far it is, so that a client that does not read holds up no work.
+func withProgress(ctx context.Context, s *service, work func(*engine.Engine, engine.Progress) error, report func(done, total uint64, last bool) error) error {
+	e, err := s.owned(ctx)
 	if err != nil {
 		return err
 	}
 	var done, total atomic.Uint64
-	var result *api.Compaction
-	finished := make(chan struct{})
+	finished := make(chan error, 1)
 	go func() {
-		defer close(finished)
-		result, err = e.Compact(stream.Context(), request, func(merged, all uint64) {
-			done.Store(merged)
+		finished <- work(e, func(some, all uint64) {
+			done.Store(some)
 			total.Store(all)
 		})
 	}()
@@ -45,23 +50,44 @@ func (s *service) Compact(request *api.CompactRequest, stream api.JournalService
 	defer ticker.Stop()
 	for {
 		select {
-		case <-finished:
+		case err := <-finished:
 			if err != nil {
 				return err
 			}
-			return stream.Send(&api.CompactResponse{DoneKeys: done.Load(), TotalKeys: total.Load(), Result: result})
+			return report(done.Load(), total.Load(), true)
 		case <-ticker.C:
 			if total.Load() > 0 {
-				_ = stream.Send(&api.CompactResponse{DoneKeys: done.Load(), TotalKeys: total.Load()}) // a lost client ends the context
+				_ = report(done.Load(), total.Load(), false) // a lost client ends the context
 			}
 		}
 	}
 }
 
-func (s *service) Tag(ctx context.Context, request *api.TagRequest) (*api.TagResponse, error) {
-	return asOwner(ctx, s, func(e *engine.Engine) (*api.TagResponse, error) {
-		version, err := e.Tag(ctx, request)
-		return &api.TagResponse{Version: version}, err
+func (s *service) Compact(request *api.CompactRequest, stream api.JournalService_CompactServer) error {
+	var result *api.Compaction
+	return withProgress(stream.Context(), s, func(e *engine.Engine, progress engine.Progress) (err error) {
+		result, err = e.Compact(stream.Context(), request, progress)
+		return err
+	}, func(done, total uint64, last bool) error {
+		response := &api.CompactResponse{DoneKeys: done, TotalKeys: total}
+		if last {
+			response.Result = result
+		}
+		return stream.Send(response)
+	})
+}
+
+func (s *service) Tag(request *api.TagRequest, stream api.JournalService_TagServer) error {
+	var version uint64
+	return withProgress(stream.Context(), s, func(e *engine.Engine, progress engine.Progress) (err error) {
+		version, err = e.Tag(stream.Context(), request, progress)
+		return err
+	}, func(done, total uint64, last bool) error {
+		response := &api.TagResponse{DoneBytes: done, TotalBytes: total}
+		if last {
+			response.Version = &version
+		}
+		return stream.Send(response)
 	})
 }
 

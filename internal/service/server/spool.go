@@ -151,8 +151,8 @@ func (s *spoolService) Compact(request *api.CompactRequest, stream api.JournalSe
 
 var errSpooling = fault.Unsupported.Errorf("a store in spool mode only writes and compacts: open it without spool")
 
-func (*spoolService) Tag(context.Context, *api.TagRequest) (*api.TagResponse, error) {
-	return nil, errSpooling
+func (*spoolService) Tag(*api.TagRequest, api.JournalService_TagServer) error {
+	return errSpooling
 }
 
 func (*spoolService) Restore(context.Context, *api.RestoreRequest) (*api.RestoreResponse, error) {

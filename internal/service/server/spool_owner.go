@@ -62,7 +62,7 @@ func (h *herald) Head(ctx context.Context) (*manifest.Snapshot, error) {
 		return head, nil // that journald compacts by itself
 	}
 	err = throughOwner(ctx, h.store, func(service api.JournalServiceClient) error {
-		status, err := service.Status(ctx, &api.StatusRequest{})
+		status, err := service.Status(ctx, &api.StatusRequest{LookForEdits: head != nil && settled})
 		if err != nil || !status.WaitingMetadata {
 			return err
 		}

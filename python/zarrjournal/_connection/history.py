@@ -3,7 +3,8 @@
 import builtins
 import os
 import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal
@@ -65,8 +66,11 @@ class Verified:
 
 class History(KeyStore):
     def status(self) -> Status:
-        """Return the newest version, and what is waiting."""
-        status = self._client.ask("Status", api.StatusRequest(), api.StatusResponse)
+        """Return the newest version, and what is waiting. This lists the plain store, for other tools' edits."""
+        return self._status(api.StatusRequest(look_for_edits=True))
+
+    def _status(self, request: api.StatusRequest) -> Status:
+        status = self._client.ask("Status", request, api.StatusResponse)
         jobs = [_report(OpenJob, job, began=job.began.ToDatetime(UTC)) for job in status.jobs]
         failure = (
             str(error_of(status.compaction_failure)) if status.compaction_failure.code else status.compaction_error
@@ -75,7 +79,7 @@ class History(KeyStore):
 
     def jobs(self) -> builtins.list[OpenJob]:
         """Return the jobs that are neither committed nor aborted."""
-        return self.status().jobs
+        return self._status(api.StatusRequest()).jobs
 
     def compact(self, message: str = "", *, client: "distributed.Client | None" = None) -> int:
         """Commit every acknowledged write and publish it to the plain store. Return the newest version.
@@ -112,20 +116,20 @@ class History(KeyStore):
         chosen = self._client.version if version is None else version
         zj("export", str(self), os.fspath(destination), flags=() if chosen is None else (f"--version={chosen}",))
 
-    def tag(self, name: str, version: Version | None = None) -> int:
-        """Name a version, which keeps it from gc, and return its number. By default, compact and name the result."""
-        self._check_writable()
-        if version is None:
-            version = self.compact()
-        return self._client.ask("Tag", api.TagRequest(name=name, version=str(version)), api.TagResponse).version
+    def tag(self, name: str, version: Version | None = None, *, copy: bool = True) -> int:
+        """Name a version, which keeps it from gc, and return its number. By default, compact and name the result.
+
+        The tag gets its own copy of the chunks that it shares with the plain store. With `copy=False` it takes no
+        space, but a tool that overwrites a plain file in place destroys that chunk in the tag.
+        """
+        return self._tag(api.TagRequest(name=name, version="" if version is None else str(version), no_copy=not copy))
 
     def tags(self) -> dict[str, int]:
         """Return each tag's version."""
         return dict(zj("tag", str(self)))
 
     def delete_tag(self, name: str) -> None:
-        self._check_writable()
-        self._client.ask("Tag", api.TagRequest(name=name, delete=True), api.TagResponse)
+        self._tag(api.TagRequest(name=name, delete=True))
 
     def restore(self, version: Version, message: str = "") -> int:
         """Compact, then make an old version's contents the newest version. Return its number."""
@@ -147,15 +151,32 @@ class History(KeyStore):
             raise DamagedError("\n".join(response.problems))
         return _report(Verified, response)
 
+    def _tag(self, request: api.TagRequest) -> int:
+        self._check_writable()
+
+        def consume(responses: Iterator[bytes]) -> int:
+            updates = map(api.TagResponse.FromString, responses)
+            return _last(
+                updates, lambda u: (u.done_bytes, u.total_bytes), desc="copying", unit="B", unit_scale=True
+            ).version
+
+        return self._client.stream("Tag", request, consume)
+
     def _compact(self, request: api.CompactRequest) -> api.Compaction:
         self._check_writable()
 
         def consume(responses: Iterator[bytes]) -> api.Compaction:
             updates = map(api.CompactResponse.FromString, responses)
-            *_, last = _with_progress(updates) if _is_watched() else updates
-            return last.result
+            return _last(updates, lambda u: (u.done_keys, u.total_keys), desc="compacting", unit=" chunks").result
 
-        return self._client.stream("Compact", request, consume)
+        result = self._client.stream("Compact", request, consume)
+        if result.damaged_versions:
+            warnings.warn(
+                f"another tool overwrote the only copy of chunks of the versions {[*result.damaged_versions]} of {self}: "
+                "store.log() has the details, and a tag would have kept them",
+                stacklevel=3,
+            )
+        return result
 
 
 def _report[T](kind: type[T], message: Message, **converted: Any) -> T:
@@ -166,11 +187,16 @@ def _is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def _with_progress(updates: Iterator[api.CompactResponse]) -> Iterator[api.CompactResponse]:
+def _last[T](updates: Iterator[T], progress: Callable[[T], tuple[int, int]], **style: Any) -> T:
+    """Return the last update. A person who is watching sees a progress bar meanwhile."""
+    if not _is_watched():
+        *_, last = updates
+        return last
     from tqdm import tqdm
 
-    with tqdm(desc="compacting", unit=" chunks", leave=False) as bar:
-        for update in updates:
-            bar.total = update.total_keys or bar.total
-            bar.update(max(0, update.done_keys - bar.n))
-            yield update
+    with tqdm(leave=False, **style) as bar:
+        for last in updates:
+            done, total = progress(last)
+            bar.total = total or bar.total
+            bar.update(max(0, done - bar.n))
+    return last

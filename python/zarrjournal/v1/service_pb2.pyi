@@ -252,8 +252,10 @@ class MapResponse(_message.Message):
     def __init__(self, rows: _Optional[_Union[MapResponse.Side, _Mapping]] = ..., columns: _Optional[_Union[MapResponse.Side, _Mapping]] = ..., states: _Optional[bytes] = ..., png: _Optional[bytes] = ..., legend: _Optional[_Iterable[_Union[MapResponse.Key, _Mapping]]] = ..., compacted_cells: _Optional[int] = ..., waiting_cells: _Optional[int] = ..., missing_cells: _Optional[int] = ...) -> None: ...
 
 class StatusRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("look_for_edits",)
+    LOOK_FOR_EDITS_FIELD_NUMBER: _ClassVar[int]
+    look_for_edits: bool
+    def __init__(self, look_for_edits: _Optional[bool] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
     __slots__ = ("version", "published", "waiting_writes", "waiting_bytes", "complete", "log_bytes", "epoch", "jobs", "conflicts", "compaction_error", "url", "waiting_metadata", "compaction_failure")
@@ -300,7 +302,7 @@ class Job(_message.Message):
     def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., began: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[int] = ..., bytes: _Optional[int] = ...) -> None: ...
 
 class CompactRequest(_message.Message):
-    __slots__ = ("message", "resolution", "phase")
+    __slots__ = ("message", "resolution", "phase", "look_for_edits")
     class Resolution(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         RESOLUTION_UNSPECIFIED: _ClassVar[CompactRequest.Resolution]
@@ -320,10 +322,12 @@ class CompactRequest(_message.Message):
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     RESOLUTION_FIELD_NUMBER: _ClassVar[int]
     PHASE_FIELD_NUMBER: _ClassVar[int]
+    LOOK_FOR_EDITS_FIELD_NUMBER: _ClassVar[int]
     message: str
     resolution: CompactRequest.Resolution
     phase: CompactRequest.Phase
-    def __init__(self, message: _Optional[str] = ..., resolution: _Optional[_Union[CompactRequest.Resolution, str]] = ..., phase: _Optional[_Union[CompactRequest.Phase, str]] = ...) -> None: ...
+    look_for_edits: bool
+    def __init__(self, message: _Optional[str] = ..., resolution: _Optional[_Union[CompactRequest.Resolution, str]] = ..., phase: _Optional[_Union[CompactRequest.Phase, str]] = ..., look_for_edits: _Optional[bool] = ...) -> None: ...
 
 class CompactResponse(_message.Message):
     __slots__ = ("done_keys", "total_keys", "result")
@@ -336,7 +340,7 @@ class CompactResponse(_message.Message):
     def __init__(self, done_keys: _Optional[int] = ..., total_keys: _Optional[int] = ..., result: _Optional[_Union[Compaction, _Mapping]] = ...) -> None: ...
 
 class Compaction(_message.Message):
-    __slots__ = ("version", "writes", "changed_keys", "stored_bytes", "seconds", "parts", "planned_keys", "reused_keys")
+    __slots__ = ("version", "writes", "changed_keys", "stored_bytes", "seconds", "parts", "planned_keys", "reused_keys", "damaged_versions")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     WRITES_FIELD_NUMBER: _ClassVar[int]
     CHANGED_KEYS_FIELD_NUMBER: _ClassVar[int]
@@ -345,6 +349,7 @@ class Compaction(_message.Message):
     PARTS_FIELD_NUMBER: _ClassVar[int]
     PLANNED_KEYS_FIELD_NUMBER: _ClassVar[int]
     REUSED_KEYS_FIELD_NUMBER: _ClassVar[int]
+    DAMAGED_VERSIONS_FIELD_NUMBER: _ClassVar[int]
     version: int
     writes: int
     changed_keys: int
@@ -353,23 +358,30 @@ class Compaction(_message.Message):
     parts: int
     planned_keys: int
     reused_keys: int
-    def __init__(self, version: _Optional[int] = ..., writes: _Optional[int] = ..., changed_keys: _Optional[int] = ..., stored_bytes: _Optional[int] = ..., seconds: _Optional[float] = ..., parts: _Optional[int] = ..., planned_keys: _Optional[int] = ..., reused_keys: _Optional[int] = ...) -> None: ...
+    damaged_versions: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, version: _Optional[int] = ..., writes: _Optional[int] = ..., changed_keys: _Optional[int] = ..., stored_bytes: _Optional[int] = ..., seconds: _Optional[float] = ..., parts: _Optional[int] = ..., planned_keys: _Optional[int] = ..., reused_keys: _Optional[int] = ..., damaged_versions: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class TagRequest(_message.Message):
-    __slots__ = ("name", "version", "delete")
+    __slots__ = ("name", "version", "delete", "no_copy")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DELETE_FIELD_NUMBER: _ClassVar[int]
+    NO_COPY_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
     delete: bool
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., delete: _Optional[bool] = ...) -> None: ...
+    no_copy: bool
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., delete: _Optional[bool] = ..., no_copy: _Optional[bool] = ...) -> None: ...
 
 class TagResponse(_message.Message):
-    __slots__ = ("version",)
+    __slots__ = ("version", "done_bytes", "total_bytes")
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    DONE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_BYTES_FIELD_NUMBER: _ClassVar[int]
     version: int
-    def __init__(self, version: _Optional[int] = ...) -> None: ...
+    done_bytes: int
+    total_bytes: int
+    def __init__(self, version: _Optional[int] = ..., done_bytes: _Optional[int] = ..., total_bytes: _Optional[int] = ...) -> None: ...
 
 class RestoreRequest(_message.Message):
     __slots__ = ("version", "message")

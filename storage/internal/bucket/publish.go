@@ -128,6 +128,10 @@ func (p *publisher) Publish(ctx context.Context, journalKey, plainKey string, no
 	return err
 }
 
+func (*publisher) Reshare(context.Context, string, storage.Info, func() error) error {
+	return errors.ErrUnsupported
+}
+
 func (p *publisher) PublishUnshared(ctx context.Context, journalKey, plainKey string, now *storage.Info) error {
 	return p.Publish(ctx, journalKey, plainKey, now)
 }
