@@ -18,31 +18,22 @@ import (
 const idleCompaction = 5 * time.Second
 
 // Open opens the store at a path or URL, and creates it if it is absent. It connects to the journal's
-// owner or, where there is none, runs one in this process until Close, and serves the host's other
-// processes meanwhile. One of them takes over when it ends. Close compacts. With [client.Spool] it
+// owner or, where there is none, runs one in this process until Close, and serves other
+// processes meanwhile, on any host. One of them takes over when it ends. Close compacts. With [client.Spool] it
 // does none of that, and writes straight to the store.
 //
 // For an object store's URL, also import package storage/cloud.
 func Open(ctx context.Context, location string, options ...client.Option) (*client.Store, error) {
-	return client.Connect(ctx, location, append(slices.Clip(options), client.WithOwner(own), client.WithSpooler(spool))...)
+	return client.Connect(ctx, location, append(slices.Clip(options), client.WithServer(serve))...)
 }
 
-func spool(ctx context.Context, files storage.Store) (client.Owner, error) {
-	spooler, err := server.StartSpool(ctx, files)
-	if err != nil {
-		return nil, err
+func serve(ctx context.Context, files storage.Store, settings client.ServerSettings) (client.Server, error) {
+	if settings.Spools {
+		return server.StartSpool(ctx, files)
 	}
-	return spooler, nil
-}
-
-func own(ctx context.Context, files storage.Store, compacts bool) (client.Owner, error) {
-	options := server.Options{Transient: true}
-	if compacts {
+	options := server.Options{Network: server.Network{Listen: settings.Listen, OpensOnRequest: true}, Transient: true, Overdue: settings.Overdue}
+	if settings.Compacts {
 		options.IdleCompaction = idleCompaction
 	}
-	owner, err := server.Start(ctx, files, options)
-	if err != nil {
-		return nil, err
-	}
-	return owner, nil
+	return server.Start(ctx, files, options)
 }

@@ -25,6 +25,7 @@ var advice = fault.Advice{
 	fault.NoOwner:             "start journald, or use zarrjournal.Open, which needs none",
 	fault.OwnerUnreachable:    "open the firewall, or write with client.Spool, which needs no connection",
 	fault.OwnerKeepsToItsHost: "write with client.Spool, or run journald with --listen 0.0.0.0:0 on one host",
+	fault.JournalReplaced:     "open the store again",
 	fault.NoLogFolder:         "set XDG_STATE_HOME to a folder on a local disk",
 	fault.LogElsewhere:        "run journald on ${host} with --log-dir ${folder}, or give those writes up with `journald --abandon-log ${log}`",
 	fault.LogUnknown:          "run journald with the --log-dir that its last owner had, or give those writes up with `journald --abandon-log ${log}`",

@@ -20,9 +20,9 @@ const Latest = "latest"
 type History struct{ files storage.Store }
 
 // OpenHistory opens the versions of the store at a path or URL. It fails with [fault.NotFound] if
-// the store has no journal, and never creates anything.
-func OpenHistory(ctx context.Context, location string) (*History, error) {
-	files, err := storage.Open(ctx, location)
+// the store has no journal, and never creates anything. Of the options, it takes [StorageOptions].
+func OpenHistory(ctx context.Context, location string, options ...Option) (*History, error) {
+	files, err := storage.OpenWith(ctx, location, settingsOf(options).storage)
 	if err != nil {
 		return nil, err
 	}
@@ -32,13 +32,17 @@ func OpenHistory(ctx context.Context, location string) (*History, error) {
 	return &History{files}, nil
 }
 
+// HistoryOf is [OpenHistory] for storage that is open, and has a journal. Close closes that storage.
+func HistoryOf(files storage.Store) *History { return &History{files} }
+
 // Location returns the store's canonical path or URL.
 func (h *History) Location() string { return h.files.Location() }
 
 // Close ends the use of the history and of its snapshots.
 func (h *History) Close() error { return h.files.Close() }
 
-func (h *History) load(ctx context.Context, version string) (*manifest.Snapshot, error) {
+func (h *History) load(ctx context.Context, version string) (_ *manifest.Snapshot, err error) {
+	defer func() { err = advice.Add(err) }()
 	versions, err := manifest.Open(ctx, h.files)
 	if err != nil {
 		return nil, err
@@ -75,7 +79,7 @@ func (h *History) Log(ctx context.Context) iter.Seq2[Version, error] {
 			tags, err = versions.Tags(ctx)
 		}
 		if err != nil {
-			yield(Version{}, err)
+			yield(Version{}, advice.Add(err))
 			return
 		}
 		names := map[uint64][]string{}
@@ -84,7 +88,7 @@ func (h *History) Log(ctx context.Context) iter.Seq2[Version, error] {
 		}
 		for m, err := range versions.Log(ctx) {
 			if err != nil {
-				yield(Version{}, err)
+				yield(Version{}, advice.Add(err))
 				return
 			}
 			slices.Sort(names[m.Version])
@@ -166,17 +170,18 @@ func (h *History) Diff(ctx context.Context, from, to string) (*Difference, error
 	return history.Diff(ctx, before, after)
 }
 
-// Export copies a version to a new plain Zarr store at a path or URL, and returns its number.
-func (h *History) Export(ctx context.Context, version, location string) (uint64, error) {
+// Export copies a version to a new plain Zarr store at a path or URL, and returns its number. The
+// options are the destination's [StorageOptions].
+func (h *History) Export(ctx context.Context, version, location string, options ...Option) (uint64, error) {
 	snapshot, err := h.load(ctx, version)
 	if err != nil {
 		return 0, err
 	}
-	destination, err := storage.Open(ctx, location)
+	destination, err := storage.OpenWith(ctx, location, settingsOf(options).storage)
 	if err != nil {
 		return 0, err
 	}
-	return snapshot.Version, errors.Join(history.Export(ctx, snapshot, destination), destination.Close())
+	return snapshot.Version, errors.Join(advice.Add(history.Export(ctx, snapshot, destination)), destination.Close())
 }
 
 // Verification is the result of reading all of a store's files.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,9 @@ import (
 // maxWriting is how many writes wait for the owner at once, each in a session of its own. More queue.
 const maxWriting = 128
 
+// leavePatience is how long Close waits for a journald that exits with its last client.
+const leavePatience = 3 * time.Second
+
 var errClosed = fault.Invalid.Errorf("the store is closed")
 
 // link keeps a connection to whoever owns a store.
@@ -29,14 +33,26 @@ type link struct {
 
 	current atomic.Pointer[connection]
 	closed  atomic.Bool
-	// connecting is a lock that a context can give up on. It guards own.
+	// connecting is a lock that a context can give up on. It guards seeker, journal and own.
 	connecting chan struct{}
-	own        Owner
-	owning     atomic.Bool
+	seeker     wire.Seeker
+	// journal is the id of the journal that this link first found, and that its handles and sessions belong to.
+	journal uint64
+	own     Server
+	owning  atomic.Bool
 
 	writing chan struct{}
 	mutex   sync.Mutex
 	idle    []*session
+}
+
+func newLink(files storage.Store, chosen settings) *link {
+	l := &link{files: files, settings: chosen, connecting: make(chan struct{}, 1), writing: make(chan struct{}, maxWriting)}
+	l.seeker = wire.Seeker{Store: files, Hello: &api.HelloRequest{MayOwn: l.start != nil}}
+	if l.start != nil {
+		l.seeker.Become = l.becomeOwner
+	}
+	return l
 }
 
 // connection leads to one owner. Once it has failed, it is closed and replaced.
@@ -139,67 +155,69 @@ func (l *link) connect(ctx context.Context) (*connection, error) {
 	if c := l.current.Load(); c.usable() {
 		return c, nil
 	}
-	find := l.findOwner
-	if l.spools {
-		find = l.findSpooler
-	}
-	c, err := find(ctx)
-	if l.become != nil && !l.spools && lostOwner(ctx, err) {
-		c, err = l.becomeOwner(ctx)
-	}
-	if err == nil {
-		l.current.Store(c)
-	}
-	return c, err
-}
-
-func (l *link) findOwner(ctx context.Context) (*connection, error) {
-	record, err := owner.Find(ctx, l.files)
-	if err != nil {
+	conn, err := l.find(ctx)
+	if errors.Is(err, wire.ErrOutOfReach) {
+		return nil, final{err}
+	} else if err != nil {
 		return nil, err
 	}
-	if l.own != nil && (record == nil || record.ID != l.own.Record().ID) {
-		_ = l.resign(ctx) // it was replaced, so its successor has all that it acknowledged
+	if l.journal = cmp.Or(l.journal, conn.Hello.Journal); l.journal != conn.Hello.Journal {
+		_, _ = conn.Close(), l.resign(ctx) // Neither has been used.
+		return nil, wire.Replaced(l.files.Location())
 	}
-	if record == nil {
-		return nil, fault.Because(fault.NoOwner, nil, fault.Unavailable.Errorf("nothing runs the journal of %s", l.files.Location()))
-	}
-	c, err := greet(ctx, record)
-	if l.become == nil && errors.Is(err, wire.ErrOutOfReach) {
-		return nil, final{err}
-	}
-	return c, err
+	l.seeker.Rejoins = true
+	c := &connection{service: api.NewJournalServiceClient(conn), closed: make(chan struct{})}
+	c.mark.Store(&conn.Hello.Mark)
+	c.close = sync.OnceFunc(func() {
+		_ = conn.Close()
+		close(c.closed)
+	})
+	l.current.Store(c)
+	return c, nil
 }
 
-func (l *link) findSpooler(ctx context.Context) (*connection, error) {
-	if l.spooler == nil {
+func (l *link) find(ctx context.Context) (*wire.Conn, error) {
+	if l.spools {
+		return l.findSpooler(ctx)
+	}
+	conn, err := l.seeker.Try(ctx)
+	if err == nil && l.own != nil {
+		if _, token := l.own.Socket(); token != conn.Record.Token {
+			_ = l.resign(ctx) // It was replaced, so its successor has all that it acknowledged.
+		}
+	}
+	return conn, err
+}
+
+func (l *link) findSpooler(ctx context.Context) (*wire.Conn, error) {
+	if l.start == nil {
 		return nil, fault.Invalid.Errorf("client.Spool needs zarrjournal.Open")
 	}
 	if l.own == nil {
-		own, err := l.spooler(ctx, l.files)
+		own, err := l.start(ctx, l.files, ServerSettings{Spools: true})
 		if err != nil {
 			return nil, err
 		}
 		l.own = own
 	}
-	return greet(ctx, l.own.Record())
+	conn, _, err := wire.Greet(ctx, l.ownRecord())
+	return conn, err
 }
 
-func (l *link) becomeOwner(ctx context.Context) (*connection, error) {
-	_ = l.resign(ctx) // if there is one, it has stopped answering
-	own, err := l.become(ctx, l.files, l.compacts)
-	if held, ok := errors.AsType[*owner.HeldError](err); ok {
-		c, err := greet(ctx, held.Record)
-		if errors.Is(err, wire.ErrOutOfReach) {
-			return nil, final{err}
-		}
-		return c, err
-	} else if err != nil {
+func (l *link) becomeOwner(ctx context.Context, overdue uint64) (*owner.Record, error) {
+	_ = l.resign(ctx) // If there is one, it has stopped answering.
+	own, err := l.start(ctx, l.files, ServerSettings{Compacts: l.compacts, Listen: l.listen, Overdue: overdue})
+	if err != nil {
 		return nil, err
 	}
 	l.own = own
 	l.owning.Store(true)
-	return greet(ctx, own.Record())
+	return l.ownRecord(), nil
+}
+
+func (l *link) ownRecord() *owner.Record {
+	socket, token := l.own.Socket()
+	return owner.Private(l.files, owner.Endpoint{Socket: socket, Token: token})
 }
 
 // resign stops this process's owner, if it has one.
@@ -213,26 +231,17 @@ func (l *link) resign(ctx context.Context) error {
 	return own.Close(context.WithoutCancel(ctx), false)
 }
 
-func greet(ctx context.Context, record *owner.Record) (*connection, error) {
-	conn, hello, err := wire.Greet(ctx, record)
-	if err != nil {
-		return nil, err
-	}
-	c := &connection{service: api.NewJournalServiceClient(conn), closed: make(chan struct{})}
-	c.mark.Store(&hello.Mark)
-	c.close = sync.OnceFunc(func() {
-		_ = conn.Close()
-		close(c.closed)
-	})
-	return c, nil
-}
-
 // close fails the calls that are under way, and all later ones.
 func (l *link) close(ctx context.Context) error {
 	l.closed.Store(true)
 	l.connecting <- struct{}{}
 	defer func() { <-l.connecting }()
 	if c := l.current.Load(); c != nil {
+		if c.usable() && l.own == nil {
+			leaving, cancel := context.WithTimeout(ctx, leavePatience)
+			defer cancel()
+			_, _ = c.service.Leave(leaving, &api.LeaveRequest{}) // An owner that has not heard this exits later.
+		}
 		c.close()
 	}
 	return l.resign(ctx)

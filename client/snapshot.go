@@ -22,7 +22,7 @@ type Snapshot struct {
 func (h *History) At(ctx context.Context, version string) (*Snapshot, error) {
 	snapshot, err := h.load(ctx, version)
 	if err != nil {
-		return nil, advice.Add(err)
+		return nil, err
 	}
 	view, err := merge.Pin(ctx, snapshot)
 	if err != nil {

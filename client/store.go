@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
@@ -31,8 +31,17 @@ type settings struct {
 	mustExist bool
 	spools    bool
 	patience  time.Duration
-	become    func(ctx context.Context, files storage.Store, compacts bool) (Owner, error)
-	spooler   func(ctx context.Context, files storage.Store) (Owner, error)
+	listen    string
+	storage   storage.Options
+	start     func(context.Context, storage.Store, ServerSettings) (Server, error)
+}
+
+func settingsOf(options []Option) settings {
+	chosen := settings{compacts: true, patience: 5 * time.Minute}
+	for _, option := range options {
+		option(&chosen)
+	}
+	return chosen
 }
 
 // WithoutCompaction leaves compaction to journald or a later `compact`: neither Close nor idleness starts one.
@@ -42,7 +51,7 @@ func WithoutCompaction() Option { return func(s *settings) { s.compacts = false 
 func MustExist() Option { return func(s *settings) { s.mustExist = true } }
 
 // Patience sets how long a call goes on looking for an owner before it fails with
-// [fault.Unavailable]. The default is two minutes.
+// [fault.Unavailable]. The default is five minutes.
 func Patience(limit time.Duration) Option { return func(s *settings) { s.patience = limit } }
 
 // Spool writes straight to the store's inbox, with or without a journald, and leaves the rest to a
@@ -50,20 +59,33 @@ func Patience(limit time.Duration) Option { return func(s *settings) { s.patienc
 // and a job lives in this process only.
 func Spool() Option { return func(s *settings) { s.spools, s.compacts = true, false } }
 
-// Owner is a journal's owner within this process.
-type Owner interface {
-	Record() *owner.Record
+// Listen sets where an owner in this process listens for other hosts: a TCP address, or "off" for nowhere. By
+// default it opens a port, with TLS, only once a process elsewhere that may write the store asks for it.
+func Listen(address string) Option { return func(s *settings) { s.listen = address } }
+
+// StorageOptions gives the settings and credentials of a store in a bucket.
+func StorageOptions(options storage.Options) Option { return func(s *settings) { s.storage = options } }
+
+// Server is a service within this process.
+type Server interface {
+	// Socket returns the path of its Unix socket, and its token.
+	Socket() (path, token string)
 	Close(ctx context.Context, compact bool) error
 }
 
-// WithOwner gives a way to become the owner of a store that has none. It is for zarrjournal.Open.
-func WithOwner(become func(ctx context.Context, files storage.Store, compacts bool) (Owner, error)) Option {
-	return func(s *settings) { s.become = become }
+// ServerSettings say what kind of [Server] a store needs.
+type ServerSettings struct {
+	// Spools asks for one that writes to the inbox, and not for an owner.
+	Spools   bool
+	Compacts bool
+	Listen   string
+	// Overdue is the epoch of an owner that has been silent for too long, or zero.
+	Overdue uint64
 }
 
-// WithSpooler gives a way to serve [Spool] within this process. It is for zarrjournal.Open.
-func WithSpooler(start func(ctx context.Context, files storage.Store) (Owner, error)) Option {
-	return func(s *settings) { s.spooler = start }
+// WithServer gives a way to serve a store within this process. It is for zarrjournal.Open.
+func WithServer(start func(context.Context, storage.Store, ServerSettings) (Server, error)) Option {
+	return func(s *settings) { s.start = start }
 }
 
 // Store is a connection to a store's journal. Its [Tree] has every acknowledged write.
@@ -76,17 +98,12 @@ type Store struct {
 // Connect opens the store at a path or URL through its running journald, and waits for one that is
 // starting or restarting.
 func Connect(ctx context.Context, location string, options ...Option) (*Store, error) {
-	files, err := storage.Open(ctx, location)
+	chosen := settingsOf(options)
+	files, err := storage.OpenWith(ctx, location, chosen.storage)
 	if err != nil {
 		return nil, err
 	}
-	l := &link{
-		files: files, settings: settings{compacts: true, patience: 2 * time.Minute},
-		connecting: make(chan struct{}, 1), writing: make(chan struct{}, maxWriting),
-	}
-	for _, option := range options {
-		option(&l.settings)
-	}
+	l := newLink(files, chosen)
 	if l.mustExist {
 		if err = checkJournal(ctx, files); errors.Is(err, ErrNoJournal) {
 			err = nil
@@ -109,7 +126,10 @@ func (s *Store) IsOwner() bool { return s.link.owning.Load() }
 func (s *Store) Close(ctx context.Context) (err error) {
 	s.closing.Do(func() {
 		if s.link.compacts && !s.link.closed.Load() {
-			_, err = s.Compact(ctx)
+			_, err = s.compact(ctx, &api.CompactRequest{Leaving: true}, nil)
+			if reason, _ := fault.ReasonOf(err); reason == fault.JournalReplaced {
+				err = nil // Nothing is left to compact.
+			}
 		}
 		err = errors.Join(err, s.link.close(ctx), s.History.Close())
 	})

@@ -8,6 +8,8 @@ const (
 	OwnerUnreachable Reason = "owner_unreachable"
 	// OwnerKeepsToItsHost: the owner was told to open no port to other hosts. Spools need none.
 	OwnerKeepsToItsHost Reason = "owner_keeps_to_its_host"
+	// JournalReplaced: the journal that a handle belongs to was detached, removed or made anew. Open the store again.
+	JournalReplaced Reason = "journal_replaced"
 	// NoLogFolder: the log of a store in a bucket needs a local folder, and the user has no home folder.
 	NoLogFolder Reason = "no_log_folder"
 	// LogElsewhere: acknowledged writes may wait in a log that this process cannot see.

@@ -1,4 +1,4 @@
-"""Build the Go commands, which are one program, into the wheel. An editable install uses the checkout's bin/ instead."""
+"""Build the Go commands, as one program, into the wheel. An editable install uses the checkout's bin/ instead."""
 
 import os
 import shutil

@@ -20,6 +20,8 @@ const (
 	maxLease      = 24 * time.Hour
 	beatsPerLease = 5
 	looksPerLease = 40
+	// quietBeforeRest is how long a drained log must go unused before its owner rests.
+	quietBeforeRest = 500 * time.Millisecond
 )
 
 // Options describe a claimant.
@@ -32,8 +34,12 @@ type Options struct {
 	// a folder under the user's state folder.
 	LogDir string
 	// Lease is how long the heartbeat must stand still before another process takes over. The default is 10 s.
-	Lease     time.Duration
+	Lease time.Duration
+	// Transient and Messages are as in [Record].
 	Transient bool
+	Messages  string
+	// Overdue is the epoch of an owner that a [Watch] has found silent for too long. Claim does not wait for that one again.
+	Overdue uint64
 	// Force takes over without waiting. That is safe, since the lease only decides when.
 	Force bool
 	// AbandonLog gives up the previous owner's undrained log, by its "host:dir" name.
@@ -48,35 +54,47 @@ func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed,
 	if options.Lease < minLease || options.Lease > maxLease {
 		return nil, fault.Invalid.Errorf("a lease of %s is not between %s and %s", options.Lease, minLease, maxLease)
 	}
-	log, err := chooseLogFolder(store, options)
-	if err != nil {
-		return nil, err
-	}
 	host, err := os.Hostname()
 	if err != nil {
 		return nil, err
 	}
 	last, err := newest(ctx, store)
-	if err == nil && last.epoch > 0 && !options.Force {
+	if err == nil && last.epoch > 0 && last.epoch != options.Overdue && !options.Force {
 		err = awaitVacancy(ctx, store, &last, options.Lease)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := log.checkAtHand(store, last, options.AbandonLog); err != nil {
+	log, err := chooseLogFolder(store, options, last)
+	if err != nil {
+		return nil, err
+	}
+	if err = log.checkAtHand(store, last, options.AbandonLog); errors.Is(err, fault.Conflict) {
+		if drained, failure := endRest(ctx, store, last); drained || failure != nil {
+			last.beat.Drained, err = drained, failure
+		}
+	}
+	if err != nil {
 		return nil, orHeld(ctx, store, last.epoch, "", err)
 	}
 	claim := &Claimed{store: store, log: log, lost: make(chan struct{}), record: Record{
-		Epoch: last.epoch + 1, ID: rand.Text(), Host: host, PID: os.Getpid(), Store: store.Location(),
+		Epoch: last.epoch + 1, ID: rand.Text(), Host: host, PID: os.Getpid(), Place: here(), Store: store.Location(), Messages: options.Messages,
 		LogDir: log.recorded(), Lease: options.Lease, Transient: options.Transient, Endpoint: options.Endpoint,
 	}}
 	claim.inherits = last.epoch > 0 && !last.beat.Drained && options.AbandonLog == ""
+	claim.followsOrderly = last.epoch == 0 || last.beat.Released && last.beat.Orderly
 	claim.fence = log.fencePath(claim.record.name())
 	if err := claim.win(ctx); err != nil {
 		return nil, orHeld(ctx, store, last.epoch, claim.record.ID, err)
 	}
 	claim.startHeartbeat()
-	if err := claim.fenceOthers(ctx); err != nil {
+	if err = claim.fenceOthers(ctx); err == nil && last.epoch == 0 {
+		err = log.setAsideSegments()
+	}
+	if err == nil && claim.inherits && log.private {
+		err = claim.checkNotDrained(ctx, last.epoch)
+	}
+	if err != nil {
 		_ = claim.Release(context.WithoutCancel(ctx))
 		return nil, orHeld(ctx, store, last.epoch, claim.record.ID, err)
 	}
@@ -84,6 +102,16 @@ func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed,
 		removeDeadSocket(ctx, last.record)
 	}
 	return claim, nil
+}
+
+// checkNotDrained gives up a claim whose predecessor has left meanwhile, and may be removing the folder of its log.
+func (c *Claimed) checkNotDrained(ctx context.Context, epoch uint64) error {
+	beat, err := readHeartbeat(ctx, c.store, epoch)
+	if err != nil || !beat.Drained {
+		return err
+	}
+	c.MarkDrained()
+	return fault.Unavailable.Errorf("the last owner of %s left while this process was taking over: try again", c.record.Store)
 }
 
 // orHeld returns a *HeldError if another claimant has come after epoch, since that explains any failure.
@@ -151,6 +179,7 @@ func (c *Claimed) win(ctx context.Context) error {
 	_ = c.store.Fence(context.WithoutCancel(ctx), c.record.name())
 	if !errors.Is(err, fault.OutcomeUnknown) {
 		_ = c.log.fs.Remove(c.fence)
+		c.log.removeIfEmpty()
 	}
 	return err
 }

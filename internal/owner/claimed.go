@@ -10,14 +10,16 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/storage"
-	"github.com/zarrjournal/zarrjournal/storage/vfs"
 )
 
 // Claimed is this process's ownership of a store. It is safe for concurrent use.
 type Claimed struct {
-	inherits bool
-	settled  atomic.Bool
-	drained  atomic.Bool
+	inherits       bool
+	settled        atomic.Bool
+	drained        atomic.Bool
+	detached       atomic.Bool
+	orderly        atomic.Bool
+	followsOrderly bool
 
 	store     storage.Store
 	record    Record
@@ -28,6 +30,11 @@ type Claimed struct {
 	lost     chan struct{}
 	loseOnce sync.Once
 	released atomic.Bool
+	rests    rests
+
+	// beatMu puts the heartbeats in order, and guards their count.
+	beatMu sync.Mutex
+	beats  uint64
 
 	stopHeartbeat context.CancelFunc
 	beating       sync.WaitGroup
@@ -42,12 +49,22 @@ func (c *Claimed) Publisher() storage.Publisher { return c.publisher }
 // LogDir is the log's folder, which exists. Names in it that start with "fence-" are taken.
 func (c *Claimed) LogDir() string { return c.log.path }
 
+// SharesLog reports whether a successor on any host will have the log at hand.
+func (c *Claimed) SharesLog() bool { return c.log.inside }
+
 // Lost is closed once the claim is found replaced, or the journal removed or moved.
 func (c *Claimed) Lost() <-chan struct{} { return c.lost }
 
 // Check fails with fault.Unavailable if the claim has ended. If it succeeds, every successor will see
 // all that was synced to the log before the call.
 func (c *Claimed) Check() error {
+	if err := c.checkFence(); err != nil {
+		return err
+	}
+	return c.wake()
+}
+
+func (c *Claimed) checkFence() error {
 	select {
 	case <-c.lost:
 		return c.lose()
@@ -63,9 +80,9 @@ func (c *Claimed) Check() error {
 	return err
 }
 
-// Confirm is Check that also asks the store whether a later epoch exists.
+// Confirm fails with fault.Unavailable if the claim has ended, or the store has a later epoch.
 func (c *Claimed) Confirm(ctx context.Context) error {
-	if err := c.Check(); err != nil {
+	if err := c.checkFence(); err != nil {
 		return err
 	}
 	return c.checkRecord(ctx)
@@ -97,23 +114,45 @@ func (c *Claimed) lose() error {
 func (c *Claimed) startHeartbeat() {
 	ctx, stop := context.WithCancel(context.Background())
 	c.stopHeartbeat = stop
+	// A beat that fails costs at worst a takeover, which is safe. One that was cancelled could land after the release.
+	uncancelled := context.WithoutCancel(ctx)
+	c.every(ctx, c.record.Lease/beatsPerLease, func(quiet bool) { _ = c.beat(uncancelled, quiet && c.isDrained()) })
+	if !c.log.inside {
+		c.every(ctx, quietBeforeRest, func(quiet bool) {
+			if quiet {
+				_ = c.Rest(uncancelled)
+			}
+		})
+	}
+}
+
+// every calls do at an interval while the claim lasts, and tells it whether the journal went unused in that interval.
+func (c *Claimed) every(ctx context.Context, interval time.Duration, do func(quiet bool)) {
 	c.beating.Go(func() {
-		ticker := time.NewTicker(c.record.Lease / beatsPerLease)
+		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
-		for count := uint64(1); ; count++ {
+		for {
+			uses := c.rests.uses.Load()
 			select {
 			case <-ctx.Done():
 				return
 			case <-c.lost:
 				return
 			case <-ticker.C:
-			}
-			// A beat that fails costs at worst a takeover, which is safe.
-			if c.Confirm(ctx) == nil {
-				_ = c.write(ctx, heartbeat{Count: count})
+				do(c.rests.uses.Load() == uses)
 			}
 		}
 	})
+}
+
+func (c *Claimed) beat(ctx context.Context, idle bool) error {
+	c.beatMu.Lock()
+	defer c.beatMu.Unlock()
+	if err := c.Confirm(ctx); err != nil {
+		return err
+	}
+	c.beats++
+	return c.write(ctx, heartbeat{Count: c.beats, Rest: c.rests.number(), Idle: idle})
 }
 
 func (c *Claimed) write(ctx context.Context, beat heartbeat) error {
@@ -133,6 +172,15 @@ func (c *Claimed) Inherits() bool { return c.inherits }
 // MarkDrained has Release say that the log holds nothing that is not committed, so that the next owner may use another.
 func (c *Claimed) MarkDrained() { c.drained.Store(true) }
 
+// MarkOrderly has Release say that no commit of this owner is under way, or can still land.
+func (c *Claimed) MarkOrderly() { c.orderly.Store(true) }
+
+// FollowsOrderly reports whether there was no earlier owner, or the last one released the store after MarkOrderly.
+func (c *Claimed) FollowsOrderly() bool { return c.followsOrderly }
+
+// MarkDetached has Release remove the log, since this owner has removed the journal.
+func (c *Claimed) MarkDetached() { c.detached.Store(!c.log.inside) }
+
 // MarkSettled has Release say that no change to metadata is waiting. See [Settled].
 func (c *Claimed) MarkSettled() { c.settled.Store(true) }
 
@@ -140,18 +188,32 @@ func (c *Claimed) MarkSettled() { c.settled.Store(true) }
 func (c *Claimed) Release(ctx context.Context) error {
 	c.Abandon()
 	c.beating.Wait()
+	c.beatMu.Lock()
+	defer c.beatMu.Unlock()
 	err := c.Confirm(ctx)
-	if c.released.Swap(true) || errors.Is(err, fault.Unavailable) {
+	if c.released.Swap(true) {
+		return nil
+	}
+	if errors.Is(err, fault.Unavailable) {
+		if c.detached.Load() {
+			return c.log.remove(c.fence)
+		}
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	err = errors.Join(c.store.Fence(ctx, c.record.name()), c.write(ctx, heartbeat{Released: true, Drained: c.drained.Load(), Settled: c.settled.Load()}))
-	if err == nil && (c.drained.Load() || c.log.inside) {
-		return vfs.RemoveAll(c.log.fs, c.fence)
+	err = errors.Join(c.store.Fence(ctx, c.record.name()), c.write(ctx, heartbeat{Released: true, Drained: c.drained.Load(), Orderly: c.orderly.Load(), Settled: c.settled.Load()}))
+	if err != nil || !c.drained.Load() && !c.log.inside {
+		return err
 	}
-	return err
+	if c.log.private {
+		// A successor that came before that heartbeat uses this folder. One that comes later leaves it alone.
+		if later, err := succeeded(ctx, c.store, c.record.Epoch); later || err != nil {
+			return err
+		}
+	}
+	return c.log.remove(c.fence)
 }
 
 // Abandon stops the heartbeat without a word, as a crash would.

@@ -1,12 +1,15 @@
 package owner
 
 import (
+	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,28 +26,24 @@ const (
 	unknownLog = "unknown"
 )
 
+// segmentName matches the names that package journal gives its segments.
+var segmentName = regexp.MustCompile(`^[0-9a-f]{16}\.log$`)
+
 // logFolder is the log's folder, with the fence files in it. A fence file is empty until a successor marks it.
 type logFolder struct {
-	fs     vfs.FS
-	path   string
-	inside bool // it is the journal's own, and goes wherever that is copied or moved
+	fs   vfs.FS
+	path string
+	// inside marks the journal's own folder, which goes wherever the journal is copied or moved.
+	inside bool
+	// private marks a folder that was made for this log alone, and is removed once the log is drained.
+	private bool
 }
 
-func chooseLogFolder(store storage.Store, options Options) (logFolder, error) {
-	log := logFolder{fs: options.FS, path: options.LogDir}
-	if log.fs == nil {
-		log.fs = vfs.OS
-	}
+func chooseLogFolder(store storage.Store, options Options, last tenure) (log logFolder, err error) {
 	inside := store.Traits().LogFolder
-	var err error
-	switch {
-	case log.path != "":
-	case inside != "":
-		log.path = inside
-	default:
-		if log.path, err = stateFolder(store.Location()); err != nil {
-			return log, err
-		}
+	log = logFolder{fs: cmp.Or(options.FS, vfs.OS), path: cmp.Or(options.LogDir, inside)}
+	if log.path == "" {
+		return privateLogFolder(log.fs, store, last)
 	}
 	if log.path != inside {
 		log.path, err = vfs.Resolve(log.fs, log.path)
@@ -53,7 +52,35 @@ func chooseLogFolder(store storage.Store, options Options) (logFolder, error) {
 	return log, err
 }
 
-func stateFolder(location string) (string, error) {
+// privateLogFolder returns the last owner's folder in the user's state folder, if that owner left writes in it, or
+// else a new one. So no log is ever taken for that of another journal at the same URL.
+func privateLogFolder(fsys vfs.FS, store storage.Store, last tenure) (logFolder, error) {
+	prefix, err := StatePath(store.Location())
+	if err == nil {
+		prefix, err = vfs.Resolve(fsys, prefix)
+	}
+	if err != nil {
+		return logFolder{}, err
+	}
+	fresh := logFolder{fs: fsys, path: prefix + "-" + strings.ToLower(rand.Text()[:12]), private: true}
+	if last.epoch == 0 || last.beat.Drained {
+		return fresh, nil
+	}
+	entries, err := fsys.ReadDir(filepath.Dir(prefix))
+	if err != nil && !missing(err) {
+		return logFolder{}, err
+	}
+	for _, entry := range entries {
+		old := logFolder{fs: fsys, path: filepath.Join(filepath.Dir(prefix), entry.Name()), private: true}
+		if strings.HasPrefix(old.path, prefix) && old.checkAtHand(store, last, "") == nil {
+			return old, nil
+		}
+	}
+	return fresh, nil
+}
+
+// StatePath returns the start of the names that a store's files have in the user's state folder.
+func StatePath(location string) (string, error) {
 	state := os.Getenv("XDG_STATE_HOME")
 	if !filepath.IsAbs(state) {
 		home, err := os.UserHomeDir()
@@ -64,6 +91,35 @@ func stateFolder(location string) (string, error) {
 	}
 	hash := sha256.Sum256([]byte(location))
 	return filepath.Join(state, "zarrjournal", hex.EncodeToString(hash[:12])), nil
+}
+
+// remove removes a claim's fence file, and with it all of a private folder.
+func (l logFolder) remove(fence string) error {
+	if l.private {
+		return vfs.RemoveAll(l.fs, l.path)
+	}
+	return vfs.RemoveAll(l.fs, fence)
+}
+
+// removeIfEmpty tidies up after a claim that failed.
+func (l logFolder) removeIfEmpty() {
+	if l.private {
+		_ = l.fs.Remove(l.path)
+	}
+}
+
+// setAsideSegments renames what an earlier journal left in a folder that the user chose, before a new journal uses it.
+func (l logFolder) setAsideSegments() error {
+	if l.inside || l.private {
+		return nil
+	}
+	entries, err := l.fs.ReadDir(l.path)
+	for _, entry := range entries {
+		if name := filepath.Join(l.path, entry.Name()); err == nil && segmentName.MatchString(entry.Name()) {
+			err = l.fs.Rename(name, name+".of-an-earlier-journal")
+		}
+	}
+	return err
 }
 
 // recorded is the folder as a Record gives it.

@@ -121,7 +121,7 @@ func TestOtherOwnersAreJudgedByTheirHeartbeat(t *testing.T) {
 		here, there := disk.CachingView(), disk.CachingView()
 		remote, store := mustClaim(t, open(t, there, "/s"), Options{FS: there}), open(t, here, "/s")
 		record := remote.record
-		record.Host = "elsewhere"
+		record.Host, record.Place.Host = "elsewhere", "another kernel"
 		data, err := json.Marshal(record)
 		require.NoError(t, err)
 		require.NoError(t, store.Replace(t.Context(), recordKey(1), data, storage.Writers))

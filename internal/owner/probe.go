@@ -34,26 +34,28 @@ func probe(ctx context.Context, store storage.Store, record *Record, patience ti
 	if !record.Local() {
 		return unknown
 	}
-	if record.Socket == "" {
-		if !running(record.PID) {
-			return gone
-		}
-		return unknown
-	}
 	conn, err := dial(ctx, record.Socket)
-	switch {
-	case errors.Is(err, syscall.ECONNREFUSED):
-		return gone
-	case errors.Is(err, fs.ErrNotExist) && record.PID == os.Getpid():
-		return gone
-	case err != nil && !running(record.PID): // a live owner's socket may be in another job's private /tmp
-		return gone
-	case err != nil:
-		return unknown
+	if err != nil {
+		return judgeRefusal(record, err, refusesWhenBusy)
 	}
 	defer conn.Close()
 	if patience > 0 && answers(conn, patience) {
 		return alive
+	}
+	return unknown
+}
+
+// judgeRefusal says what follows from a failure to connect to the socket of an owner on this host.
+func judgeRefusal(record *Record, err error, refusesWhenBusy bool) liveness {
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED) && !refusesWhenBusy:
+		return gone
+	case !record.SharesPIDs(): // The socket may be in another job's private temporary folder.
+		return unknown
+	case !running(record.PID):
+		return gone
+	case record.Socket != "" && errors.Is(err, fs.ErrNotExist) && record.PID == os.Getpid():
+		return gone
 	}
 	return unknown
 }
@@ -83,7 +85,7 @@ func ownsAnother(store storage.Store, record *Record) bool {
 	}
 	there, err := os.Stat(record.Store + storage.JournalSuffix)
 	if err != nil {
-		return record.Local()
+		return record.sharesPaths()
 	}
 	return !os.SameFile(here, there)
 }
@@ -97,7 +99,7 @@ func removeDeadSocket(ctx context.Context, record *Record) {
 	conn, err := dial(ctx, record.Socket)
 	if err == nil {
 		_ = conn.Close()
-	} else if errors.Is(err, syscall.ECONNREFUSED) && os.Remove(record.Socket) == nil {
+	} else if errors.Is(err, syscall.ECONNREFUSED) && judgeRefusal(record, err, refusesWhenBusy) == gone && os.Remove(record.Socket) == nil {
 		scratch.RemoveSocketFolder(filepath.Dir(record.Socket))
 	}
 }

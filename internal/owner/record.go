@@ -27,11 +27,20 @@ const ownerFolder = "owner"
 type Endpoint struct {
 	// Socket is the path of a Unix socket on the owner's host.
 	Socket string `json:"socket"`
-	// Address is host:port, or "".
+	Token  string `json:"token"`
+	Port
+	// OpensOnRequest says that the owner has no port until somebody calls [Ask].
+	OpensOnRequest bool `json:"opens_on_request,omitempty"`
+}
+
+// Port says how to reach an owner over TCP.
+type Port struct {
+	// Address is host:port, or "" if there is no port.
 	Address string `json:"address"`
+	// Alternatives are the same port at the host's other addresses, of which another host may reach only some.
+	Alternatives []string `json:"alternatives,omitempty"`
 	// Certificate is the PEM to pin, or "" for plain text on loopback.
 	Certificate string `json:"certificate"`
-	Token       string `json:"token"`
 }
 
 // Record describes one claim to a store. Only those who may write the store can read it.
@@ -40,6 +49,9 @@ type Record struct {
 	ID    string `json:"id"`
 	Host  string `json:"host"`
 	PID   int    `json:"pid"`
+	Place Place  `json:"place"`
+	// Messages is the file on Host where the owner keeps its warnings and errors, or "".
+	Messages string `json:"messages,omitempty"`
 	// Store is the location that the owner opened, which tells a copy of a store from the original.
 	Store string `json:"store"`
 	// LogDir is the log's folder on Host, or "" for the one inside the journal.
@@ -48,12 +60,6 @@ type Record struct {
 	// Transient marks an owner that leaves once its own work is done.
 	Transient bool `json:"transient"`
 	Endpoint
-}
-
-// Local reports whether the owner runs on this host.
-func (r *Record) Local() bool {
-	host, err := os.Hostname()
-	return err == nil && host == r.Host
 }
 
 // String describes the owner, without its token.
@@ -71,11 +77,18 @@ func (e *HeldError) Error() string {
 
 func (e *HeldError) Unwrap() error { return fault.Exists }
 
-// heartbeat is an owner's latest word.
+// heartbeat is what an owner last said about itself.
 type heartbeat struct {
 	Count    uint64 `json:"count"`
 	Released bool   `json:"released,omitempty"`
-	Drained  bool   `json:"drained,omitempty"`
+	// Drained says that the log was left with nothing but what is committed.
+	Drained bool `json:"drained,omitempty"`
+	// Orderly says that the owner left with no commit under way.
+	Orderly bool `json:"orderly,omitempty"`
+	// Rest is the number of the rest that the owner was in, or zero. See [Claimed.Rest].
+	Rest uint64 `json:"rest,omitempty"`
+	// Idle says that nothing was waiting, and nobody was writing or reading.
+	Idle bool `json:"idle,omitempty"`
 	// Settled says that the newest version has all the metadata that was acknowledged.
 	Settled bool `json:"settled,omitempty"`
 }
@@ -88,17 +101,6 @@ type tenure struct {
 	epoch  uint64
 	record *Record // nil if it is damaged
 	beat   heartbeat
-}
-
-// Find returns the store's owner. It returns nil, without waiting, if there has been none, if it has
-// released the store, if it was on this host and is gone, or if its record is damaged. An owner that
-// it returns may still be dead: only Claim waits to find out.
-func Find(ctx context.Context, store storage.Store) (*Record, error) {
-	last, err := newest(ctx, store)
-	if err != nil || last.record == nil || last.beat.Released || probe(ctx, store, last.record, 0) == gone {
-		return nil, err
-	}
-	return last.record, nil
 }
 
 // Settled reports whether the last owner has left, with no change to metadata waiting in its log.
@@ -139,11 +141,7 @@ func newest(ctx context.Context, store storage.Store) (tenure, error) {
 }
 
 func succeeded(ctx context.Context, store storage.Store, epoch uint64) (bool, error) {
-	_, err := store.Journal().Stat(ctx, recordKey(epoch+1))
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
+	return exists(ctx, store, recordKey(epoch+1))
 }
 
 // readRecord returns nil for a record that is missing or damaged.
@@ -177,6 +175,6 @@ func readJSON[T any](ctx context.Context, store storage.Store, key string) (T, e
 
 // Private returns a record that leads to a server of this process which owns nothing.
 func Private(store storage.Store, endpoint Endpoint) *Record {
-	host, _ := os.Hostname() // as Local asks for it
-	return &Record{Host: host, PID: os.Getpid(), Store: store.Location(), Lease: defaultLease, Endpoint: endpoint}
+	host, _ := os.Hostname() // It is only for messages.
+	return &Record{Host: host, PID: os.Getpid(), Place: here(), Store: store.Location(), Lease: defaultLease, Endpoint: endpoint}
 }

@@ -23,10 +23,16 @@ func (c *Claimed) ShrinkPredecessors(ctx context.Context) error {
 			}
 		}
 	}
-	return parallel.Each(ctx, c.store.Traits().Parallel, unshrunk, func(ctx context.Context, epoch uint64) error {
-		if err := c.store.Delete(ctx, heartbeatKey(epoch)); err != nil {
-			return err
+	err := parallel.Each(ctx, c.store.Traits().Parallel, unshrunk, func(ctx context.Context, epoch uint64) error {
+		for _, key := range []string{heartbeatKey(epoch), requestKey(epoch), answerKey(epoch)} {
+			if err := c.store.Delete(ctx, key); err != nil {
+				return err
+			}
 		}
 		return c.store.Replace(ctx, recordKey(epoch), nil, storage.Writers)
 	})
+	if err != nil {
+		return err
+	}
+	return c.removeEndedRests(ctx)
 }

@@ -90,7 +90,7 @@ func (x CompactRequest_Resolution) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CompactRequest_Resolution.Descriptor instead.
 func (CompactRequest_Resolution) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{21, 0}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{23, 0}
 }
 
 // The steps of a compaction whose merging is done by "compact run" on other machines.
@@ -143,7 +143,7 @@ func (x CompactRequest_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CompactRequest_Phase.Descriptor instead.
 func (CompactRequest_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{21, 1}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{23, 1}
 }
 
 // StatusDetails reads the details of a google.rpc.Status, for clients that lack that type.
@@ -194,7 +194,11 @@ func (x *StatusDetails) GetDetails() []*anypb.Any {
 type HelloRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A version number, tag or "latest" to resolve. Empty for none.
-	Version       string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// The caller does not hold the store open: journald may exit under it, once those who do have left.
+	Passing bool `protobuf:"varint,2,opt,name=passing,proto3" json:"passing,omitempty"`
+	// The caller starts another owner if this one is gone.
+	MayOwn        bool `protobuf:"varint,3,opt,name=may_own,json=mayOwn,proto3" json:"may_own,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,12 +240,28 @@ func (x *HelloRequest) GetVersion() string {
 	return ""
 }
 
+func (x *HelloRequest) GetPassing() bool {
+	if x != nil {
+		return x.Passing
+	}
+	return false
+}
+
+func (x *HelloRequest) GetMayOwn() bool {
+	if x != nil {
+		return x.MayOwn
+	}
+	return false
+}
+
 type HelloResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// See WriteRequest.resent_since.
 	Mark []byte `protobuf:"bytes,1,opt,name=mark,proto3" json:"mark,omitempty"`
 	// The version that was asked for, or else the newest.
-	Version       uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	Version uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	// The journal's id. A client that finds another after a reconnection must not use its old handles.
+	Journal       uint64 `protobuf:"fixed64,3,opt,name=journal,proto3" json:"journal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -290,6 +310,103 @@ func (x *HelloResponse) GetVersion() uint64 {
 	return 0
 }
 
+func (x *HelloResponse) GetJournal() uint64 {
+	if x != nil {
+		return x.Journal
+	}
+	return 0
+}
+
+type LeaveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The caller started this journald, which may be killed when the caller's task ends.
+	Starter       bool `protobuf:"varint,1,opt,name=starter,proto3" json:"starter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveRequest) Reset() {
+	*x = LeaveRequest{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveRequest) ProtoMessage() {}
+
+func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
+func (*LeaveRequest) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LeaveRequest) GetStarter() bool {
+	if x != nil {
+		return x.Starter
+	}
+	return false
+}
+
+type LeaveResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// journald has let go of the store, and is about to exit.
+	Stopped       bool `protobuf:"varint,1,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveResponse) Reset() {
+	*x = LeaveResponse{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveResponse) ProtoMessage() {}
+
+func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
+func (*LeaveResponse) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *LeaveResponse) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
 // WriteRequest is one frame of a write. Frames should hold at most 4 MiB of
 // data; one that carries a whole encoded chunk or key may hold up to 512 MiB.
 type WriteRequest struct {
@@ -333,7 +450,7 @@ type WriteRequest struct {
 
 func (x *WriteRequest) Reset() {
 	*x = WriteRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[3]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +462,7 @@ func (x *WriteRequest) String() string {
 func (*WriteRequest) ProtoMessage() {}
 
 func (x *WriteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[3]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +475,7 @@ func (x *WriteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteRequest.ProtoReflect.Descriptor instead.
 func (*WriteRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{3}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WriteRequest) GetSession() []byte {
@@ -507,7 +624,7 @@ type WriteResponse struct {
 
 func (x *WriteResponse) Reset() {
 	*x = WriteResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[4]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +636,7 @@ func (x *WriteResponse) String() string {
 func (*WriteResponse) ProtoMessage() {}
 
 func (x *WriteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[4]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +649,7 @@ func (x *WriteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResponse.ProtoReflect.Descriptor instead.
 func (*WriteResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{4}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *WriteResponse) GetCounter() uint64 {
@@ -570,7 +687,7 @@ type View struct {
 
 func (x *View) Reset() {
 	*x = View{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[5]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +699,7 @@ func (x *View) String() string {
 func (*View) ProtoMessage() {}
 
 func (x *View) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[5]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +712,7 @@ func (x *View) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use View.ProtoReflect.Descriptor instead.
 func (*View) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{5}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *View) GetKind() isView_Kind {
@@ -650,7 +767,7 @@ type DescribeRequest struct {
 
 func (x *DescribeRequest) Reset() {
 	*x = DescribeRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[6]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -662,7 +779,7 @@ func (x *DescribeRequest) String() string {
 func (*DescribeRequest) ProtoMessage() {}
 
 func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[6]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -675,7 +792,7 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{6}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DescribeRequest) GetView() *View {
@@ -721,7 +838,7 @@ type DescribeResponse struct {
 
 func (x *DescribeResponse) Reset() {
 	*x = DescribeResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[7]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +850,7 @@ func (x *DescribeResponse) String() string {
 func (*DescribeResponse) ProtoMessage() {}
 
 func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[7]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +863,7 @@ func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeResponse.ProtoReflect.Descriptor instead.
 func (*DescribeResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{7}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DescribeResponse) GetGeneration() uint64 {
@@ -844,7 +961,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[8]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +973,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[8]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +986,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{8}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReadRequest) GetView() *View {
@@ -907,7 +1024,7 @@ type ReadResponse struct {
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[9]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +1036,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[9]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +1049,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{9}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReadResponse) GetSelection() uint32 {
@@ -977,7 +1094,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[10]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1106,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[10]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1119,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{10}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetRequest) GetView() *View {
@@ -1047,7 +1164,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[11]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1176,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[11]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1189,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{11}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetResponse) GetFound() bool {
@@ -1116,7 +1233,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[12]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1245,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[12]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1258,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{12}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListRequest) GetView() *View {
@@ -1174,7 +1291,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[13]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1303,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[13]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1316,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{13}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListResponse) GetKeys() []string {
@@ -1219,7 +1336,7 @@ type MissingRequest struct {
 
 func (x *MissingRequest) Reset() {
 	*x = MissingRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[14]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1348,7 @@ func (x *MissingRequest) String() string {
 func (*MissingRequest) ProtoMessage() {}
 
 func (x *MissingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[14]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1361,7 @@ func (x *MissingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MissingRequest.ProtoReflect.Descriptor instead.
 func (*MissingRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{14}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *MissingRequest) GetView() *View {
@@ -1271,7 +1388,7 @@ type MissingResponse struct {
 
 func (x *MissingResponse) Reset() {
 	*x = MissingResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[15]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1400,7 @@ func (x *MissingResponse) String() string {
 func (*MissingResponse) ProtoMessage() {}
 
 func (x *MissingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[15]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1413,7 @@ func (x *MissingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MissingResponse.ProtoReflect.Descriptor instead.
 func (*MissingResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{15}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *MissingResponse) GetBoxes() []*Selection {
@@ -1321,7 +1438,7 @@ type MapRequest struct {
 
 func (x *MapRequest) Reset() {
 	*x = MapRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[16]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1450,7 @@ func (x *MapRequest) String() string {
 func (*MapRequest) ProtoMessage() {}
 
 func (x *MapRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[16]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1463,7 @@ func (x *MapRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapRequest.ProtoReflect.Descriptor instead.
 func (*MapRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{16}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *MapRequest) GetView() *View {
@@ -1403,7 +1520,7 @@ type MapResponse struct {
 
 func (x *MapResponse) Reset() {
 	*x = MapResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[17]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1415,7 +1532,7 @@ func (x *MapResponse) String() string {
 func (*MapResponse) ProtoMessage() {}
 
 func (x *MapResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[17]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1428,7 +1545,7 @@ func (x *MapResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapResponse.ProtoReflect.Descriptor instead.
 func (*MapResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{17}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *MapResponse) GetRows() *MapResponse_Side {
@@ -1497,7 +1614,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1509,7 +1626,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1522,7 +1639,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{18}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StatusRequest) GetLookForEdits() bool {
@@ -1561,7 +1678,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1573,7 +1690,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1586,7 +1703,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{19}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StatusResponse) GetVersion() uint64 {
@@ -1693,7 +1810,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1705,7 +1822,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1718,7 +1835,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{20}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Job) GetId() uint64 {
@@ -1762,14 +1879,16 @@ type CompactRequest struct {
 	Resolution CompactRequest_Resolution `protobuf:"varint,2,opt,name=resolution,proto3,enum=zarrjournal.v1.CompactRequest_Resolution" json:"resolution,omitempty"`
 	Phase      CompactRequest_Phase      `protobuf:"varint,3,opt,name=phase,proto3,enum=zarrjournal.v1.CompactRequest_Phase" json:"phase,omitempty"`
 	// List the plain view first, and take in other tools' edits. Otherwise only the keys that change are looked at.
-	LookForEdits  bool `protobuf:"varint,4,opt,name=look_for_edits,json=lookForEdits,proto3" json:"look_for_edits,omitempty"`
+	LookForEdits bool `protobuf:"varint,4,opt,name=look_for_edits,json=lookForEdits,proto3" json:"look_for_edits,omitempty"`
+	// Leave comes next, so journald need not tell the store that its log is empty twice.
+	Leaving       bool `protobuf:"varint,5,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CompactRequest) Reset() {
 	*x = CompactRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1781,7 +1900,7 @@ func (x *CompactRequest) String() string {
 func (*CompactRequest) ProtoMessage() {}
 
 func (x *CompactRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1794,7 +1913,7 @@ func (x *CompactRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactRequest.ProtoReflect.Descriptor instead.
 func (*CompactRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{21}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CompactRequest) GetMessage() string {
@@ -1825,6 +1944,13 @@ func (x *CompactRequest) GetLookForEdits() bool {
 	return false
 }
 
+func (x *CompactRequest) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
+}
+
 type CompactResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	DoneKeys  uint64                 `protobuf:"varint,1,opt,name=done_keys,json=doneKeys,proto3" json:"done_keys,omitempty"`
@@ -1837,7 +1963,7 @@ type CompactResponse struct {
 
 func (x *CompactResponse) Reset() {
 	*x = CompactResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +1975,7 @@ func (x *CompactResponse) String() string {
 func (*CompactResponse) ProtoMessage() {}
 
 func (x *CompactResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1862,7 +1988,7 @@ func (x *CompactResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactResponse.ProtoReflect.Descriptor instead.
 func (*CompactResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{22}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CompactResponse) GetDoneKeys() uint64 {
@@ -1907,7 +2033,7 @@ type Compaction struct {
 
 func (x *Compaction) Reset() {
 	*x = Compaction{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1919,7 +2045,7 @@ func (x *Compaction) String() string {
 func (*Compaction) ProtoMessage() {}
 
 func (x *Compaction) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1932,7 +2058,7 @@ func (x *Compaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compaction.ProtoReflect.Descriptor instead.
 func (*Compaction) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{23}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Compaction) GetVersion() uint64 {
@@ -2012,7 +2138,7 @@ type TagRequest struct {
 
 func (x *TagRequest) Reset() {
 	*x = TagRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2024,7 +2150,7 @@ func (x *TagRequest) String() string {
 func (*TagRequest) ProtoMessage() {}
 
 func (x *TagRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2037,7 +2163,7 @@ func (x *TagRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagRequest.ProtoReflect.Descriptor instead.
 func (*TagRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{24}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TagRequest) GetName() string {
@@ -2080,7 +2206,7 @@ type TagResponse struct {
 
 func (x *TagResponse) Reset() {
 	*x = TagResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +2218,7 @@ func (x *TagResponse) String() string {
 func (*TagResponse) ProtoMessage() {}
 
 func (x *TagResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +2231,7 @@ func (x *TagResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagResponse.ProtoReflect.Descriptor instead.
 func (*TagResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{25}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TagResponse) GetVersion() uint64 {
@@ -2139,7 +2265,7 @@ type RestoreRequest struct {
 
 func (x *RestoreRequest) Reset() {
 	*x = RestoreRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2151,7 +2277,7 @@ func (x *RestoreRequest) String() string {
 func (*RestoreRequest) ProtoMessage() {}
 
 func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2164,7 +2290,7 @@ func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{26}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RestoreRequest) GetVersion() string {
@@ -2190,7 +2316,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2202,7 +2328,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2215,7 +2341,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{27}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *RestoreResponse) GetVersion() uint64 {
@@ -2236,7 +2362,7 @@ type CollectRequest struct {
 
 func (x *CollectRequest) Reset() {
 	*x = CollectRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2248,7 +2374,7 @@ func (x *CollectRequest) String() string {
 func (*CollectRequest) ProtoMessage() {}
 
 func (x *CollectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2261,7 +2387,7 @@ func (x *CollectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectRequest.ProtoReflect.Descriptor instead.
 func (*CollectRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{28}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CollectRequest) GetKeepSeconds() float64 {
@@ -2289,7 +2415,7 @@ type CollectResponse struct {
 
 func (x *CollectResponse) Reset() {
 	*x = CollectResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2301,7 +2427,7 @@ func (x *CollectResponse) String() string {
 func (*CollectResponse) ProtoMessage() {}
 
 func (x *CollectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2314,7 +2440,7 @@ func (x *CollectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectResponse.ProtoReflect.Descriptor instead.
 func (*CollectResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{29}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CollectResponse) GetVersions() []uint64 {
@@ -2346,7 +2472,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2358,7 +2484,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2371,7 +2497,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{30}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{32}
 }
 
 type VerifyResponse struct {
@@ -2387,7 +2513,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[31]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2399,7 +2525,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[31]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2412,7 +2538,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{31}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *VerifyResponse) GetVersions() uint64 {
@@ -2451,7 +2577,7 @@ type DetachRequest struct {
 
 func (x *DetachRequest) Reset() {
 	*x = DetachRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[32]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2463,7 +2589,7 @@ func (x *DetachRequest) String() string {
 func (*DetachRequest) ProtoMessage() {}
 
 func (x *DetachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[32]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2476,7 +2602,7 @@ func (x *DetachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetachRequest.ProtoReflect.Descriptor instead.
 func (*DetachRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{32}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{34}
 }
 
 type DetachResponse struct {
@@ -2488,7 +2614,7 @@ type DetachResponse struct {
 
 func (x *DetachResponse) Reset() {
 	*x = DetachResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[33]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2500,7 +2626,7 @@ func (x *DetachResponse) String() string {
 func (*DetachResponse) ProtoMessage() {}
 
 func (x *DetachResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[33]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2513,10 +2639,374 @@ func (x *DetachResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetachResponse.ProtoReflect.Descriptor instead.
 func (*DetachResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{33}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DetachResponse) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+type LogRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogRequest) Reset() {
+	*x = LogRequest{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogRequest) ProtoMessage() {}
+
+func (x *LogRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogRequest.ProtoReflect.Descriptor instead.
+func (*LogRequest) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{36}
+}
+
+type LogResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One version, as "zj log --json" describes it.
+	Json          []byte `protobuf:"bytes,1,opt,name=json,proto3" json:"json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogResponse) Reset() {
+	*x = LogResponse{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogResponse) ProtoMessage() {}
+
+func (x *LogResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogResponse.ProtoReflect.Descriptor instead.
+func (*LogResponse) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *LogResponse) GetJson() []byte {
+	if x != nil {
+		return x.Json
+	}
+	return nil
+}
+
+type DiffRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	OldVersion    string                 `protobuf:"bytes,1,opt,name=old_version,json=oldVersion,proto3" json:"old_version,omitempty"`
+	NewVersion    string                 `protobuf:"bytes,2,opt,name=new_version,json=newVersion,proto3" json:"new_version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiffRequest) Reset() {
+	*x = DiffRequest{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiffRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiffRequest) ProtoMessage() {}
+
+func (x *DiffRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiffRequest.ProtoReflect.Descriptor instead.
+func (*DiffRequest) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *DiffRequest) GetOldVersion() string {
+	if x != nil {
+		return x.OldVersion
+	}
+	return ""
+}
+
+func (x *DiffRequest) GetNewVersion() string {
+	if x != nil {
+		return x.NewVersion
+	}
+	return ""
+}
+
+type DiffResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As "zj diff --json" prints it.
+	Json          []byte `protobuf:"bytes,1,opt,name=json,proto3" json:"json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiffResponse) Reset() {
+	*x = DiffResponse{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiffResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiffResponse) ProtoMessage() {}
+
+func (x *DiffResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiffResponse.ProtoReflect.Descriptor instead.
+func (*DiffResponse) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *DiffResponse) GetJson() []byte {
+	if x != nil {
+		return x.Json
+	}
+	return nil
+}
+
+type TagsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TagsRequest) Reset() {
+	*x = TagsRequest{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TagsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TagsRequest) ProtoMessage() {}
+
+func (x *TagsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TagsRequest.ProtoReflect.Descriptor instead.
+func (*TagsRequest) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{40}
+}
+
+type TagsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Versions      map[string]uint64      `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TagsResponse) Reset() {
+	*x = TagsResponse{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TagsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TagsResponse) ProtoMessage() {}
+
+func (x *TagsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TagsResponse.ProtoReflect.Descriptor instead.
+func (*TagsResponse) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *TagsResponse) GetVersions() map[string]uint64 {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+type ExportRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// A path or a URL.
+	Destination string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
+	// The destination's, as a JSON object, or empty.
+	StorageOptions string `protobuf:"bytes,3,opt,name=storage_options,json=storageOptions,proto3" json:"storage_options,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ExportRequest) Reset() {
+	*x = ExportRequest{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportRequest) ProtoMessage() {}
+
+func (x *ExportRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportRequest.ProtoReflect.Descriptor instead.
+func (*ExportRequest) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *ExportRequest) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *ExportRequest) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
+func (x *ExportRequest) GetStorageOptions() string {
+	if x != nil {
+		return x.StorageOptions
+	}
+	return ""
+}
+
+type ExportResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportResponse) Reset() {
+	*x = ExportResponse{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportResponse) ProtoMessage() {}
+
+func (x *ExportResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportResponse.ProtoReflect.Descriptor instead.
+func (*ExportResponse) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *ExportResponse) GetVersion() uint64 {
 	if x != nil {
 		return x.Version
 	}
@@ -2536,7 +3026,7 @@ type MapResponse_Side struct {
 
 func (x *MapResponse_Side) Reset() {
 	*x = MapResponse_Side{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2548,7 +3038,7 @@ func (x *MapResponse_Side) String() string {
 func (*MapResponse_Side) ProtoMessage() {}
 
 func (x *MapResponse_Side) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2561,7 +3051,7 @@ func (x *MapResponse_Side) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapResponse_Side.ProtoReflect.Descriptor instead.
 func (*MapResponse_Side) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{17, 0}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{19, 0}
 }
 
 func (x *MapResponse_Side) GetAxis() int32 {
@@ -2596,7 +3086,7 @@ type MapResponse_Key struct {
 
 func (x *MapResponse_Key) Reset() {
 	*x = MapResponse_Key{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[36]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2608,7 +3098,7 @@ func (x *MapResponse_Key) String() string {
 func (*MapResponse_Key) ProtoMessage() {}
 
 func (x *MapResponse_Key) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[36]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2621,7 +3111,7 @@ func (x *MapResponse_Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapResponse_Key.ProtoReflect.Descriptor instead.
 func (*MapResponse_Key) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{17, 1}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{19, 1}
 }
 
 func (x *MapResponse_Key) GetName() string {
@@ -2644,12 +3134,19 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1czarrjournal/v1/service.proto\x12\x0ezarrjournal.v1\x1a\x19google/protobuf/any.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18zarrjournal/v1/ops.proto\"?\n" +
 	"\rStatusDetails\x12.\n" +
-	"\adetails\x18\x03 \x03(\v2\x14.google.protobuf.AnyR\adetails\"(\n" +
+	"\adetails\x18\x03 \x03(\v2\x14.google.protobuf.AnyR\adetails\"[\n" +
 	"\fHelloRequest\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\tR\aversion\"=\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12\x18\n" +
+	"\apassing\x18\x02 \x01(\bR\apassing\x12\x17\n" +
+	"\amay_own\x18\x03 \x01(\bR\x06mayOwn\"W\n" +
 	"\rHelloResponse\x12\x12\n" +
 	"\x04mark\x18\x01 \x01(\fR\x04mark\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\"\x98\x04\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x18\n" +
+	"\ajournal\x18\x03 \x01(\x06R\ajournal\"(\n" +
+	"\fLeaveRequest\x12\x18\n" +
+	"\astarter\x18\x01 \x01(\bR\astarter\")\n" +
+	"\rLeaveResponse\x12\x18\n" +
+	"\astopped\x18\x01 \x01(\bR\astopped\"\x98\x04\n" +
 	"\fWriteRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\fR\asession\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\x12\x1a\n" +
@@ -2786,14 +3283,15 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x120\n" +
 	"\x05began\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05began\x12\x16\n" +
 	"\x06writes\x18\x04 \x01(\x04R\x06writes\x12\x14\n" +
-	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"\xfa\x02\n" +
+	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"\x94\x03\n" +
 	"\x0eCompactRequest\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12I\n" +
 	"\n" +
 	"resolution\x18\x02 \x01(\x0e2).zarrjournal.v1.CompactRequest.ResolutionR\n" +
 	"resolution\x12:\n" +
 	"\x05phase\x18\x03 \x01(\x0e2$.zarrjournal.v1.CompactRequest.PhaseR\x05phase\x12$\n" +
-	"\x0elook_for_edits\x18\x04 \x01(\bR\flookForEdits\"_\n" +
+	"\x0elook_for_edits\x18\x04 \x01(\bR\flookForEdits\x12\x18\n" +
+	"\aleaving\x18\x05 \x01(\bR\aleaving\"_\n" +
 	"\n" +
 	"Resolution\x12\x1a\n" +
 	"\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x1a\n" +
@@ -2856,9 +3354,33 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\bproblems\x18\x04 \x03(\tR\bproblems\"\x0f\n" +
 	"\rDetachRequest\"*\n" +
 	"\x0eDetachResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion2\x98\t\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\"\f\n" +
+	"\n" +
+	"LogRequest\"!\n" +
+	"\vLogResponse\x12\x12\n" +
+	"\x04json\x18\x01 \x01(\fR\x04json\"O\n" +
+	"\vDiffRequest\x12\x1f\n" +
+	"\vold_version\x18\x01 \x01(\tR\n" +
+	"oldVersion\x12\x1f\n" +
+	"\vnew_version\x18\x02 \x01(\tR\n" +
+	"newVersion\"\"\n" +
+	"\fDiffResponse\x12\x12\n" +
+	"\x04json\x18\x01 \x01(\fR\x04json\"\r\n" +
+	"\vTagsRequest\"\x93\x01\n" +
+	"\fTagsResponse\x12F\n" +
+	"\bversions\x18\x01 \x03(\v2*.zarrjournal.v1.TagsResponse.VersionsEntryR\bversions\x1a;\n" +
+	"\rVersionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"t\n" +
+	"\rExportRequest\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12 \n" +
+	"\vdestination\x18\x02 \x01(\tR\vdestination\x12'\n" +
+	"\x0fstorage_options\x18\x03 \x01(\tR\x0estorageOptions\"*\n" +
+	"\x0eExportResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion2\xef\v\n" +
 	"\x0eJournalService\x12D\n" +
 	"\x05Hello\x12\x1c.zarrjournal.v1.HelloRequest\x1a\x1d.zarrjournal.v1.HelloResponse\x12D\n" +
+	"\x05Leave\x12\x1c.zarrjournal.v1.LeaveRequest\x1a\x1d.zarrjournal.v1.LeaveResponse\x12D\n" +
 	"\x05Write\x12\x1c.zarrjournal.v1.WriteRequest\x1a\x1d.zarrjournal.v1.WriteResponse\x12N\n" +
 	"\vWriteStream\x12\x1c.zarrjournal.v1.WriteRequest\x1a\x1d.zarrjournal.v1.WriteResponse(\x010\x01\x12M\n" +
 	"\bDescribe\x12\x1f.zarrjournal.v1.DescribeRequest\x1a .zarrjournal.v1.DescribeResponse\x12C\n" +
@@ -2873,7 +3395,11 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\aRestore\x12\x1e.zarrjournal.v1.RestoreRequest\x1a\x1f.zarrjournal.v1.RestoreResponse\x12J\n" +
 	"\aCollect\x12\x1e.zarrjournal.v1.CollectRequest\x1a\x1f.zarrjournal.v1.CollectResponse\x12G\n" +
 	"\x06Verify\x12\x1d.zarrjournal.v1.VerifyRequest\x1a\x1e.zarrjournal.v1.VerifyResponse\x12G\n" +
-	"\x06Detach\x12\x1d.zarrjournal.v1.DetachRequest\x1a\x1e.zarrjournal.v1.DetachResponseB.Z,github.com/zarrjournal/zarrjournal/proto/apib\x06proto3"
+	"\x06Detach\x12\x1d.zarrjournal.v1.DetachRequest\x1a\x1e.zarrjournal.v1.DetachResponse\x12@\n" +
+	"\x03Log\x12\x1a.zarrjournal.v1.LogRequest\x1a\x1b.zarrjournal.v1.LogResponse0\x01\x12A\n" +
+	"\x04Diff\x12\x1b.zarrjournal.v1.DiffRequest\x1a\x1c.zarrjournal.v1.DiffResponse\x12A\n" +
+	"\x04Tags\x12\x1b.zarrjournal.v1.TagsRequest\x1a\x1c.zarrjournal.v1.TagsResponse\x12G\n" +
+	"\x06Export\x12\x1d.zarrjournal.v1.ExportRequest\x1a\x1e.zarrjournal.v1.ExportResponseB.Z,github.com/zarrjournal/zarrjournal/proto/apib\x06proto3"
 
 var (
 	file_zarrjournal_v1_service_proto_rawDescOnce sync.Once
@@ -2888,118 +3414,140 @@ func file_zarrjournal_v1_service_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_zarrjournal_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_zarrjournal_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_zarrjournal_v1_service_proto_goTypes = []any{
 	(CompactRequest_Resolution)(0), // 0: zarrjournal.v1.CompactRequest.Resolution
 	(CompactRequest_Phase)(0),      // 1: zarrjournal.v1.CompactRequest.Phase
 	(*StatusDetails)(nil),          // 2: zarrjournal.v1.StatusDetails
 	(*HelloRequest)(nil),           // 3: zarrjournal.v1.HelloRequest
 	(*HelloResponse)(nil),          // 4: zarrjournal.v1.HelloResponse
-	(*WriteRequest)(nil),           // 5: zarrjournal.v1.WriteRequest
-	(*WriteResponse)(nil),          // 6: zarrjournal.v1.WriteResponse
-	(*View)(nil),                   // 7: zarrjournal.v1.View
-	(*DescribeRequest)(nil),        // 8: zarrjournal.v1.DescribeRequest
-	(*DescribeResponse)(nil),       // 9: zarrjournal.v1.DescribeResponse
-	(*ReadRequest)(nil),            // 10: zarrjournal.v1.ReadRequest
-	(*ReadResponse)(nil),           // 11: zarrjournal.v1.ReadResponse
-	(*GetRequest)(nil),             // 12: zarrjournal.v1.GetRequest
-	(*GetResponse)(nil),            // 13: zarrjournal.v1.GetResponse
-	(*ListRequest)(nil),            // 14: zarrjournal.v1.ListRequest
-	(*ListResponse)(nil),           // 15: zarrjournal.v1.ListResponse
-	(*MissingRequest)(nil),         // 16: zarrjournal.v1.MissingRequest
-	(*MissingResponse)(nil),        // 17: zarrjournal.v1.MissingResponse
-	(*MapRequest)(nil),             // 18: zarrjournal.v1.MapRequest
-	(*MapResponse)(nil),            // 19: zarrjournal.v1.MapResponse
-	(*StatusRequest)(nil),          // 20: zarrjournal.v1.StatusRequest
-	(*StatusResponse)(nil),         // 21: zarrjournal.v1.StatusResponse
-	(*Job)(nil),                    // 22: zarrjournal.v1.Job
-	(*CompactRequest)(nil),         // 23: zarrjournal.v1.CompactRequest
-	(*CompactResponse)(nil),        // 24: zarrjournal.v1.CompactResponse
-	(*Compaction)(nil),             // 25: zarrjournal.v1.Compaction
-	(*TagRequest)(nil),             // 26: zarrjournal.v1.TagRequest
-	(*TagResponse)(nil),            // 27: zarrjournal.v1.TagResponse
-	(*RestoreRequest)(nil),         // 28: zarrjournal.v1.RestoreRequest
-	(*RestoreResponse)(nil),        // 29: zarrjournal.v1.RestoreResponse
-	(*CollectRequest)(nil),         // 30: zarrjournal.v1.CollectRequest
-	(*CollectResponse)(nil),        // 31: zarrjournal.v1.CollectResponse
-	(*VerifyRequest)(nil),          // 32: zarrjournal.v1.VerifyRequest
-	(*VerifyResponse)(nil),         // 33: zarrjournal.v1.VerifyResponse
-	(*DetachRequest)(nil),          // 34: zarrjournal.v1.DetachRequest
-	(*DetachResponse)(nil),         // 35: zarrjournal.v1.DetachResponse
-	nil,                            // 36: zarrjournal.v1.WriteRequest.KeyDigestsEntry
-	(*MapResponse_Side)(nil),       // 37: zarrjournal.v1.MapResponse.Side
-	(*MapResponse_Key)(nil),        // 38: zarrjournal.v1.MapResponse.Key
-	(*anypb.Any)(nil),              // 39: google.protobuf.Any
-	(*Op)(nil),                     // 40: zarrjournal.v1.Op
-	(*Outcome)(nil),                // 41: zarrjournal.v1.Outcome
-	(*Grid)(nil),                   // 42: zarrjournal.v1.Grid
-	(*ArrayRef)(nil),               // 43: zarrjournal.v1.ArrayRef
-	(*Selection)(nil),              // 44: zarrjournal.v1.Selection
-	(*timestamppb.Timestamp)(nil),  // 45: google.protobuf.Timestamp
+	(*LeaveRequest)(nil),           // 5: zarrjournal.v1.LeaveRequest
+	(*LeaveResponse)(nil),          // 6: zarrjournal.v1.LeaveResponse
+	(*WriteRequest)(nil),           // 7: zarrjournal.v1.WriteRequest
+	(*WriteResponse)(nil),          // 8: zarrjournal.v1.WriteResponse
+	(*View)(nil),                   // 9: zarrjournal.v1.View
+	(*DescribeRequest)(nil),        // 10: zarrjournal.v1.DescribeRequest
+	(*DescribeResponse)(nil),       // 11: zarrjournal.v1.DescribeResponse
+	(*ReadRequest)(nil),            // 12: zarrjournal.v1.ReadRequest
+	(*ReadResponse)(nil),           // 13: zarrjournal.v1.ReadResponse
+	(*GetRequest)(nil),             // 14: zarrjournal.v1.GetRequest
+	(*GetResponse)(nil),            // 15: zarrjournal.v1.GetResponse
+	(*ListRequest)(nil),            // 16: zarrjournal.v1.ListRequest
+	(*ListResponse)(nil),           // 17: zarrjournal.v1.ListResponse
+	(*MissingRequest)(nil),         // 18: zarrjournal.v1.MissingRequest
+	(*MissingResponse)(nil),        // 19: zarrjournal.v1.MissingResponse
+	(*MapRequest)(nil),             // 20: zarrjournal.v1.MapRequest
+	(*MapResponse)(nil),            // 21: zarrjournal.v1.MapResponse
+	(*StatusRequest)(nil),          // 22: zarrjournal.v1.StatusRequest
+	(*StatusResponse)(nil),         // 23: zarrjournal.v1.StatusResponse
+	(*Job)(nil),                    // 24: zarrjournal.v1.Job
+	(*CompactRequest)(nil),         // 25: zarrjournal.v1.CompactRequest
+	(*CompactResponse)(nil),        // 26: zarrjournal.v1.CompactResponse
+	(*Compaction)(nil),             // 27: zarrjournal.v1.Compaction
+	(*TagRequest)(nil),             // 28: zarrjournal.v1.TagRequest
+	(*TagResponse)(nil),            // 29: zarrjournal.v1.TagResponse
+	(*RestoreRequest)(nil),         // 30: zarrjournal.v1.RestoreRequest
+	(*RestoreResponse)(nil),        // 31: zarrjournal.v1.RestoreResponse
+	(*CollectRequest)(nil),         // 32: zarrjournal.v1.CollectRequest
+	(*CollectResponse)(nil),        // 33: zarrjournal.v1.CollectResponse
+	(*VerifyRequest)(nil),          // 34: zarrjournal.v1.VerifyRequest
+	(*VerifyResponse)(nil),         // 35: zarrjournal.v1.VerifyResponse
+	(*DetachRequest)(nil),          // 36: zarrjournal.v1.DetachRequest
+	(*DetachResponse)(nil),         // 37: zarrjournal.v1.DetachResponse
+	(*LogRequest)(nil),             // 38: zarrjournal.v1.LogRequest
+	(*LogResponse)(nil),            // 39: zarrjournal.v1.LogResponse
+	(*DiffRequest)(nil),            // 40: zarrjournal.v1.DiffRequest
+	(*DiffResponse)(nil),           // 41: zarrjournal.v1.DiffResponse
+	(*TagsRequest)(nil),            // 42: zarrjournal.v1.TagsRequest
+	(*TagsResponse)(nil),           // 43: zarrjournal.v1.TagsResponse
+	(*ExportRequest)(nil),          // 44: zarrjournal.v1.ExportRequest
+	(*ExportResponse)(nil),         // 45: zarrjournal.v1.ExportResponse
+	nil,                            // 46: zarrjournal.v1.WriteRequest.KeyDigestsEntry
+	(*MapResponse_Side)(nil),       // 47: zarrjournal.v1.MapResponse.Side
+	(*MapResponse_Key)(nil),        // 48: zarrjournal.v1.MapResponse.Key
+	nil,                            // 49: zarrjournal.v1.TagsResponse.VersionsEntry
+	(*anypb.Any)(nil),              // 50: google.protobuf.Any
+	(*Op)(nil),                     // 51: zarrjournal.v1.Op
+	(*Outcome)(nil),                // 52: zarrjournal.v1.Outcome
+	(*Grid)(nil),                   // 53: zarrjournal.v1.Grid
+	(*ArrayRef)(nil),               // 54: zarrjournal.v1.ArrayRef
+	(*Selection)(nil),              // 55: zarrjournal.v1.Selection
+	(*timestamppb.Timestamp)(nil),  // 56: google.protobuf.Timestamp
 }
 var file_zarrjournal_v1_service_proto_depIdxs = []int32{
-	39, // 0: zarrjournal.v1.StatusDetails.details:type_name -> google.protobuf.Any
-	36, // 1: zarrjournal.v1.WriteRequest.key_digests:type_name -> zarrjournal.v1.WriteRequest.KeyDigestsEntry
-	40, // 2: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
-	41, // 3: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
-	7,  // 4: zarrjournal.v1.DescribeRequest.view:type_name -> zarrjournal.v1.View
-	42, // 5: zarrjournal.v1.DescribeResponse.grid:type_name -> zarrjournal.v1.Grid
-	7,  // 6: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
-	43, // 7: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	44, // 8: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
-	7,  // 9: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
-	7,  // 10: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
-	7,  // 11: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
-	43, // 12: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	44, // 13: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
-	7,  // 14: zarrjournal.v1.MapRequest.view:type_name -> zarrjournal.v1.View
-	43, // 15: zarrjournal.v1.MapRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	37, // 16: zarrjournal.v1.MapResponse.rows:type_name -> zarrjournal.v1.MapResponse.Side
-	37, // 17: zarrjournal.v1.MapResponse.columns:type_name -> zarrjournal.v1.MapResponse.Side
-	38, // 18: zarrjournal.v1.MapResponse.legend:type_name -> zarrjournal.v1.MapResponse.Key
-	22, // 19: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
-	41, // 20: zarrjournal.v1.StatusResponse.compaction_failure:type_name -> zarrjournal.v1.Outcome
-	45, // 21: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
+	50, // 0: zarrjournal.v1.StatusDetails.details:type_name -> google.protobuf.Any
+	46, // 1: zarrjournal.v1.WriteRequest.key_digests:type_name -> zarrjournal.v1.WriteRequest.KeyDigestsEntry
+	51, // 2: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
+	52, // 3: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
+	9,  // 4: zarrjournal.v1.DescribeRequest.view:type_name -> zarrjournal.v1.View
+	53, // 5: zarrjournal.v1.DescribeResponse.grid:type_name -> zarrjournal.v1.Grid
+	9,  // 6: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
+	54, // 7: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	55, // 8: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
+	9,  // 9: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
+	9,  // 10: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
+	9,  // 11: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
+	54, // 12: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	55, // 13: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
+	9,  // 14: zarrjournal.v1.MapRequest.view:type_name -> zarrjournal.v1.View
+	54, // 15: zarrjournal.v1.MapRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	47, // 16: zarrjournal.v1.MapResponse.rows:type_name -> zarrjournal.v1.MapResponse.Side
+	47, // 17: zarrjournal.v1.MapResponse.columns:type_name -> zarrjournal.v1.MapResponse.Side
+	48, // 18: zarrjournal.v1.MapResponse.legend:type_name -> zarrjournal.v1.MapResponse.Key
+	24, // 19: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
+	52, // 20: zarrjournal.v1.StatusResponse.compaction_failure:type_name -> zarrjournal.v1.Outcome
+	56, // 21: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
 	0,  // 22: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
 	1,  // 23: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
-	25, // 24: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
-	3,  // 25: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
-	5,  // 26: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
-	5,  // 27: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
-	8,  // 28: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
-	10, // 29: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
-	12, // 30: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
-	14, // 31: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
-	16, // 32: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
-	18, // 33: zarrjournal.v1.JournalService.Map:input_type -> zarrjournal.v1.MapRequest
-	20, // 34: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
-	23, // 35: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
-	26, // 36: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
-	28, // 37: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
-	30, // 38: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
-	32, // 39: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
-	34, // 40: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
-	4,  // 41: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
-	6,  // 42: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
-	6,  // 43: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
-	9,  // 44: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
-	11, // 45: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
-	13, // 46: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
-	15, // 47: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
-	17, // 48: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
-	19, // 49: zarrjournal.v1.JournalService.Map:output_type -> zarrjournal.v1.MapResponse
-	21, // 50: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
-	24, // 51: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
-	27, // 52: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
-	29, // 53: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
-	31, // 54: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
-	33, // 55: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
-	35, // 56: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
-	41, // [41:57] is the sub-list for method output_type
-	25, // [25:41] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	27, // 24: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
+	49, // 25: zarrjournal.v1.TagsResponse.versions:type_name -> zarrjournal.v1.TagsResponse.VersionsEntry
+	3,  // 26: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
+	5,  // 27: zarrjournal.v1.JournalService.Leave:input_type -> zarrjournal.v1.LeaveRequest
+	7,  // 28: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
+	7,  // 29: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
+	10, // 30: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
+	12, // 31: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
+	14, // 32: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
+	16, // 33: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
+	18, // 34: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
+	20, // 35: zarrjournal.v1.JournalService.Map:input_type -> zarrjournal.v1.MapRequest
+	22, // 36: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
+	25, // 37: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
+	28, // 38: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
+	30, // 39: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
+	32, // 40: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
+	34, // 41: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
+	36, // 42: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
+	38, // 43: zarrjournal.v1.JournalService.Log:input_type -> zarrjournal.v1.LogRequest
+	40, // 44: zarrjournal.v1.JournalService.Diff:input_type -> zarrjournal.v1.DiffRequest
+	42, // 45: zarrjournal.v1.JournalService.Tags:input_type -> zarrjournal.v1.TagsRequest
+	44, // 46: zarrjournal.v1.JournalService.Export:input_type -> zarrjournal.v1.ExportRequest
+	4,  // 47: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
+	6,  // 48: zarrjournal.v1.JournalService.Leave:output_type -> zarrjournal.v1.LeaveResponse
+	8,  // 49: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
+	8,  // 50: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
+	11, // 51: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
+	13, // 52: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
+	15, // 53: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
+	17, // 54: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
+	19, // 55: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
+	21, // 56: zarrjournal.v1.JournalService.Map:output_type -> zarrjournal.v1.MapResponse
+	23, // 57: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
+	26, // 58: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
+	29, // 59: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
+	31, // 60: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
+	33, // 61: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
+	35, // 62: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
+	37, // 63: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
+	39, // 64: zarrjournal.v1.JournalService.Log:output_type -> zarrjournal.v1.LogResponse
+	41, // 65: zarrjournal.v1.JournalService.Diff:output_type -> zarrjournal.v1.DiffResponse
+	43, // 66: zarrjournal.v1.JournalService.Tags:output_type -> zarrjournal.v1.TagsResponse
+	45, // 67: zarrjournal.v1.JournalService.Export:output_type -> zarrjournal.v1.ExportResponse
+	47, // [47:68] is the sub-list for method output_type
+	26, // [26:47] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_v1_service_proto_init() }
@@ -3008,24 +3556,24 @@ func file_zarrjournal_v1_service_proto_init() {
 		return
 	}
 	file_zarrjournal_v1_ops_proto_init()
-	file_zarrjournal_v1_service_proto_msgTypes[3].OneofWrappers = []any{
+	file_zarrjournal_v1_service_proto_msgTypes[5].OneofWrappers = []any{
 		(*WriteRequest_BeginJob)(nil),
 		(*WriteRequest_CommitJob)(nil),
 		(*WriteRequest_AbortJob)(nil),
 	}
-	file_zarrjournal_v1_service_proto_msgTypes[5].OneofWrappers = []any{
+	file_zarrjournal_v1_service_proto_msgTypes[7].OneofWrappers = []any{
 		(*View_Version)(nil),
 		(*View_Job)(nil),
 	}
-	file_zarrjournal_v1_service_proto_msgTypes[10].OneofWrappers = []any{}
-	file_zarrjournal_v1_service_proto_msgTypes[25].OneofWrappers = []any{}
+	file_zarrjournal_v1_service_proto_msgTypes[12].OneofWrappers = []any{}
+	file_zarrjournal_v1_service_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_v1_service_proto_rawDesc), len(file_zarrjournal_v1_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   37,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

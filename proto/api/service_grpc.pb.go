@@ -37,6 +37,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	JournalService_Hello_FullMethodName       = "/zarrjournal.v1.JournalService/Hello"
+	JournalService_Leave_FullMethodName       = "/zarrjournal.v1.JournalService/Leave"
 	JournalService_Write_FullMethodName       = "/zarrjournal.v1.JournalService/Write"
 	JournalService_WriteStream_FullMethodName = "/zarrjournal.v1.JournalService/WriteStream"
 	JournalService_Describe_FullMethodName    = "/zarrjournal.v1.JournalService/Describe"
@@ -52,6 +53,10 @@ const (
 	JournalService_Collect_FullMethodName     = "/zarrjournal.v1.JournalService/Collect"
 	JournalService_Verify_FullMethodName      = "/zarrjournal.v1.JournalService/Verify"
 	JournalService_Detach_FullMethodName      = "/zarrjournal.v1.JournalService/Detach"
+	JournalService_Log_FullMethodName         = "/zarrjournal.v1.JournalService/Log"
+	JournalService_Diff_FullMethodName        = "/zarrjournal.v1.JournalService/Diff"
+	JournalService_Tags_FullMethodName        = "/zarrjournal.v1.JournalService/Tags"
+	JournalService_Export_FullMethodName      = "/zarrjournal.v1.JournalService/Export"
 )
 
 // JournalServiceClient is the client API for JournalService service.
@@ -60,6 +65,8 @@ const (
 type JournalServiceClient interface {
 	// Hello starts a connection, and takes in other tools' edits to the root's metadata.
 	Hello(ctx context.Context, in *HelloRequest, opts ...grpc.CallOption) (*HelloResponse, error)
+	// Leave says that the caller is done with the store. A journald that was started for its clients exits after the last.
+	Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error)
 	// Write applies a write that fits one message, and returns once it is durable.
 	Write(ctx context.Context, in *WriteRequest, opts ...grpc.CallOption) (*WriteResponse, error)
 	// WriteStream pipelines writes. Each gets one response, in order, once it is durable.
@@ -89,6 +96,12 @@ type JournalServiceClient interface {
 	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (*VerifyResponse, error)
 	// Detach compacts, verifies, removes the journal folder and stops the owner.
 	Detach(ctx context.Context, in *DetachRequest, opts ...grpc.CallOption) (*DetachResponse, error)
+	// Log returns the versions, the newest first.
+	Log(ctx context.Context, in *LogRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LogResponse], error)
+	Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error)
+	Tags(ctx context.Context, in *TagsRequest, opts ...grpc.CallOption) (*TagsResponse, error)
+	// Export copies a version to a new plain store. Only a private, read-only journald serves it.
+	Export(ctx context.Context, in *ExportRequest, opts ...grpc.CallOption) (*ExportResponse, error)
 }
 
 type journalServiceClient struct {
@@ -103,6 +116,16 @@ func (c *journalServiceClient) Hello(ctx context.Context, in *HelloRequest, opts
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(HelloResponse)
 	err := c.cc.Invoke(ctx, JournalService_Hello_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *journalServiceClient) Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LeaveResponse)
+	err := c.cc.Invoke(ctx, JournalService_Leave_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -316,12 +339,63 @@ func (c *journalServiceClient) Detach(ctx context.Context, in *DetachRequest, op
 	return out, nil
 }
 
+func (c *journalServiceClient) Log(ctx context.Context, in *LogRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LogResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &JournalService_ServiceDesc.Streams[7], JournalService_Log_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[LogRequest, LogResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type JournalService_LogClient = grpc.ServerStreamingClient[LogResponse]
+
+func (c *journalServiceClient) Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DiffResponse)
+	err := c.cc.Invoke(ctx, JournalService_Diff_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *journalServiceClient) Tags(ctx context.Context, in *TagsRequest, opts ...grpc.CallOption) (*TagsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TagsResponse)
+	err := c.cc.Invoke(ctx, JournalService_Tags_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *journalServiceClient) Export(ctx context.Context, in *ExportRequest, opts ...grpc.CallOption) (*ExportResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExportResponse)
+	err := c.cc.Invoke(ctx, JournalService_Export_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // JournalServiceServer is the server API for JournalService service.
 // All implementations must embed UnimplementedJournalServiceServer
 // for forward compatibility.
 type JournalServiceServer interface {
 	// Hello starts a connection, and takes in other tools' edits to the root's metadata.
 	Hello(context.Context, *HelloRequest) (*HelloResponse, error)
+	// Leave says that the caller is done with the store. A journald that was started for its clients exits after the last.
+	Leave(context.Context, *LeaveRequest) (*LeaveResponse, error)
 	// Write applies a write that fits one message, and returns once it is durable.
 	Write(context.Context, *WriteRequest) (*WriteResponse, error)
 	// WriteStream pipelines writes. Each gets one response, in order, once it is durable.
@@ -351,6 +425,12 @@ type JournalServiceServer interface {
 	Verify(context.Context, *VerifyRequest) (*VerifyResponse, error)
 	// Detach compacts, verifies, removes the journal folder and stops the owner.
 	Detach(context.Context, *DetachRequest) (*DetachResponse, error)
+	// Log returns the versions, the newest first.
+	Log(*LogRequest, grpc.ServerStreamingServer[LogResponse]) error
+	Diff(context.Context, *DiffRequest) (*DiffResponse, error)
+	Tags(context.Context, *TagsRequest) (*TagsResponse, error)
+	// Export copies a version to a new plain store. Only a private, read-only journald serves it.
+	Export(context.Context, *ExportRequest) (*ExportResponse, error)
 	mustEmbedUnimplementedJournalServiceServer()
 }
 
@@ -363,6 +443,9 @@ type UnimplementedJournalServiceServer struct{}
 
 func (UnimplementedJournalServiceServer) Hello(context.Context, *HelloRequest) (*HelloResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Hello not implemented")
+}
+func (UnimplementedJournalServiceServer) Leave(context.Context, *LeaveRequest) (*LeaveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Leave not implemented")
 }
 func (UnimplementedJournalServiceServer) Write(context.Context, *WriteRequest) (*WriteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Write not implemented")
@@ -409,6 +492,18 @@ func (UnimplementedJournalServiceServer) Verify(context.Context, *VerifyRequest)
 func (UnimplementedJournalServiceServer) Detach(context.Context, *DetachRequest) (*DetachResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Detach not implemented")
 }
+func (UnimplementedJournalServiceServer) Log(*LogRequest, grpc.ServerStreamingServer[LogResponse]) error {
+	return status.Error(codes.Unimplemented, "method Log not implemented")
+}
+func (UnimplementedJournalServiceServer) Diff(context.Context, *DiffRequest) (*DiffResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Diff not implemented")
+}
+func (UnimplementedJournalServiceServer) Tags(context.Context, *TagsRequest) (*TagsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Tags not implemented")
+}
+func (UnimplementedJournalServiceServer) Export(context.Context, *ExportRequest) (*ExportResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Export not implemented")
+}
 func (UnimplementedJournalServiceServer) mustEmbedUnimplementedJournalServiceServer() {}
 func (UnimplementedJournalServiceServer) testEmbeddedByValue()                        {}
 
@@ -444,6 +539,24 @@ func _JournalService_Hello_Handler(srv interface{}, ctx context.Context, dec fun
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JournalServiceServer).Hello(ctx, req.(*HelloRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JournalService_Leave_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LeaveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).Leave(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_Leave_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).Leave(ctx, req.(*LeaveRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -665,6 +778,71 @@ func _JournalService_Detach_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JournalService_Log_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(LogRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(JournalServiceServer).Log(m, &grpc.GenericServerStream[LogRequest, LogResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type JournalService_LogServer = grpc.ServerStreamingServer[LogResponse]
+
+func _JournalService_Diff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DiffRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).Diff(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_Diff_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).Diff(ctx, req.(*DiffRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JournalService_Tags_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TagsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).Tags(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_Tags_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).Tags(ctx, req.(*TagsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JournalService_Export_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExportRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).Export(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_Export_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).Export(ctx, req.(*ExportRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // JournalService_ServiceDesc is the grpc.ServiceDesc for JournalService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -675,6 +853,10 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Hello",
 			Handler:    _JournalService_Hello_Handler,
+		},
+		{
+			MethodName: "Leave",
+			Handler:    _JournalService_Leave_Handler,
 		},
 		{
 			MethodName: "Write",
@@ -707,6 +889,18 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Detach",
 			Handler:    _JournalService_Detach_Handler,
+		},
+		{
+			MethodName: "Diff",
+			Handler:    _JournalService_Diff_Handler,
+		},
+		{
+			MethodName: "Tags",
+			Handler:    _JournalService_Tags_Handler,
+		},
+		{
+			MethodName: "Export",
+			Handler:    _JournalService_Export_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
@@ -744,6 +938,11 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Tag",
 			Handler:       _JournalService_Tag_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Log",
+			Handler:       _JournalService_Log_Handler,
 			ServerStreams: true,
 		},
 	},

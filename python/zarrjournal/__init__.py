@@ -8,6 +8,8 @@ client: it knows no storage format.
 """
 
 import os
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from zarrjournal._arrays.array import BufferedWriter, JournalArray
 from zarrjournal._connection.history import Collected, OpenJob, Status, Verified
@@ -64,8 +66,9 @@ def open(
     compact: bool = True,
     start: bool = True,
     spool: bool = False,
-    listen: str | None = None,
+    listen: str | Literal[False] | None = None,
     timeout: float | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> JournalStore:
     """Open a Zarr store, new or existing, through its journal.
 
@@ -73,12 +76,21 @@ def open(
         location: A path, or an s3://, gs:// or azblob:// URL.
         version: A number, a tag or "latest". Pins that version, read-only; needs no write permission.
         compact: Compact on close, so that the plain store is complete.
-        start: Start a journald if none runs. It exits a minute after its last client.
+        start: Start a journald if none runs. It exits when its last client closes the store.
         spool: Write to the journal's inbox, with no service. A later compaction takes the writes in.
-        listen: The HOST:PORT for a journald that this call starts, for workers on other hosts.
-        timeout: Seconds to wait for a journald, at first and whenever it is lost. By default 120,
-            but only 2 at first if start is false.
+        listen: Where a journald that this call starts listens for other hosts. By default it opens a free port,
+            with TLS, once a writer elsewhere asks for it. Give HOST:PORT to choose the port, or False for none.
+        timeout: Seconds to wait for a journald, at first and whenever it is lost. By default 300,
+            but only 2 at first if start is false and none runs.
+        storage_options: A bucket's settings under fsspec's names, such as endpoint_url, key, secret or anon.
     """
     return JournalStore(
-        location, version=version, compact=compact, start=start, spool=spool, listen=listen, timeout=timeout
+        location,
+        version=version,
+        compact=compact,
+        start=start,
+        spool=spool,
+        listen=listen,
+        timeout=timeout,
+        storage_options=storage_options,
     )

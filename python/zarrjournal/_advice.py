@@ -22,6 +22,7 @@ ADVICE = {
     "no_owner": "start journald, or open the store without start=False",
     "owner_unreachable": "open the firewall, give listen= a port that is open, or write with spool=True",
     "owner_keeps_to_its_host": "write with spool=True, or run journald with --listen 0.0.0.0:0 on one host",
+    "journal_replaced": "call zarrjournal.open(location) again, and open the arrays from that store",
     "no_log_folder": "set the environment variable XDG_STATE_HOME to a folder on a local disk",
     "log_elsewhere": "run journald on ${host} with --log-dir ${folder}, or give those writes up with "
     "`journald --abandon-log ${log}`",

@@ -2,23 +2,28 @@
 
 import copy
 import os
+import sys
+from collections.abc import Mapping
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from zarr.storage import StorePath
 
 from zarrjournal._arrays.array import JournalArray
 from zarrjournal._arrays.layout import Layout
 from zarrjournal._connection import writes as _writes
+from zarrjournal._connection.address import Address, Mode, StorageOptions
 from zarrjournal._connection.client import Client
 from zarrjournal._connection.history import History, Version
-from zarrjournal._connection.service import LINK_ERRORS, Address, Mode, locate
+from zarrjournal._connection.registry import close_at_exit, open_service
+from zarrjournal._connection.service import LINK_ERRORS
 from zarrjournal._hook.wrappers import HookedStore, check
-from zarrjournal.errors import InvalidArgumentError, JournalError, UnsupportedError
+from zarrjournal.errors import InvalidArgumentError, JournalError, StaleHandleError, UnavailableError, UnsupportedError
 from zarrjournal.v1 import service_pb2 as api
 
-# Seconds to wait for a journald; and, when opening, for one that is not ours to start.
-_PATIENCE = 120.0
+# Seconds to wait for a journald. NFS can hold a takeover up for over 90.
+_PATIENCE = 300.0
+# Seconds to wait, when opening, for somebody else to start one.
 _PATIENCE_UNSTARTED = 2.0
 
 
@@ -34,8 +39,9 @@ class JournalStore(History, HookedStore):
         compact: bool = True,
         start: bool = True,
         spool: bool = False,
-        listen: str | None = None,
+        listen: str | Literal[False] | None = None,
         timeout: float | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         check()
         pinned = version is not None
@@ -45,20 +51,21 @@ class JournalStore(History, HookedStore):
             raise InvalidArgumentError('a version is a number, a tag or "latest"')
         patience = _PATIENCE if timeout is None else timeout
         mode: Mode = "read-only" if pinned else "spool" if spool else "live"
-        address = Address(os.path.expanduser(location), mode, start, listen, patience)
-        address = locate(address, _PATIENCE_UNSTARTED if timeout is None and not start else patience)
-        super().__init__(Client(address), read_only=read_only or pinned)
-        # Copies have no hold, so closing one neither compacts nor disconnects.
-        self._hold: object | None = object()
-        self._compact_on_close = compact and not (spool or self.read_only)
-        self._client.service.hold(self._hold)
+        listen, options = "off" if listen is False else listen, StorageOptions.of(storage_options)
+        address = Address(os.path.expanduser(location), mode, start, listen, patience, options)
+        hold, chosen = object(), str(version) if pinned else ""
+        impatient = timeout is None and not start
         try:
-            number = self._client.service.hello(str(version) if pinned else "")
-        except BaseException:
-            self._release()
-            raise
-        if pinned:
-            self._client = Client(address, version=number)
+            address, number = open_service(address, _PATIENCE_UNSTARTED if impatient else patience, hold, chosen)
+        except UnavailableError as error:
+            if not impatient or error.reason != "owner_unreachable":
+                raise
+            address, number = open_service(address, patience, hold, chosen)  # It runs, on another host.
+        super().__init__(Client(address, version=number if pinned else None), read_only=read_only or pinned)
+        # Copies have no hold, so closing one neither compacts nor disconnects.
+        self._hold: object | None = hold
+        self._compact_on_close = compact and not (spool or self.read_only)
+        close_at_exit(hold, self._close_at_exit)
 
     @property
     def location(self) -> str:
@@ -104,12 +111,22 @@ class JournalStore(History, HookedStore):
         return other
 
     def close(self) -> None:
-        """Compact, if this is the object that `open` returned and it was not told otherwise."""
+        """Compact, if this is the object that `open` returned and it was not told otherwise.
+
+        After the last close, the journald that `open` started has exited. A script that ends closes its stores.
+        """
         try:
             if self._hold is not None and self._compact_on_close:
-                self.compact()
+                self._compact(api.CompactRequest(leaving=True))
+        except StaleHandleError as error:
+            if error.reason != "journal_replaced":  # Otherwise nothing is left to compact.
+                raise
         finally:
             self._release()
+
+    def _close_at_exit(self) -> None:
+        # A prompt keeps its last exception, but only a script ends by it.
+        self.__exit__(None if hasattr(sys, "ps1") else getattr(sys, "last_type", None), None, None)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
@@ -144,6 +161,7 @@ class JournalStore(History, HookedStore):
     def _release(self) -> None:
         hold, self._hold, self._is_open = self._hold, None, False
         if hold is not None:
+            close_at_exit(hold, None)
             self._client.service.release(hold)
 
 

@@ -85,14 +85,6 @@ _BY_STATUS_CODE: dict[int, type[JournalError]] = {
 }
 
 
-# journald names a command as the way out.
-_IN_PYTHON = {
-    "`zj resolve": 'zarrjournal.open(location).resolve("edits") drops the waiting writes in question, which is the way '
-    'to start afresh after removing the store. resolve("writes") keeps them.',
-    "`zj job abort": "zarrjournal.open(location).job(name).abort() drops the job.",
-}
-
-
 def from_status(code: int, message: str, reason: str = "", details: Mapping[str, str] | None = None) -> JournalError:
     """Return the exception for a gRPC status code, with the advice for its reason."""
     details = dict(details or {})
@@ -100,7 +92,4 @@ def from_status(code: int, message: str, reason: str = "", details: Mapping[str,
         message += "; " + Template(ADVICE[reason]).safe_substitute(details)
     error = _BY_STATUS_CODE.get(code, JournalError)(message)
     error.reason, error.details = reason or None, details
-    for command, advice in _IN_PYTHON.items():
-        if command in message:
-            error.add_note(f"In Python, {advice}")
     return error

@@ -25,6 +25,7 @@ var Advice = fault.Advice{
 	fault.NoOwner:             "start journald",
 	fault.OwnerUnreachable:    "open the firewall, give journald a --listen port that is open or an --advertise name, or write through spools",
 	fault.OwnerKeepsToItsHost: "run journald with --listen 0.0.0.0:0 on one host, or write through spools",
+	fault.JournalReplaced:     "run the command again",
 	fault.NoLogFolder:         "give journald --log-dir, or set XDG_STATE_HOME",
 	fault.LogElsewhere:        "run journald on ${host} with --log-dir ${folder}, or give those writes up with `journald --abandon-log ${log}`",
 	fault.LogUnknown:          "run journald with the --log-dir that its last owner had, or give those writes up with `journald --abandon-log ${log}`",

@@ -24,6 +24,7 @@ var version string
 const environmentHelp = `
 Environment:
   ZJ_SOME_FLAG sets --some-flag where the command line does not.
+  ZJ_STORAGE_OPTIONS holds the JSON that --storage-options-file would.
 `
 
 // Main runs a command and exits. The first SIGINT or SIGTERM ends the command's context, and the
@@ -40,7 +41,13 @@ func run(ctx context.Context, root *cobra.Command, args []string) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetUsageTemplate(root.UsageTemplate() + environmentHelp + exitHelp())
 	root.SetArgs(args)
-	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error { return readEnvironment(command) }
+	root.PersistentFlags().String(storageFlag, "", "a JSON `file` with the settings and credentials of a store in a bucket")
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		if err := readEnvironment(command); err != nil {
+			return err
+		}
+		return loadStorageOptions(command)
+	}
 	started := false
 	beforeRun(root, func() { started = true })
 

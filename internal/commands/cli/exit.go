@@ -44,16 +44,6 @@ func ExitCode(kind fault.Kind) int {
 	return 1
 }
 
-// ExitKind is the inverse of [ExitCode].
-func ExitKind(code int) fault.Kind {
-	for _, exit := range exits {
-		if exit.code == code {
-			return exit.kind
-		}
-	}
-	return fault.Internal
-}
-
 func exitHelp() string {
 	var help strings.Builder
 	help.WriteString("{{if not .HasParent}}\nExit codes:\n    0  success\n")

@@ -14,7 +14,6 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	"github.com/zarrjournal/zarrjournal/internal/commands/stores"
-	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 )
 
@@ -53,7 +52,7 @@ It needs no journald, and changes nothing that a reader sees. It may fail or run
 			if partErr != nil || partsErr != nil {
 				return fault.Invalid.Errorf("--part %q is not I/N, such as 0/8", which)
 			}
-			store, err := storage.Open(command.Context(), args[0])
+			store, err := cli.OpenStorage(command.Context(), args[0])
 			if err != nil {
 				return err
 			}

@@ -2,6 +2,8 @@
 package journald
 
 import (
+	"crypto/tls"
+	"io"
 	"log/slog"
 	"os"
 	"time"
@@ -10,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
+	"github.com/zarrjournal/zarrjournal/internal/commands/stores"
 	"github.com/zarrjournal/zarrjournal/internal/service/server"
 	_ "github.com/zarrjournal/zarrjournal/storage/cloud"
 )
@@ -19,7 +23,9 @@ type options struct {
 	maxJournalSize           string
 	http                     httpOptions
 	logLevel, logFormat      string
-	linger                   time.Duration
+	linger, wait             time.Duration
+	level                    slog.Level
+	onDemand, rejoin         bool
 	standby                  bool
 	readOnly, private, spool bool
 	json                     bool
@@ -36,15 +42,15 @@ func New() *cobra.Command {
 			"Clients find the address and the token through the store. `zj status` prints the URL of the live page.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := o.complete(); err != nil {
+			if err := o.complete(command); err != nil {
 				return err
 			}
 			return run(command.Context(), args[0], o)
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&o.Listen, "listen", "", "also listen on this TCP `address`, such as 0.0.0.0:0 for other hosts (with TLS beyond loopback)")
-	flags.StringVar(&o.Advertise, "advertise", "", "the `host` name or address that other hosts reach this one by (default: its host name)")
+	flags.StringVar(&o.Listen, "listen", "", "listen on this TCP `address`, with TLS beyond loopback, or \"off\" (default: on any free port, once another host asks)")
+	flags.StringVar(&o.Advertise, "advertise", "", "the `host` name or address that other hosts reach this one by (default: its name and addresses)")
 	flags.StringVar(&o.CertificateFile, "tls-cert", "", "a PEM `file` with the certificate to use instead of a generated one")
 	flags.StringVar(&o.KeyFile, "tls-key", "", "a PEM `file` with that certificate's key")
 	flags.StringVar(&o.http.address, "http", defaultHTTP, "serve versions, the page and metrics at this TCP `address`, or \"off\"")
@@ -59,6 +65,10 @@ func New() *cobra.Command {
 	flags.DurationVar(&o.Lease, "lease", 10*time.Second, "how long this journald may be silent before another takes over")
 	flags.BoolVar(&o.standby, "standby", false, "wait for a running journald to end, and take over then")
 	flags.DurationVar(&o.linger, "linger", 0, "exit after this long without a client; 0 for never")
+	flags.BoolVar(&o.onDemand, "on-demand", false, "print how to reach the owner as a line of JSON, and be the owner only if there is none")
+	flags.DurationVar(&o.wait, "wait", stores.Patience, "with --on-demand: how long to try to reach an owner")
+	flags.BoolVar(&o.rejoin, "rejoin", false, "with --on-demand: refuse a store whose journal is gone")
+	flags.BoolVar(&o.UntilClosed, "until-closed", false, "exit when the last client closes the store, once what it left waiting is compacted")
 	flags.BoolVar(&o.readOnly, "read-only", false, "serve only versions, of a store that need not be writable")
 	flags.BoolVar(&o.private, "private", false, "print how to connect as a line of JSON, serve no HTTP, and exit when standard input ends")
 	flags.BoolVar(&o.spool, "spool", false, "with --private: put writes in the store's inbox, without owning the journal")
@@ -67,25 +77,34 @@ func New() *cobra.Command {
 	flags.BoolVar(&o.json, "json", false, "print the URL, and report a failure, as a line of JSON")
 	command.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	command.MarkFlagsMutuallyExclusive("spool", "read-only")
+	command.MarkFlagsMutuallyExclusive("on-demand", "read-only")
+	command.MarkFlagsMutuallyExclusive("on-demand", "private")
 	return command
 }
 
-func (o *options) complete() error {
-	o.json = o.json || o.private
+// abandonedAfter is how long a journald waits for a client that went away without closing the store.
+const abandonedAfter = 10 * time.Second
+
+func (o *options) complete(command *cobra.Command) error {
+	o.json = o.json || o.private || o.onDemand
+	if o.UntilClosed && !command.Flags().Changed("linger") {
+		o.linger = abandonedAfter
+	}
+	o.OpensOnRequest, o.Transient, o.HandsOver = true, o.onDemand, o.onDemand || o.UntilClosed || o.linger > 0
 	if o.spool && !o.private {
 		return fault.Invalid.Errorf("--spool needs --private: only the process that starts such a journald can reach it")
 	}
-	var level slog.Level
-	if err := level.UnmarshalText([]byte(o.logLevel)); err != nil {
+	if err := o.level.UnmarshalText([]byte(o.logLevel)); err != nil {
 		return fault.Invalid.Errorf("--log-level: %w", err)
 	}
-	switch logging := (&slog.HandlerOptions{Level: level}); o.logFormat {
-	case "text":
-		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, logging)))
-	case "json":
-		slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, logging)))
-	default:
+	if o.logFormat != "text" && o.logFormat != "json" {
 		return fault.Invalid.Errorf("--log-format %q is neither text nor json", o.logFormat)
+	}
+	o.logTo(os.Stderr)
+	if o.CertificateFile != "" { // A port may be opened much later, when nobody is there to see an error.
+		if _, err := tls.LoadX509KeyPair(o.CertificateFile, o.KeyFile); err != nil {
+			return fault.Invalid.Errorf("--tls-cert and --tls-key: %w", err)
+		}
 	}
 	if o.maxJournalSize != "" {
 		size, err := humanize.ParseBytes(o.maxJournalSize)
@@ -94,4 +113,18 @@ func (o *options) complete() error {
 		}
 	}
 	return nil
+}
+
+func (o *options) logTo(out io.Writer) {
+	logging := &slog.HandlerOptions{Level: o.level, ReplaceAttr: func(_ []string, attribute slog.Attr) slog.Attr {
+		if err, ok := attribute.Value.Any().(error); ok {
+			return slog.Any(attribute.Key, cli.Advice.Add(err))
+		}
+		return attribute
+	}}
+	if o.logFormat == "json" {
+		slog.SetDefault(slog.New(slog.NewJSONHandler(out, logging)))
+	} else {
+		slog.SetDefault(slog.New(slog.NewTextHandler(out, logging)))
+	}
 }

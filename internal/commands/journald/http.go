@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/rand"
+	"fmt"
 	"os"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	"github.com/zarrjournal/zarrjournal/internal/service/metrics"
 	"github.com/zarrjournal/zarrjournal/internal/service/web"
 )
@@ -36,11 +38,13 @@ func listenHTTP(o *options) (*web.Server, error) {
 	front, err := web.Listen(web.Options{
 		Address: cmp.Or(o.http.address, defaultHTTP), Advertise: o.Advertise, Hosts: o.http.hosts, Seed: seed,
 		CertificateFile: o.CertificateFile, KeyFile: o.KeyFile, Profiles: o.http.profiles, Metrics: counted,
+		Advise: cli.Advice.Add, HostAdvice: "add it with --http-host", SecretAdvice: "`zj status STORE` prints the URL",
 	})
-	if err == nil {
-		o.Observer, o.Front = counted, front.Attach
+	if err != nil {
+		return nil, fmt.Errorf("--http: %w", err)
 	}
-	return front, err
+	o.Observer, o.Front = counted, front.Attach
+	return front, nil
 }
 
 func (o httpOptions) seed() ([]byte, error) {

@@ -1,10 +1,11 @@
-// Package stores holds what zj and compact both do with a store.
+// Package stores holds what several commands do with a store.
 package stores
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -18,9 +19,12 @@ import (
 	_ "github.com/zarrjournal/zarrjournal/storage/cloud" // s3://, gs:// and azblob:// stores
 )
 
+// Patience is how long a command tries to reach an owner. NFS can hold a takeover up for over 90 s.
+const Patience = 5 * time.Minute
+
 // Use opens a store for as long as use runs, as its owner if it has none. It does not compact.
 func Use(ctx context.Context, location string, use func(context.Context, *client.Store) error, options ...client.Option) error {
-	store, err := zarrjournal.Open(ctx, location, append(options, client.WithoutCompaction())...)
+	store, err := zarrjournal.Open(ctx, location, append(options, client.WithoutCompaction(), client.StorageOptions(cli.StorageOptions(ctx)), client.Listen(os.Getenv("ZJ_LISTEN")))...)
 	if err != nil {
 		return err
 	}

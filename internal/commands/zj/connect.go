@@ -2,43 +2,25 @@ package zj
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
 	"os"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/spf13/cobra"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/owner"
+	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
+	"github.com/zarrjournal/zarrjournal/internal/commands/stores"
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
-	"github.com/zarrjournal/zarrjournal/storage"
 )
 
-const (
-	startPatience = 2 * time.Minute
-	// respawnAfter spaces out journalds that lose to an owner who does not answer yet.
-	respawnAfter = 250 * time.Millisecond
-)
-
-// endpoint is what a gRPC client needs. Certificate and ServerName are empty for plain text.
-type endpoint struct {
-	Location    string `json:"location"`
-	Target      string `json:"target"`
-	Token       string `json:"token"`
-	Certificate string `json:"certificate"`
-	ServerName  string `json:"server_name"`
-}
+// answerPatience is how long an owner that exists gets to answer by default. On another host, it first opens a port.
+const answerPatience = 15 * time.Second
 
 type connector struct {
-	start  bool
-	listen string
-	wait   time.Duration
-
-	files   storage.Store
-	started *daemon
+	start, rejoin bool
+	listen        string
+	wait          time.Duration
 }
 
 func newConnect() *cobra.Command {
@@ -50,87 +32,54 @@ func newConnect() *cobra.Command {
 language: location, target, token and, for TLS, certificate and server_name. The token is a secret.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completes(),
-		RunE: func(command *cobra.Command, args []string) (err error) {
-			if c.start && !command.Flags().Changed("wait") {
-				c.wait = startPatience
+		RunE: func(command *cobra.Command, args []string) error {
+			waits := command.Flags().Changed("wait")
+			if c.start {
+				if !waits {
+					c.wait = stores.Patience
+				}
+				return c.findOrStart(command, args[0])
 			}
-			if c.files, err = storage.Open(command.Context(), args[0]); err != nil {
-				return err
-			}
-			defer c.files.Close()
-			found, err := c.connect(command.Context())
-			if err != nil {
-				return err
-			}
-			return json.NewEncoder(command.OutOrStdout()).Encode(found)
+			return c.find(command, args[0], waits)
 		},
 	}
 	command.Flags().BoolVar(&c.start, "start", false, "if there is no owner, start a journald that exits a minute after its last client")
 	command.Flags().StringVar(&c.listen, "listen", "", "have that journald listen on this `address` too")
-	command.Flags().DurationVar(&c.wait, "wait", 0, "keep trying for this long (default 2m with --start, else once)")
+	command.Flags().DurationVar(&c.wait, "wait", 0, "keep trying for this long (default 5m with --start; else fail at once if there is no owner)")
+	command.Flags().BoolVar(&c.rejoin, "rejoin", false, "refuse a store whose journal is gone")
 	return command
 }
 
-func (c *connector) connect(ctx context.Context) (endpoint, error) {
-	defer func() { c.started.forget() }()
-	pauses := &backoff.ExponentialBackOff{InitialInterval: time.Millisecond, MaxInterval: 250 * time.Millisecond, Multiplier: 1.1}
-	return backoff.Retry(ctx, func() (endpoint, error) {
-		found, err := c.find(ctx)
-		if err != nil && !errors.Is(err, fault.Unavailable) {
-			return found, backoff.Permanent(err)
-		}
-		if err != nil && c.start {
-			if failed := c.keepStarting(err); failed != nil {
-				return found, backoff.Permanent(failed)
-			}
-		}
-		return found, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(max(c.wait, time.Nanosecond)))
+func (c *connector) find(command *cobra.Command, location string, waits bool) error {
+	ctx := command.Context()
+	files, err := cli.OpenStorage(ctx, location)
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	seeker := wire.Seeker{Store: files, Rejoins: c.rejoin}
+	conn, err := seeker.Reach(ctx, c.wait)
+	if reason, _ := fault.ReasonOf(err); reason == fault.OwnerUnreachable && !waits {
+		conn, err = seeker.Reach(ctx, answerPatience)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(conn.Close(), stores.PrintEndpoint(command.OutOrStdout(), files.Location(), conn.Record, conn.Route))
 }
 
-func (c *connector) find(ctx context.Context) (endpoint, error) {
-	record, err := owner.Find(ctx, c.files)
-	if err != nil {
-		return endpoint{}, err
-	}
-	if record == nil {
-		return endpoint{}, fault.Because(fault.NoOwner, nil, fault.Unavailable.Errorf("nothing runs the journal of %s", c.files.Location()))
-	}
-	route, err := wire.RouteTo(record)
-	if err != nil {
-		return endpoint{}, err
-	}
-	conn, _, err := wire.Greet(ctx, record)
-	if err != nil {
-		return endpoint{}, err
-	}
-	found := endpoint{Location: c.files.Location(), Target: route.Target(), Token: record.Token}
-	if route.Certificate != nil {
-		found.Certificate, found.ServerName = record.Certificate, route.ServerName()
-	}
-	return found, conn.Close()
-}
-
-// keepStarting sees to it that a journald is trying to become the owner. Its error ends the search.
-func (c *connector) keepStarting(unanswered error) (err error) {
-	if c.started != nil {
-		ended, err := c.started.ended()
-		switch {
-		case !ended:
-			return nil
-		case !errors.Is(err, fault.Exists) && !c.started.command.ProcessState.Success():
-			return err
-		case errors.Is(unanswered, wire.ErrOutOfReach): // and alive, since journald lost to it
-			return unanswered
-		case time.Since(c.started.began) < respawnAfter:
-			return nil
-		}
-		c.started.forget()
-	}
-	args := []string{c.files.Location(), "--json", "--linger", cmp.Or(os.Getenv("ZJ_LINGER"), "1m")}
+// findOrStart leaves the search to a journald, which stays only if it becomes the owner.
+func (c *connector) findOrStart(command *cobra.Command, location string) error {
+	args := []string{"--on-demand", "--json", "--wait", c.wait.String(), "--linger", cmp.Or(os.Getenv("ZJ_LINGER"), "1m")}
 	if c.listen != "" {
 		args = append(args, "--listen", c.listen)
 	}
-	c.started, err = startDaemon(args)
+	if c.rejoin {
+		args = append(args, "--rejoin")
+	}
+	line, err := startDaemon(command.Context(), append(args, "--", location))
+	if err == nil {
+		_, err = command.OutOrStdout().Write(line)
+	}
 	return err
 }

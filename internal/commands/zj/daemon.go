@@ -1,14 +1,17 @@
 package zj
 
 import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
-	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/base/scratch"
@@ -16,41 +19,51 @@ import (
 )
 
 // shownLog is how much of a failed journald's output is quoted, from its end.
-const shownLog = 4 << 10
+const shownLog = 16 << 10
 
-// daemon is a journald that outlives this process.
-type daemon struct {
-	command *exec.Cmd
-	began   time.Time
-	exited  chan struct{}
-	// log is a file without a name. A pipe would end journald once nobody reads it.
-	log *os.File
-}
-
-// startDaemon starts this same program under the name journald.
-func startDaemon(args []string) (*daemon, error) {
+// startDaemon starts this same program under the name journald, so that it outlives this process, and returns
+// the first line that it prints.
+func startDaemon(ctx context.Context, args []string) ([]byte, error) {
 	self, err := os.Executable()
+	if err == nil {
+		err = keepDescriptors()
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := keepDescriptors(); err != nil {
+	// A pipe would end journald once nobody reads it.
+	stderr, err := scratch.File()
+	if err != nil {
 		return nil, err
 	}
-	d := &daemon{command: exec.Command(self, args...), began: time.Now(), exited: make(chan struct{})}
-	d.command.Args[0] = filepath.Join(filepath.Dir(self), "journald")
-	if d.log, err = scratch.File(); err != nil {
-		return nil, err
+	defer stderr.Close()
+	daemon := exec.Command(self, args...)
+	daemon.Args[0] = filepath.Join(filepath.Dir(self), "journald")
+	daemon.Stderr, daemon.SysProcAttr = stderr, &syscall.SysProcAttr{Setsid: true}
+	if options := cli.StorageOptions(ctx); options != nil {
+		text, _ := json.Marshal(options) // They were read from JSON.
+		daemon.Env = append(os.Environ(), cli.StorageVariable+"="+string(text))
 	}
-	d.command.Dir, d.command.Stderr, d.command.SysProcAttr = "/", d.log, &syscall.SysProcAttr{Setsid: true}
-	if err := d.command.Start(); err != nil {
-		d.forget()
+	stdout, err := daemon.StdoutPipe()
+	if err == nil {
+		err = daemon.Start()
+	}
+	if err != nil {
 		return nil, fault.Internal.Errorf("cannot start journald: %w", err)
 	}
-	go func() {
-		_ = d.command.Wait() // ended reads the exit code
-		close(d.exited)
-	}()
-	return d, nil
+	defer context.AfterFunc(ctx, func() { _ = daemon.Process.Signal(syscall.SIGTERM) })()
+	if line, err := bufio.NewReader(stdout).ReadBytes('\n'); err == nil {
+		return line, nil
+	}
+	_ = daemon.Wait() // Its state says more than this error.
+	return nil, failureOf(daemon.ProcessState, stderr)
+}
+
+// failureOf returns the error that a journald reported, or else its last words.
+func failureOf(state *os.ProcessState, stderr *os.File) error {
+	size, _ := stderr.Seek(0, io.SeekEnd)
+	output, _ := io.ReadAll(io.NewSectionReader(stderr, max(size-shownLog, 0), shownLog))
+	return cmp.Or(cli.ReportedIn(output), fault.Internal.Errorf("%s (journald ended with %v)", bytes.TrimSpace(output), state))
 }
 
 // keepDescriptors keeps what this process inherited from its children: a caller that waits for the
@@ -68,27 +81,4 @@ func keepDescriptors() error {
 		}
 	}
 	return err
-}
-
-// ended reports whether journald has exited, and then why, with the kind that its exit code stands for.
-func (d *daemon) ended() (bool, error) {
-	select {
-	case <-d.exited:
-	default:
-		return false, nil
-	}
-	size, _ := d.log.Seek(0, io.SeekEnd)
-	output, _ := io.ReadAll(io.NewSectionReader(d.log, max(size-shownLog, 0), shownLog))
-	if failure := cli.ReportedIn(output); failure != nil {
-		return true, failure
-	}
-	state := d.command.ProcessState
-	return true, cli.ExitKind(state.ExitCode()).Errorf("%s (journald ended with %v)", strings.TrimSpace(string(output)), state)
-}
-
-// forget lets journald run on by itself.
-func (d *daemon) forget() {
-	if d != nil {
-		_ = d.log.Close()
-	}
 }

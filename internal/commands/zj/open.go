@@ -24,7 +24,7 @@ func withJournal(command *cobra.Command, location string, use func(context.Conte
 
 // withHistory only reads the store's files.
 func withHistory(command *cobra.Command, location string, use func(context.Context, *client.History) error) error {
-	history, err := client.OpenHistory(command.Context(), location)
+	history, err := client.OpenHistory(command.Context(), location, client.StorageOptions(cli.StorageOptions(command.Context())))
 	if err != nil {
 		return err
 	}

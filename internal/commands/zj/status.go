@@ -12,6 +12,8 @@ import (
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
+	"github.com/zarrjournal/zarrjournal/internal/commands/stores"
+	"github.com/zarrjournal/zarrjournal/internal/owner"
 )
 
 // statusReport leaves out what only an owner knows, where the user may not be or reach one.
@@ -21,6 +23,8 @@ type statusReport struct {
 	// These two hide the fields of the same names below, which JSON would otherwise drop.
 	Version   uint64 `json:"version"`
 	Published uint64 `json:"published"`
+	// Messages is the file in which a journald that nobody watches keeps, or last kept, its warnings and errors.
+	Messages string `json:"journald_log,omitempty"`
 	client.Summary
 	*client.Status
 }
@@ -37,7 +41,7 @@ func newStatus() *cobra.Command {
 
 func runStatus(command *cobra.Command, args []string) error {
 	err := withHistory(command, args[0], func(ctx context.Context, history *client.History) (err error) {
-		report := statusReport{Location: history.Location(), Journal: true}
+		report := statusReport{Location: history.Location(), Journal: true, Messages: messagesOf(ctx, history.Location())}
 		err = withStore(command, args[0], func(ctx context.Context, store *client.Store) error {
 			status, err := store.Status(ctx)
 			if store.IsOwner() {
@@ -69,6 +73,22 @@ func runStatus(command *cobra.Command, args []string) error {
 	return err
 }
 
+// messagesOf returns the running owner's file of messages, as host:path if it is elsewhere, or else the last one here.
+func messagesOf(ctx context.Context, location string) string {
+	var record *owner.Record
+	if files, err := cli.OpenStorage(ctx, location); err == nil {
+		defer files.Close()
+		record, _ = owner.Find(ctx, files) // Those who only read the store may not see the owner.
+	}
+	switch {
+	case record == nil || record.Messages == "":
+		return stores.LastMessages(location)
+	case record.Local():
+		return record.Messages
+	}
+	return record.Host + ":" + record.Messages
+}
+
 func (r statusReport) text() string {
 	var text strings.Builder
 	row := func(name, format string, args ...any) {
@@ -97,6 +117,9 @@ func (r statusReport) text() string {
 	}
 	if r.CompactionError != "" {
 		row("failed", "%s", r.CompactionError)
+	}
+	if r.Messages != "" {
+		row("journald", "logs to %s", r.Messages)
 	}
 	if r.URL != "" {
 		row("url", "%s", r.URL)

@@ -19,7 +19,7 @@ func loadCertificate(network Network) (*tls.Certificate, error) {
 	if network.CertificateFile != "" {
 		certificate, err := tls.LoadX509KeyPair(network.CertificateFile, network.KeyFile)
 		if err != nil {
-			return nil, fault.Invalid.Errorf("--tls-cert and --tls-key: %w", err)
+			return nil, fault.Invalid.Errorf("the TLS certificate or its key cannot be used: %w", err)
 		}
 		return &certificate, nil
 	}

@@ -8,44 +8,49 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
+	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 
 // maxCalls is how many calls and streams may be open at once, over all connections.
 const maxCalls = 16_384
 
-const wrongToken = "the token is missing or wrong: `zj connect STORE` prints it for those who may write the store"
+const wrongToken = "the token is missing or wrong: it is in the owner's record, which those who may write the store can read"
 
 var errClosing = fault.Unavailable.Errorf("journald is shutting down")
 
 // guard stands before every call: it checks the token, counts clients, and ends calls at shutdown.
 type guard struct {
+	*clients
 	authorization []byte
 	closing       context.Context
 	close         context.CancelFunc
 
-	mu          sync.Mutex
-	calls       int
-	running     sync.WaitGroup
-	connections int
-	lastLeft    time.Time
+	mu      sync.Mutex
+	calls   int
+	running sync.WaitGroup
 }
 
 func newGuard(token string) *guard {
-	g := &guard{authorization: []byte("Bearer " + token), lastLeft: time.Now()}
+	g := &guard{authorization: []byte("Bearer " + token), clients: newClients()}
 	g.closing, g.close = context.WithCancel(context.Background())
 	return g
 }
 
 func (g *guard) serverOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
-		grpc.InTapHandle(g.checkToken), grpc.StatsHandler(connectionCounter{g}),
+		grpc.InTapHandle(g.checkToken), grpc.StatsHandler(g.clients),
 		grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (response any, err error) {
+			switch request := request.(type) {
+			case *api.HelloRequest:
+				g.introduce(ctx, request)
+			case *api.LeaveRequest: // It may wait for all other calls to end, so it does not count as one.
+				return handle(ctx, request)
+			}
 			err = g.run(ctx, func(ctx context.Context) (err error) {
 				response, err = handle(ctx, request)
 				return err
@@ -118,20 +123,19 @@ func (g *guard) drain() {
 	g.running.Wait()
 }
 
-func (g *guard) countConnections(change int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.connections, g.lastLeft = g.connections+change, time.Now()
-}
-
-// Unused returns for how long no client has been connected.
-func (g *guard) Unused() time.Duration {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.connections > 0 {
-		return 0
+// closeOnceCallsEnd refuses new calls, if those under way end within so long. It reports whether they did.
+func (g *guard) closeOnceCallsEnd(patience time.Duration) bool {
+	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+		g.mu.Lock()
+		idle := g.calls == 0
+		if idle {
+			g.close()
+		}
+		g.mu.Unlock()
+		if idle || time.Now().After(deadline) {
+			return idle
+		}
 	}
-	return time.Since(g.lastLeft)
 }
 
 // runStream runs a handler aside, and returns at shutdown without it. That ends the stream, which is
@@ -155,21 +159,3 @@ type guardedStream struct {
 }
 
 func (s guardedStream) Context() context.Context { return s.ctx }
-
-type connectionCounter struct{ guard *guard }
-
-func (connectionCounter) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context { return ctx }
-
-func (connectionCounter) HandleRPC(context.Context, stats.RPCStats) {}
-
-func (connectionCounter) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context {
-	return ctx
-}
-
-func (c connectionCounter) HandleConn(_ context.Context, event stats.ConnStats) {
-	if _, began := event.(*stats.ConnBegin); began {
-		c.guard.countConnections(1)
-	} else {
-		c.guard.countConnections(-1)
-	}
-}

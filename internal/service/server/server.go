@@ -1,6 +1,6 @@
 // Package server is journald without its command line: it owns a store, and serves it over gRPC.
 //
-// It always listens on a Unix socket, and on TCP if asked to: in plain text on loopback, and with TLS
+// It always listens on a Unix socket, and on TCP if it is told to or another host asks for it: in plain text on loopback, and with TLS
 // beyond. Every call needs the token, which only those who may write the store can read.
 package server
 
@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/internal/engine"
@@ -24,13 +25,18 @@ type Options struct {
 	Network
 	// Transient marks an owner that leaves once its own work is done.
 	Transient bool
+	// HandsOver has an owner without clients stop when another host asks for the store.
+	HandsOver bool
+	// UntilClosed has it stop when its last client leaves, or else once the writes which that one left are compacted.
+	UntilClosed bool
 	// IdleCompaction is how long after the last write a compaction starts by itself.
 	IdleCompaction time.Duration
 	// MaxLogBytes bounds the log.
 	MaxLogBytes int64
-	// LogDir, Lease and AbandonLog are as in [owner.Options].
-	LogDir, AbandonLog string
-	Lease              time.Duration
+	// These are as in [owner.Options].
+	LogDir, AbandonLog, Messages string
+	Overdue                      uint64
+	Lease                        time.Duration
 	// SalvageLog drops the log from its first damage on.
 	SalvageLog bool
 	// Observer, if set, is told what the owner does.
@@ -52,8 +58,15 @@ type Server struct {
 	claim  *owner.Claimed
 	engine *engine.Engine
 
-	closing  sync.Once
-	closeErr error
+	untilClosed bool
+	// dismissed says that a client has left, so that the server need not wait for its first.
+	dismissed atomic.Bool
+
+	resigning, stopping sync.Once
+	resignErr, stopErr  error
+	// resigned is closed once the server has let go of the store, and cause says why unless it was meant to.
+	resigned chan struct{}
+	cause    error
 }
 
 // Start becomes a store's owner, and serves it. It fails with an [*owner.HeldError] if another is alive.
@@ -61,13 +74,15 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 	if err := plainview.Prepare(ctx, store, vfs.OS); err != nil {
 		return nil, err
 	}
-	s, service := &Server{}, &fronted{service: &service{store: store, ready: make(chan struct{})}}
+	s := &Server{untilClosed: options.UntilClosed, resigned: make(chan struct{})}
+	service := &fronted{service: &service{store: store, ready: make(chan struct{}), leave: s.leave}}
 	// It answers before it claims, so that a rival sees it alive while it recovers.
 	if s.transport, err = listen(options.Network, service); err != nil {
 		return nil, err
 	}
 	s.claim, err = owner.Claim(ctx, store, owner.Options{
 		Endpoint: s.endpoint, LogDir: options.LogDir, Lease: options.Lease, Transient: options.Transient, AbandonLog: options.AbandonLog,
+		Messages: options.Messages, Overdue: options.Overdue,
 	})
 	if err != nil {
 		return nil, errors.Join(err, s.stop())
@@ -81,10 +96,19 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 		return nil, errors.Join(err, s.claim.Release(context.WithoutCancel(ctx)), s.stop())
 	}
 	s.record = s.claim.Record()
+	log := s.engine.Journal()
+	s.claim.RestWhen(func() bool { return len(log.Jobs()) == 0 && !log.HasWork() && log.Err() == nil })
+	service.rest = s.claim.Rest
 	service.open(options.Front, s.guard, s.engine.Head(), s.engine)
+	if s.record.OpensOnRequest || options.HandsOver {
+		go s.answerRequest(s.closing, options)
+	}
+	if s.untilClosed {
+		go s.stopWhenDone(s.closing)
+	}
 	go func() {
 		// An owner that can do no more makes way at once, also inside a program that goes on.
-		<-s.Stopped()
+		<-log.Failed()
 		_ = s.Close(context.WithoutCancel(ctx), false)
 	}()
 	return s, nil
@@ -100,7 +124,7 @@ func StartReadOnly(ctx context.Context, store storage.Store, network Network) (*
 	if err != nil {
 		return nil, err
 	}
-	s, service := &Server{}, &fronted{service: &service{store: store, ready: make(chan struct{})}}
+	s, service := &Server{}, &fronted{service: &service{store: store, exports: network.Exports, ready: make(chan struct{})}}
 	if s.transport, err = listen(network, service); err != nil {
 		return nil, err
 	}
@@ -112,40 +136,52 @@ func StartReadOnly(ctx context.Context, store storage.Store, network Network) (*
 // Record says how to reach the server.
 func (s *Server) Record() *owner.Record { return s.record }
 
-// Stopped is closed once the server can do no more, because it was replaced, detached, or its log
-// failed. [Server.Err] then says why.
-func (s *Server) Stopped() <-chan struct{} {
-	if s.engine == nil {
-		return nil
-	}
-	return s.engine.Journal().Failed()
-}
+// Socket returns the path of the server's Unix socket, and its token.
+func (s *Server) Socket() (path, token string) { return s.record.Socket, s.record.Token }
 
-// Err returns why the server has stopped, or nil.
+// Stopped is closed once an owner has let go of the store: because it was replaced or detached, because its
+// log failed, or because it was done. [Server.Err] then says why, and is nil for the last.
+func (s *Server) Stopped() <-chan struct{} { return s.resigned }
+
+// Err returns why the server can do no more, or nil.
 func (s *Server) Err() error {
 	if s.engine == nil {
 		return nil
 	}
-	return s.engine.Journal().Err()
+	select {
+	case <-s.resigned:
+		return s.cause
+	default:
+		return s.engine.Journal().Err()
+	}
 }
 
 // Close stops serving, compacts if asked to, and gives up the store. Clients resend what was not
 // acknowledged to the next owner.
 func (s *Server) Close(ctx context.Context, compact bool) error {
-	s.closing.Do(func() { s.closeErr = s.close(ctx, compact) })
-	return s.closeErr
+	// The sockets stay until the end, or a successor would take this owner for dead.
+	err := s.resign(ctx, compact)
+	s.stopping.Do(func() { s.stopErr = s.stop() })
+	return errors.Join(err, s.stopErr)
 }
 
-func (s *Server) close(ctx context.Context, compact bool) error {
+// resign ends all calls and lets go of the store. Afterwards this process touches neither of its folders.
+func (s *Server) resign(ctx context.Context, compact bool) error {
 	if s.engine == nil {
-		return s.stop()
+		return nil
 	}
-	// The sockets stay until the end, or a successor would take this owner for dead.
-	s.drain()
-	var err error
-	if compact && s.Err() == nil && !s.engine.AwaitsParts() {
-		_, err = s.engine.Compact(ctx, nil, nil)
-	}
-	// Closing the engine marks the claim drained, if it is.
-	return errors.Join(err, s.engine.Close(), s.claim.Release(context.WithoutCancel(ctx)), s.stop())
+	s.resigning.Do(func() {
+		defer close(s.resigned)
+		s.drain()
+		var err error
+		if compact && s.Err() == nil && !s.engine.AwaitsParts() && !(s.dismissed.Load() && s.engine.Status().Complete) {
+			_, err = s.engine.Compact(ctx, nil, nil)
+		}
+		if s.cause = s.Err(); errors.Is(s.cause, engine.ErrDetached) {
+			s.claim.MarkDetached()
+		}
+		// Closing the engine marks the claim drained, if it is.
+		s.resignErr = errors.Join(err, s.engine.Close(), s.claim.Release(context.WithoutCancel(ctx)))
+	})
+	return s.resignErr
 }

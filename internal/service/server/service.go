@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -21,6 +22,8 @@ const cachedVersions = 16
 type service struct {
 	api.UnimplementedJournalServiceServer
 	store storage.Store
+	// exports is [Network.Exports].
+	exports bool
 
 	inFlight atomic.Int64 // bytes of writes that were received and are not yet logged
 
@@ -30,6 +33,9 @@ type service struct {
 	// unowned returns the live view of a server that is not the owner, if it has one.
 	unowned func(job uint64) (*merge.View, error)
 	pinned  *lru.Cache[uint64, *merge.View]
+	// leave and rest are the owner's, and nil in any other server.
+	leave func(context.Context, *api.LeaveRequest) *api.LeaveResponse
+	rest  func(context.Context) error
 }
 
 func (s *service) open(history *manifest.History, owned *engine.Engine) {
@@ -136,15 +142,30 @@ func (s *service) Hello(ctx context.Context, request *api.HelloRequest) (*api.He
 			return nil, err
 		}
 		view.Close()
-		response.Mark, response.Version = view.Mark(), view.Base.Version
+		response.Mark, response.Version, response.Journal = view.Mark(), view.Base.Version, view.Base.JournalId
 	}
-	var err error
-	if request.Version != "" {
-		if response.Version, err = s.history.Resolve(ctx, request.Version); err == nil {
-			_, err = s.history.Load(ctx, response.Version)
+	if request.Version == "" && s.engine != nil {
+		return response, nil
+	}
+	number, err := s.history.Resolve(ctx, cmp.Or(request.Version, "latest"))
+	if err != nil {
+		return nil, err
+	}
+	version, err := s.history.Load(ctx, number)
+	if err != nil {
+		return nil, err
+	}
+	response.Version, response.Journal = number, version.JournalId
+	return response, nil
+}
+
+func (s *service) Leave(ctx context.Context, request *api.LeaveRequest) (*api.LeaveResponse, error) {
+	select {
+	case <-s.ready:
+		if s.leave != nil {
+			return s.leave(ctx, request), nil
 		}
-	} else if s.engine == nil {
-		response.Version, err = s.history.Latest(ctx)
+	default:
 	}
-	return response, err
+	return &api.LeaveResponse{}, nil
 }

@@ -5,16 +5,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"net"
-	"os"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
-	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/base/scratch"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
@@ -27,24 +26,18 @@ const (
 	stopGrace = 250 * time.Millisecond
 )
 
-// Network says where to listen besides the Unix socket.
-type Network struct {
-	// Listen is a TCP address, or empty.
-	Listen string
-	// Advertise is the host name that other hosts reach this one by. The default is its own name.
-	Advertise string
-	// CertificateFile and KeyFile replace the certificate that is otherwise made at each start.
-	CertificateFile, KeyFile string
-	// Front, if set, is called once the store can be read, and before any call is answered.
-	Front Front
-}
-
 // transport is the listeners of one service.
 type transport struct {
 	*guard
+	service  api.JournalServiceServer
+	network  Network
 	endpoint owner.Endpoint
 	socket   *scratch.Socket
-	servers  []*grpc.Server
+	hasPort  atomic.Bool
+
+	// serving guards servers, to which a port may be added at any time.
+	serving sync.Mutex
+	servers []*grpc.Server
 }
 
 func listen(network Network, service api.JournalServiceServer) (*transport, error) {
@@ -52,11 +45,13 @@ func listen(network Network, service api.JournalServiceServer) (*transport, erro
 	if err != nil {
 		return nil, err
 	}
-	t := &transport{socket: socket, endpoint: owner.Endpoint{Socket: socket.Path(), Token: rand.Text()}}
+	t := &transport{service: service, network: network, socket: socket, endpoint: owner.Endpoint{
+		Socket: socket.Path(), Token: rand.Text(), OpensOnRequest: network.OpensOnRequest && network.Listen == "",
+	}}
 	t.guard = newGuard(t.endpoint.Token)
-	t.serve(socket, service)
-	if err = t.listenDirectly(service); err == nil && network.Listen != "" {
-		err = t.listenOnTCP(network, service)
+	t.serve(socket)
+	if err = t.listenDirectly(); err == nil && network.Listen != "" && network.Listen != NoPort {
+		t.endpoint.Port, err = t.openPort(network.Listen)
 	}
 	if err != nil {
 		return nil, errors.Join(err, t.stop())
@@ -64,46 +59,29 @@ func listen(network Network, service api.JournalServiceServer) (*transport, erro
 	return t, nil
 }
 
-func (t *transport) listenDirectly(service api.JournalServiceServer) error {
+func (t *transport) listenDirectly() error {
 	listener, err := scratch.ListenAt(wire.DirectSocket(t.endpoint.Socket))
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(t.closing, func() { _ = listener.Close() })
-	go (&directServer{guard: t.guard, service: service}).serve(paced(listener))
+	go (&directServer{guard: t.guard, service: t.service}).serve(paced(listener))
 	return nil
 }
 
-func (t *transport) listenOnTCP(network Network, service api.JournalServiceServer) error {
-	listener, err := net.Listen("tcp", network.Listen)
-	if err != nil {
-		return fault.Invalid.Errorf("--listen: %w", err)
+func (t *transport) serve(listener net.Listener, options ...grpc.ServerOption) {
+	t.serving.Lock()
+	defer t.serving.Unlock()
+	if t.closing.Err() != nil {
+		_ = listener.Close()
+		return
 	}
-	bound := listener.Addr().(*net.TCPAddr)
-	host, port, _ := net.SplitHostPort(bound.String())
-	if network.Advertise != "" {
-		host = network.Advertise
-	} else if bound.IP.IsUnspecified() {
-		host, err = os.Hostname()
+	if listener.Addr().Network() == "tcp" {
+		t.hasPort.Store(true)
 	}
-	t.endpoint.Address = net.JoinHostPort(host, port)
-	if err == nil && bound.IP.IsLoopback() && network.CertificateFile == "" && network.Advertise == "" {
-		t.serve(listener, service)
-		return nil
-	}
-	certificate, certificateErr := loadCertificate(network)
-	if err = errors.Join(err, certificateErr); err != nil {
-		return errors.Join(err, listener.Close())
-	}
-	t.endpoint.Certificate = encodeCertificate(certificate)
-	t.serve(listener, service, grpc.Creds(credentials.NewServerTLSFromCert(certificate)))
-	return nil
-}
-
-func (t *transport) serve(listener net.Listener, service api.JournalServiceServer, options ...grpc.ServerOption) {
 	options = append(append(options, wire.ServerOptions()...), t.serverOptions()...)
 	server := grpc.NewServer(append(options, grpc.MaxConcurrentStreams(maxStreamsPerConnection), grpc.WaitForHandlers(true))...)
-	api.RegisterJournalServiceServer(server, service)
+	api.RegisterJournalServiceServer(server, t.service)
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	reflection.Register(server)
 	t.servers = append(t.servers, server)
@@ -112,6 +90,8 @@ func (t *transport) serve(listener net.Listener, service api.JournalServiceServe
 
 func (t *transport) stop() error {
 	t.drain()
+	t.serving.Lock()
+	defer t.serving.Unlock()
 	for _, server := range t.servers {
 		force := time.AfterFunc(stopGrace, server.Stop)
 		server.GracefulStop()

@@ -53,7 +53,10 @@ func (s *site) status(r *http.Request) (any, error) {
 		"location": s.reader.History().Store().Location(), "readOnly": status == nil, "now": time.Now().UnixMilli(),
 		"writes": writes, "bytes": bytes, "complete": status.GetComplete(), "published": status.GetPublished(),
 		"waitingWrites": status.GetWaitingWrites(), "waitingBytes": status.GetWaitingBytes(), "logBytes": status.GetLogBytes(),
-		"jobs": jobs, "openJobs": len(status.GetJobs()), "conflicts": len(status.GetConflicts()), "failure": status.GetCompactionError(),
+		"jobs": jobs, "openJobs": len(status.GetJobs()), "conflicts": len(status.GetConflicts()), "failure": "",
+	}
+	if failure := status.GetCompactionFailure().Err(); failure != nil {
+		result["failure"] = s.advise(failure).Error()
 	}
 	return result, s.reader.Live(r.Context(), func(_ context.Context, view *merge.View, seq uint64) error {
 		result["version"], result["storedBytes"], result["stamp"] = view.Base.Version, view.Base.TotalBytes, stampOf(view, seq)

@@ -54,6 +54,10 @@ type Options struct {
 	// Profiles turns on pprof.
 	Profiles bool
 	Metrics  *metrics.Metrics
+	// Advise words the way out of an error for the page. HostAdvice and SecretAdvice are those for a request
+	// with an unknown host name, and with the wrong secret.
+	Advise                   func(error) error
+	HostAdvice, SecretAdvice string
 }
 
 // Server answers probes from the start, and serves a store once it is attached.
@@ -72,7 +76,7 @@ type Server struct {
 func Listen(options Options) (*Server, error) {
 	listener, err := net.Listen("tcp", options.Address)
 	if err != nil {
-		return nil, fault.Invalid.Errorf("--http: %w", err)
+		return nil, fault.Invalid.Errorf("%w", err)
 	}
 	s := &Server{options: options, metrics: options.Metrics.Handler()}
 	s.touch()
@@ -111,7 +115,7 @@ func (s *Server) locate(bound *net.TCPAddr) (err error) {
 		if o.CertificateFile != "" {
 			certificate, err := tls.LoadX509KeyPair(o.CertificateFile, o.KeyFile)
 			if err != nil {
-				return fault.Invalid.Errorf("--tls-cert and --tls-key: %w", err)
+				return fault.Invalid.Errorf("the TLS certificate or its key cannot be used: %w", err)
 			}
 			scheme = "https"
 			s.http.TLSConfig = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
@@ -170,7 +174,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	site := s.site.Load()
 	switch {
 	case !s.knowsHost(r.Host):
-		http.Error(w, "journald is not known by this host name: add it with --http-host", http.StatusMisdirectedRequest)
+		http.Error(w, "journald is not known by this host name: "+s.options.HostAdvice, http.StatusMisdirectedRequest)
 	case r.Method == http.MethodOptions:
 		answerPreflight(w)
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
@@ -186,7 +190,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(w, "ok")
 	case subtle.ConstantTimeCompare([]byte(first), []byte(site.secret)) != 1:
 		header.Set("WWW-Authenticate", "Secret")
-		http.Error(w, "the secret is missing or wrong: `zj status STORE` prints the URL", http.StatusUnauthorized)
+		http.Error(w, "the secret is missing or wrong: "+s.options.SecretAdvice, http.StatusUnauthorized)
 	default:
 		s.touch()
 		site.serve(w, r, rest)

@@ -23,6 +23,7 @@ var embedded embed.FS
 
 // site is what lies behind the secret.
 type site struct {
+	advise  func(error) error
 	secret  string
 	reader  *server.Reader
 	metrics *metrics.Metrics
@@ -31,7 +32,7 @@ type site struct {
 }
 
 func newSite(secret string, reader *server.Reader, options Options) *site {
-	s := &site{secret: secret, reader: reader, metrics: options.Metrics, surveys: newSurveys()}
+	s := &site{secret: secret, reader: reader, metrics: options.Metrics, advise: options.Advise, surveys: newSurveys()}
 	routes := http.NewServeMux()
 	page, _ := fs.Sub(embedded, "page") // the name is valid
 	routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {

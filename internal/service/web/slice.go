@@ -84,7 +84,7 @@ func sample(ctx context.Context, view *merge.View, array *catalog.Array, axes []
 	kind, _, _ := strings.Cut(array.Type.Name, "[")
 	magnitude := magnitudes[kind]
 	if magnitude == nil {
-		return nil, fault.Unsupported.Errorf("cells of type %s have no picture: `zj read` prints them", array.Type.Name)
+		return nil, fault.Unsupported.Errorf("cells of type %s have no picture", array.Type.Name)
 	}
 	rows, columns, err := heatmap.CheckAxes(axes, len(array.Shape))
 	if err != nil {

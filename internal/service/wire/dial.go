@@ -1,17 +1,10 @@
 package wire
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
-	"fmt"
 	"net"
-	"net/netip"
-	"net/url"
-	"os"
 	"time"
 
 	"google.golang.org/grpc"
@@ -28,70 +21,14 @@ import (
 // handshakeTimeout is how long an owner may take to accept a connection. A paused one never does.
 const handshakeTimeout = 3 * time.Second
 
-const keepsToItsHost = "it listens on its own host only"
-
-// ErrOutOfReach marks a standing owner on another host that listens nowhere that this one can reach.
-// If it is alive, waiting is of no use.
-var ErrOutOfReach = errors.New(keepsToItsHost)
-
-// Route is the way from this host to an owner.
-type Route struct {
-	// Network is "unix" or "tcp".
-	Network, Address string
-	// Certificate is nil for plain text.
-	Certificate *x509.Certificate
-}
-
-// RouteTo chooses an owner's Unix socket if this host has it, and else its address.
-func RouteTo(record *owner.Record) (Route, error) {
-	if _, err := os.Stat(record.Socket); err == nil && record.Local() {
-		return Route{Network: "unix", Address: record.Socket}, nil
-	}
-	route := Route{Network: "tcp", Address: record.Address}
-	host, _, err := net.SplitHostPort(record.Address)
-	ip, _ := netip.ParseAddr(host)
-	loopback := host == "localhost" || ip.IsLoopback()
-	if err != nil || loopback && !record.Local() || !loopback && record.Certificate == "" {
-		advice := ErrOutOfReach
-		if record.Transient || record.Local() { // it will leave, or has removed its socket to do so
-			advice = errors.New(keepsToItsHost)
-		}
-		return Route{}, fault.Because(fault.OwnerKeepsToItsHost, nil, fault.Unavailable.Errorf("%s runs the journal of %s, but cannot be reached from here: %w", record, record.Store, advice))
-	}
-	if record.Certificate != "" {
-		block, _ := pem.Decode([]byte(record.Certificate))
-		if block != nil {
-			route.Certificate, err = x509.ParseCertificate(block.Bytes)
-		}
-		if block == nil || err != nil {
-			return Route{}, fault.Unavailable.Errorf("the certificate in the owner's record of %s is damaged: restart the owner", record.Store)
-		}
-	}
-	return route, nil
-}
-
-// Target spells the route as gRPC libraries take it.
-func (r Route) Target() string {
-	if r.Network == "unix" {
-		return "unix:" + (&url.URL{Path: r.Address}).EscapedPath()
-	}
-	return r.Address
-}
-
-// ServerName returns a name in the certificate, for libraries that insist on checking one.
-func (r Route) ServerName() string {
-	switch {
-	case len(r.Certificate.DNSNames) > 0:
-		return r.Certificate.DNSNames[0]
-	case len(r.Certificate.IPAddresses) > 0:
-		return r.Certificate.IPAddresses[0].String()
-	}
-	return r.Certificate.Subject.CommonName
-}
-
 // Conn is a connection to one owner.
 type Conn struct {
 	*grpc.ClientConn
+	Record *owner.Record
+	Route  Route
+	// Hello is the answer to the first call, unless the connection came from [Dial].
+	Hello *api.HelloResponse
+
 	open   context.Context
 	cut    context.CancelFunc
 	direct *direct // nil on another host
@@ -109,7 +46,11 @@ func Dial(record *owner.Record) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &Conn{}
+	return dial(record, route)
+}
+
+func dial(record *owner.Record, route Route) (_ *Conn, err error) {
+	conn := &Conn{Record: record, Route: route}
 	conn.open, conn.cut = context.WithCancel(context.Background())
 	if route.Network == "unix" {
 		conn.direct = &direct{DirectSocket(route.Address), record.Token, conn.open, make(chan *line, idleLines)}
@@ -143,41 +84,39 @@ func Dial(record *owner.Record) (*Conn, error) {
 	return conn, nil
 }
 
-// Greet dials an owner and says Hello.
+// Greet dials an owner and says Hello, as one who is only passing.
 func Greet(ctx context.Context, record *owner.Record) (*Conn, *api.HelloResponse, error) {
-	conn, err := Dial(record)
+	conn, err := greet(ctx, record, nil)
 	if err != nil {
 		return nil, nil, err
 	}
-	hello, err := api.NewJournalServiceClient(conn).Hello(ctx, &api.HelloRequest{})
-	if err == nil {
-		return conn, hello, nil
+	return conn, conn.Hello, nil
+}
+
+func greet(ctx context.Context, record *owner.Record, hello *api.HelloRequest) (*Conn, error) {
+	route, err := workingRoute(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := dial(record, route)
+	if err != nil {
+		return nil, err
+	}
+	if conn.Hello, err = api.NewJournalServiceClient(conn).Hello(ctx, cmp.Or(hello, &api.HelloRequest{Passing: true})); err == nil {
+		return conn, nil
 	}
 	_ = conn.Close()
 	if err = Error(err); errors.Is(err, fault.Unavailable) {
 		err = fault.Unavailable.Errorf("%s runs the journal of %s, but does not answer: %w", record, record.Store, err)
-		if !record.Local() {
-			err = fault.Because(fault.OwnerUnreachable, nil, fmt.Errorf("%w (at %s)", err, record.Address))
-		}
 	}
-	return nil, nil, err
+	return nil, err
 }
 
 func (r Route) credentials() credentials.TransportCredentials {
 	if r.Certificate == nil {
 		return insecure.NewCredentials()
 	}
-	return credentials.NewTLS(&tls.Config{
-		MinVersion: tls.VersionTLS13,
-		// Names, dates and authorities say nothing here: only the very certificate will do.
-		InsecureSkipVerify: true,
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) == 0 || !bytes.Equal(state.PeerCertificates[0].Raw, r.Certificate.Raw) {
-				return errors.New("the server's certificate is not the one in the owner's record")
-			}
-			return nil
-		},
-	})
+	return credentials.NewTLS(r.pinned())
 }
 
 type bearer string

@@ -110,7 +110,7 @@ func TestOnlyThePinnedCertificateGetsTheToken(t *testing.T) {
 
 	host, err := os.Hostname()
 	require.NoError(t, err)
-	record := &owner.Record{Host: host, Endpoint: owner.Endpoint{Address: listener.Addr().String(), Certificate: pinned, Token: "secret"}}
+	record := &owner.Record{Host: host, Endpoint: owner.Endpoint{Port: owner.Port{Address: listener.Addr().String(), Certificate: pinned}, Token: "secret"}}
 	conn, hello, err := wire.Greet(t.Context(), record)
 	require.NoError(t, err)
 	assert.Equal(t, "Bearer secret", string(hello.Mark))
@@ -124,14 +124,14 @@ func TestOnlyThePinnedCertificateGetsTheToken(t *testing.T) {
 func TestAnotherHostIsReachedOnlyOverTLS(t *testing.T) {
 	_, pinned := newCertificate(t)
 	for _, endpoint := range []owner.Endpoint{
-		{Socket: t.TempDir()}, {Address: "127.0.0.1:1", Certificate: pinned}, {Address: "elsewhere.invalid:1"},
+		{Socket: t.TempDir()}, {Port: owner.Port{Address: "127.0.0.1:1", Certificate: pinned}}, {Port: owner.Port{Address: "elsewhere.invalid:1"}},
 	} {
 		_, err := wire.RouteTo(&owner.Record{Host: "elsewhere.invalid", Endpoint: endpoint})
-		assert.ErrorIs(t, err, wire.ErrOutOfReach)
+		assert.ErrorIs(t, err, fault.Unavailable)
 		reason, _ := fault.ReasonOf(err)
 		assert.Equal(t, fault.OwnerKeepsToItsHost, reason)
 	}
-	route, err := wire.RouteTo(&owner.Record{Host: "elsewhere.invalid", Endpoint: owner.Endpoint{Address: "elsewhere.invalid:1", Certificate: pinned}})
+	route, err := wire.RouteTo(&owner.Record{Host: "elsewhere.invalid", Endpoint: owner.Endpoint{Port: owner.Port{Address: "elsewhere.invalid:1", Certificate: pinned}}})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"elsewhere.invalid:1", "journald"}, []string{route.Target(), route.ServerName()})
 }

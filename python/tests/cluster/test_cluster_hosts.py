@@ -118,7 +118,8 @@ def test_a_worker_takes_over_from_the_journald_that_python_started_on_another_ho
     write(writers[1], 3)
     assert endpoint(first, path)["target"].startswith(second.address)
     writers[1].communicate(timeout=60)
-    kill_owner(2)
+    with pytest.raises(ProcessLookupError):
+        kill_owner(2)
     assert zarr.open_array(path, path="u", mode="r")[...].tolist() == [1, 2, 0, 4]
 
 
@@ -128,7 +129,7 @@ def test_a_host_out_of_reach_is_told_what_to_change_and_can_still_spool(hosts, t
     np.save(block, np.array([5, 6], "int8"))
     first.run(ZJ, "create", path, "u", "--shape=4", "--chunks=4", "--dtype=int8")
     first.run(zarrjournal_bin.find("compact"), path)
-    first.start(JOURNALD, path)
+    first.start(JOURNALD, path, "--listen=off")
     endpoint(first, path)
 
     program = "import sys, zarrjournal; zarrjournal.open(sys.argv[1])"

@@ -7,9 +7,11 @@ from google.protobuf.message import Message
 
 from zarrjournal._connection import frames as _frames
 from zarrjournal._connection import writes as _writes
+from zarrjournal._connection.address import Address
 from zarrjournal._connection.frames import Part, Reply
 from zarrjournal._connection.link import only
-from zarrjournal._connection.service import Address, Service, service_at
+from zarrjournal._connection.registry import service_at
+from zarrjournal._connection.service import Service
 from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
 

@@ -1,73 +1,146 @@
 """Running the Go commands, which alone know the journal's folder."""
 
+import contextlib
 import json
 import os
 import subprocess
 import tempfile
+import threading
+import time
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
 
 import zarrjournal_bin
+from zarrjournal._connection.address import Address, StorageOptions
 from zarrjournal.errors import JournalError, from_status
+
+# Seconds that a journald which has let go of its store may take to exit.
+_EXIT_PATIENCE = 10.0
+
+# For each journald that this process started and that still runs as an owner, the thread that will collect its exit.
+_reapers: dict[int, threading.Thread] = {}
+os.register_at_fork(after_in_child=_reapers.clear)
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Where a journald listens."""
+    """Where a journald listens. Its pid is zero if its process cannot be seen from here."""
 
     location: str
     target: str
     token: str = field(repr=False)
     certificate: str
     server_name: str
+    pid: int
 
-    @classmethod
-    def from_report(cls, report: dict[str, str]) -> "Endpoint":
-        return cls(*(report.get(name, "") for name in ("location", "target", "token", "certificate", "server_name")))
-
-
-def zj(command: str, *arguments: str, flags: tuple[str, ...] = ()) -> Any:
-    """Run zj and return its JSON report."""
-    return _run("zj", command, "--json", *flags, "--", *arguments)
+    @property
+    def started_here(self) -> bool:
+        return self.pid in _reapers
 
 
-def run_part(part: int, *, parts: int, location: str) -> None:
+def find_owner(address: Address, wait: float) -> Endpoint:
+    """Return where the store's owner listens. If there is none, start one if the address allows that."""
+    flags = [f"--wait={wait:f}s", *["--rejoin"] * bool(address.journal)]
+    if not address.start:
+        line = ["zj", "connect", "--json", *flags]
+    else:
+        line = ["journald", "--on-demand", "--until-closed", *flags]
+        line += [f"--listen={address.listen}"] * bool(address.listen)
+    endpoint, child = _start(line, address, subprocess.DEVNULL)
+    if endpoint.pid != child.pid:
+        child.wait()
+        return endpoint
+
+    def reap() -> None:
+        child.wait()
+        _reapers.pop(child.pid, None)
+
+    _reapers[child.pid] = reaper = threading.Thread(target=reap, name="zarrjournal journald", daemon=True)
+    try:
+        reaper.start()
+    except RuntimeError:  # Python may refuse a thread while it exits, and then the system collects the child.
+        del _reapers[child.pid]
+    return endpoint
+
+
+def start_private(address: Address) -> tuple[Endpoint, subprocess.Popen[bytes]]:
+    """Start a journald for this process alone. It exits when its stdin closes."""
+    return _start(["journald", f"--{address.mode}", "--private"], address, subprocess.PIPE)
+
+
+def run_part(part: int, *, parts: int, address: Address) -> None:
     """Merge a part of the store's plan. It takes one core, as a scheduler expects of a task."""
-    _run("compact", "run", "--json", f"--part={part}/{parts}", "--", location, GOMAXPROCS="1")
-
-
-def _run(program: str, *arguments: str, **environment: str) -> Any:
     done = subprocess.run(
-        [program, *arguments],
+        ["compact", "run", "--json", f"--part={part}/{parts}", "--", address.location],
         executable=zarrjournal_bin.find("zj"),
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        env=os.environ | environment,
+        env=_environment(address.options) | {"GOMAXPROCS": "1"},
     )
     if done.returncode != 0:
-        raise _failure(program, done.returncode, done.stderr)
-    return json.loads(done.stdout)
+        raise _failure("compact", done.returncode, done.stderr)
 
 
-def start_private(location: str, flag: str) -> tuple[Endpoint, subprocess.Popen[bytes]]:
-    """Start a journald for this process alone. It exits when its stdin closes."""
-    line = ["journald", flag, "--private", "--", location]
-    # A file, since nobody would drain a pipe; a new session, so that Ctrl-C in a REPL spares the child.
+def await_exit(endpoint: Endpoint) -> None:
+    """Return once a journald that is on its way out has ended."""
+    if reaper := _reapers.get(endpoint.pid):
+        reaper.join(_EXIT_PATIENCE)
+        return
+    deadline = time.monotonic() + _EXIT_PATIENCE
+    while endpoint.pid and _is_running(endpoint.pid) and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        with contextlib.suppress(PermissionError):
+            os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    # In a container, it may be that nobody collects an orphan that has ended.
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+    return True
+
+
+def _start(line: list[str], address: Address, stdin: int) -> tuple[Endpoint, subprocess.Popen[bytes]]:
+    """Start a command, and return once it has printed an endpoint."""
+    # Nobody would drain a pipe, so errors go to a file. In a session of its own, the child is spared a REPL's Ctrl-C.
     with tempfile.TemporaryFile() as stderr:
         child = subprocess.Popen(
-            line,
+            [*line, "--", address.location],
             executable=zarrjournal_bin.find("zj"),
-            stdin=subprocess.PIPE,
+            env=_environment(address.options),
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=stderr,
             start_new_session=True,
         )
         assert child.stdout is not None
-        if report := child.stdout.readline():
-            return Endpoint.from_report(json.loads(report)), child
-        child.communicate()
+        try:
+            with child.stdout:
+                printed = child.stdout.readline()
+        except BaseException:
+            child.terminate()
+            raise
+        if printed:
+            report = json.loads(printed)
+            texts = (report[name] for name in ("location", "target", "token", "certificate", "server_name"))
+            return Endpoint(*texts, pid=int(report.get("pid", 0))), child  # type: ignore[misc]
+        end_private(child)
         stderr.seek(0)
-        raise _failure("journald", child.returncode, stderr.read())
+        raise _failure(line[0], child.returncode, stderr.read())
+
+
+def end_private(child: subprocess.Popen[bytes]) -> None:
+    if child.stdin is not None:
+        child.stdin.close()
+    child.wait()
+
+
+def _environment(options: StorageOptions) -> dict[str, str]:
+    # Other users can read a command line, but not the environment.
+    return os.environ | {"ZJ_STORAGE_OPTIONS": options.as_json()}
 
 
 def _failure(command: str, status: int, stderr: bytes) -> JournalError:

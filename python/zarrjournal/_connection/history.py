@@ -1,19 +1,22 @@
 """Compaction, versions and upkeep: the part of a store that is about the whole journal."""
 
 import builtins
+import json
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
 from google.protobuf.message import Message
 
-from zarrjournal._connection.commands import run_part, zj
+from zarrjournal._connection.address import StorageOptions
+from zarrjournal._connection.commands import run_part
 from zarrjournal._connection.keys import KeyStore
 from zarrjournal._connection.outcomes import error_of
+from zarrjournal._connection.registry import private_service
 from zarrjournal.errors import DamagedError, InvalidArgumentError
 from zarrjournal.v1 import service_pb2 as api
 
@@ -90,7 +93,9 @@ class History(KeyStore):
             return self._compact(api.CompactRequest(message=message)).version
         plan = self._compact(api.CompactRequest(phase="PHASE_PLAN"))
         parts = min(plan.parts, max(_FEWEST_PARTS, _PARTS_PER_THREAD * sum(client.nthreads().values())))
-        tasks = client.map(run_part, range(parts), parts=parts, location=str(self), pure=False, retries=_PART_RETRIES)
+        tasks = client.map(
+            run_part, range(parts), parts=parts, address=self._client.address, pure=False, retries=_PART_RETRIES
+        )
         try:
             client.gather(tasks)
         finally:
@@ -105,16 +110,37 @@ class History(KeyStore):
 
     def log(self) -> builtins.list[dict[str, Any]]:
         """Return the versions, newest first, as `zj log --json` reports them."""
-        return [*zj("log", str(self))]
+        return self._client.stream(
+            "Log",
+            api.LogRequest(),
+            lambda responses: [json.loads(api.LogResponse.FromString(r).json) for r in responses],
+        )
 
     def diff(self, old: Version, new: Version = "latest") -> Any:
         """Return what changed between two versions, as `zj diff --json` reports it."""
-        return zj("diff", str(self), str(old), str(new))
+        request = api.DiffRequest(old_version=str(old), new_version=str(new))
+        return json.loads(self._client.ask("Diff", request, api.DiffResponse).json)
 
-    def export(self, destination: str | os.PathLike[str], version: Version | None = None) -> None:
-        """Write a version as a plain store elsewhere: by default the pinned one, or else a new compaction's."""
-        chosen = self._client.version if version is None else version
-        zj("export", str(self), os.fspath(destination), flags=() if chosen is None else (f"--version={chosen}",))
+    def export(
+        self,
+        destination: str | os.PathLike[str],
+        version: Version | None = None,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Write a version as a plain store elsewhere: by default the pinned one, or else a new compaction's.
+
+        The storage options are the destination's.
+        """
+        options, chosen = StorageOptions.of(storage_options), self._client.version if version is None else version
+        if chosen is None:
+            chosen = self._stream_compaction(api.CompactRequest(look_for_edits=True)).version
+        request = api.ExportRequest(
+            version=str(chosen), destination=os.path.expanduser(destination), storage_options=options.as_json()
+        )
+        # The owner may be another user's, or on another host. A private journald has this process's rights and paths.
+        with private_service(self._client.address._replace(mode="read-only")) as exporter:
+            exporter.call(lambda link: link.call("Export", request.SerializeToString()))
 
     def tag(self, name: str, version: Version | None = None, *, copy: bool = True) -> int:
         """Name a version, which keeps it from gc, and return its number. By default, compact and name the result.
@@ -126,7 +152,7 @@ class History(KeyStore):
 
     def tags(self) -> dict[str, int]:
         """Return each tag's version."""
-        return dict(zj("tag", str(self)))
+        return dict(sorted(self._client.ask("Tags", api.TagsRequest(), api.TagsResponse).versions.items()))
 
     def delete_tag(self, name: str) -> None:
         self._tag(api.TagRequest(name=name, delete=True))
@@ -164,7 +190,9 @@ class History(KeyStore):
 
     def _compact(self, request: api.CompactRequest) -> api.Compaction:
         self._check_writable()
+        return self._stream_compaction(request)
 
+    def _stream_compaction(self, request: api.CompactRequest) -> api.Compaction:
         def consume(responses: Iterator[bytes]) -> api.Compaction:
             updates = map(api.CompactResponse.FromString, responses)
             return _last(updates, lambda u: (u.done_keys, u.total_keys), desc="compacting", unit=" chunks").result
@@ -174,7 +202,7 @@ class History(KeyStore):
             warnings.warn(
                 f"another tool overwrote the only copy of chunks of the versions {[*result.damaged_versions]} of {self}: "
                 "store.log() has the details, and a tag would have kept them",
-                stacklevel=3,
+                stacklevel=4,
             )
         return result
 

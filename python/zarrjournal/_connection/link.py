@@ -12,7 +12,7 @@ import grpc
 
 from zarrjournal._connection import direct
 from zarrjournal._connection import frames as _frames
-from zarrjournal._connection.commands import Endpoint
+from zarrjournal._connection.commands import Endpoint, end_private
 from zarrjournal._connection.frames import Message, Reply
 from zarrjournal.v1 import service_pb2 as api
 
@@ -24,7 +24,7 @@ _OPTIONS = (
     # A failure's message travels as metadata, and may quote long paths.
     ("grpc.max_metadata_size", 1 << 20),
     # Notice a paused owner.
-    ("grpc.keepalive_time_ms", 12_000),
+    ("grpc.keepalive_time_ms", 5_000),
     ("grpc.keepalive_timeout_ms", 10_000),
     ("grpc.http2.ping_timeout_ms", 10_000),
     ("grpc.http2.max_pings_without_data", 0),
@@ -89,6 +89,7 @@ class Link:
         _keep_grpc_running()
         self.endpoint = endpoint
         self.closed = False
+        self.greeted = False
         self.child = child
         self.callers: list[None] = []  # a count that needs no lock
         self._authorization = (("authorization", f"Bearer {endpoint.token}"),)
@@ -140,7 +141,7 @@ class Link:
     def close(self) -> None:
         self.hang_up()
         if self.child is not None:
-            self.child.communicate()
+            end_private(self.child)
 
 
 def only(replies: Iterator[Reply]) -> bytes:

@@ -19,18 +19,36 @@ class StatusDetails(_message.Message):
     def __init__(self, details: _Optional[_Iterable[_Union[_any_pb2.Any, _Mapping]]] = ...) -> None: ...
 
 class HelloRequest(_message.Message):
-    __slots__ = ("version",)
+    __slots__ = ("version", "passing", "may_own")
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    PASSING_FIELD_NUMBER: _ClassVar[int]
+    MAY_OWN_FIELD_NUMBER: _ClassVar[int]
     version: str
-    def __init__(self, version: _Optional[str] = ...) -> None: ...
+    passing: bool
+    may_own: bool
+    def __init__(self, version: _Optional[str] = ..., passing: _Optional[bool] = ..., may_own: _Optional[bool] = ...) -> None: ...
 
 class HelloResponse(_message.Message):
-    __slots__ = ("mark", "version")
+    __slots__ = ("mark", "version", "journal")
     MARK_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    JOURNAL_FIELD_NUMBER: _ClassVar[int]
     mark: bytes
     version: int
-    def __init__(self, mark: _Optional[bytes] = ..., version: _Optional[int] = ...) -> None: ...
+    journal: int
+    def __init__(self, mark: _Optional[bytes] = ..., version: _Optional[int] = ..., journal: _Optional[int] = ...) -> None: ...
+
+class LeaveRequest(_message.Message):
+    __slots__ = ("starter",)
+    STARTER_FIELD_NUMBER: _ClassVar[int]
+    starter: bool
+    def __init__(self, starter: _Optional[bool] = ...) -> None: ...
+
+class LeaveResponse(_message.Message):
+    __slots__ = ("stopped",)
+    STOPPED_FIELD_NUMBER: _ClassVar[int]
+    stopped: bool
+    def __init__(self, stopped: _Optional[bool] = ...) -> None: ...
 
 class WriteRequest(_message.Message):
     __slots__ = ("session", "counter", "answered", "resent_since", "more", "job", "key", "key_digests", "job_base", "ops", "begin_job", "commit_job", "abort_job", "data")
@@ -302,7 +320,7 @@ class Job(_message.Message):
     def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., began: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[int] = ..., bytes: _Optional[int] = ...) -> None: ...
 
 class CompactRequest(_message.Message):
-    __slots__ = ("message", "resolution", "phase", "look_for_edits")
+    __slots__ = ("message", "resolution", "phase", "look_for_edits", "leaving")
     class Resolution(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         RESOLUTION_UNSPECIFIED: _ClassVar[CompactRequest.Resolution]
@@ -323,11 +341,13 @@ class CompactRequest(_message.Message):
     RESOLUTION_FIELD_NUMBER: _ClassVar[int]
     PHASE_FIELD_NUMBER: _ClassVar[int]
     LOOK_FOR_EDITS_FIELD_NUMBER: _ClassVar[int]
+    LEAVING_FIELD_NUMBER: _ClassVar[int]
     message: str
     resolution: CompactRequest.Resolution
     phase: CompactRequest.Phase
     look_for_edits: bool
-    def __init__(self, message: _Optional[str] = ..., resolution: _Optional[_Union[CompactRequest.Resolution, str]] = ..., phase: _Optional[_Union[CompactRequest.Phase, str]] = ..., look_for_edits: _Optional[bool] = ...) -> None: ...
+    leaving: bool
+    def __init__(self, message: _Optional[str] = ..., resolution: _Optional[_Union[CompactRequest.Resolution, str]] = ..., phase: _Optional[_Union[CompactRequest.Phase, str]] = ..., look_for_edits: _Optional[bool] = ..., leaving: _Optional[bool] = ...) -> None: ...
 
 class CompactResponse(_message.Message):
     __slots__ = ("done_keys", "total_keys", "result")
@@ -436,6 +456,63 @@ class DetachRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class DetachResponse(_message.Message):
+    __slots__ = ("version",)
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    def __init__(self, version: _Optional[int] = ...) -> None: ...
+
+class LogRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class LogResponse(_message.Message):
+    __slots__ = ("json",)
+    JSON_FIELD_NUMBER: _ClassVar[int]
+    json: bytes
+    def __init__(self, json: _Optional[bytes] = ...) -> None: ...
+
+class DiffRequest(_message.Message):
+    __slots__ = ("old_version", "new_version")
+    OLD_VERSION_FIELD_NUMBER: _ClassVar[int]
+    NEW_VERSION_FIELD_NUMBER: _ClassVar[int]
+    old_version: str
+    new_version: str
+    def __init__(self, old_version: _Optional[str] = ..., new_version: _Optional[str] = ...) -> None: ...
+
+class DiffResponse(_message.Message):
+    __slots__ = ("json",)
+    JSON_FIELD_NUMBER: _ClassVar[int]
+    json: bytes
+    def __init__(self, json: _Optional[bytes] = ...) -> None: ...
+
+class TagsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class TagsResponse(_message.Message):
+    __slots__ = ("versions",)
+    class VersionsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    versions: _containers.ScalarMap[str, int]
+    def __init__(self, versions: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class ExportRequest(_message.Message):
+    __slots__ = ("version", "destination", "storage_options")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    DESTINATION_FIELD_NUMBER: _ClassVar[int]
+    STORAGE_OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    destination: str
+    storage_options: str
+    def __init__(self, version: _Optional[str] = ..., destination: _Optional[str] = ..., storage_options: _Optional[str] = ...) -> None: ...
+
+class ExportResponse(_message.Message):
     __slots__ = ("version",)
     VERSION_FIELD_NUMBER: _ClassVar[int]
     version: int
