@@ -133,6 +133,11 @@ func (s *folderStore) matchJournalACL(perm fs.FileMode) error {
 
 // admitWriters opens a private file to those who may write the store.
 func (s *folderStore) admitWriters(name string) error {
+	if s.traits.InheritsNFS4ACL {
+		if err := s.fs.AdmitNFS4Writers(name, s.journal.root); !chmodRefused(err) {
+			return err
+		}
+	}
 	perm := s.permissions().file(Writers)
 	acl, err := s.fs.ACL(s.journal.root)
 	switch {
@@ -170,6 +175,9 @@ func (s *folderStore) restrict(name string, perm fs.FileMode, old fs.FileInfo) e
 
 func (s *folderStore) setRootMode(root fs.FileInfo, perm fs.FileMode) error {
 	if root.Mode()&(fs.ModePerm|fs.ModeSetgid) == perm|fs.ModeSetgid {
+		return nil
+	}
+	if s.traits.InheritsNFS4ACL && root.Mode().Perm()&^perm == 0 { // only privacy is worth the access list
 		return nil
 	}
 	err := s.fs.Chmod(s.journal.root, perm|fs.ModeSetgid)

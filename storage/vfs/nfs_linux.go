@@ -1,7 +1,6 @@
 package vfs
 
 import (
-	"encoding/binary"
 	"errors"
 	"slices"
 	"strings"
@@ -17,7 +16,7 @@ func (osFS) Traits(name string) Traits {
 		seenOnNFS.add(name)
 	}
 	// The kernel does not say which program serves a FUSE mount, so each is taken for GlusterFS.
-	return Traits{CachesNames: kind == unix.NFS_SUPER_MAGIC, RacyFolderRenames: kind == unix.FUSE_SUPER_MAGIC}
+	return Traits{CachesNames: kind == unix.NFS_SUPER_MAGIC, InheritsNFS4ACL: inheritsNFS4ACL(name), RacyFolderRenames: kind == unix.FUSE_SUPER_MAGIC}
 }
 
 // seenOnNFS holds the names that Traits has found on NFS, since to ask at each open would cost a request.
@@ -74,26 +73,3 @@ func (osFS) Refresh(name string) error {
 	return err
 }
 
-// handsDownNFS4ACL reports whether what is made in a folder inherits entries of an NFSv4 access list.
-func handsDownNFS4ACL(folder string) bool {
-	if !seenOnNFS.cover(folder) {
-		return false
-	}
-	const maxSize = 64 << 10
-	raw := make([]byte, maxSize)
-	size, err := syscall.Getxattr(folder, "system.nfs4_acl", raw)
-	return err == nil && hasInheritedEntry(raw[:size])
-}
-
-// hasInheritedEntry reads a list as RFC 7530 encodes it: a count, and for each entry a type, flags, a mask and a padded name.
-func hasInheritedEntry(raw []byte) bool {
-	const word, fixedSize, filesOrFoldersInherit = 4, 16, 0b11
-	for raw = raw[min(word, len(raw)):]; len(raw) >= fixedSize; {
-		if binary.BigEndian.Uint32(raw[word:])&filesOrFoldersInherit != 0 {
-			return true
-		}
-		name := (int(binary.BigEndian.Uint32(raw[3*word:])) + word - 1) / word * word
-		raw = raw[min(fixedSize+name, len(raw)):]
-	}
-	return false
-}

@@ -45,7 +45,7 @@ func undoUmask(name string, perm fs.FileMode, stat func() (fs.FileInfo, error), 
 	}
 	have := info.Mode() & (fs.ModePerm | fs.ModeSetgid)
 	// A file that must be private is made so at any price.
-	if have == perm || (perm&0o077 != 0 || have&0o077 == 0) && handsDownNFS4ACL(path.Dir(name)) {
+	if have == perm || (perm&0o077 != 0 || have&0o077 == 0) && inheritsNFS4ACL(name) {
 		return nil
 	}
 	if err := chmod(perm); err != nil && !hasFixedModes(err) {

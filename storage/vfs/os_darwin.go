@@ -43,8 +43,10 @@ func openDescriptor(name string, flag int, perm uint32) (int, error) {
 	return syscall.Open(name, flag, perm)
 }
 
-// handsDownNFS4ACL finds none, since macOS leaves an access list alone when the mode changes.
-func handsDownNFS4ACL(string) bool { return false }
+// inheritsNFS4ACL finds none, since macOS leaves an access list alone when the mode changes.
+func inheritsNFS4ACL(string) bool { return false }
+
+func (osFS) AdmitNFS4Writers(string, string) error { return syscall.ENOTSUP }
 
 func blockSize(disk *syscall.Statfs_t) int64 { return int64(disk.Bsize) }
 

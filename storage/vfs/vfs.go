@@ -38,6 +38,8 @@ type FS interface {
 	ACL(name string) (ACL, error)
 	// SetACL sets or, given nil, removes a list. With handDown, all that is made in the folder gets it too.
 	SetACL(name string, acl ACL, handDown bool) error
+	// AdmitNFS4Writers opens a file to exactly those whom the NFSv4 access list of a folder lets write there.
+	AdmitNFS4Writers(name, folder string) error
 	// SyncDir makes a folder's entries durable.
 	SyncDir(name string) error
 	// Free returns the bytes that the caller can still write to the disk that holds name.
@@ -50,6 +52,8 @@ type FS interface {
 type Traits struct {
 	// CachesNames says that it may show names and attributes that another host changed up to a minute ago, as NFS does.
 	CachesNames bool
+	// InheritsNFS4ACL says that the name's folder hands down an NFSv4 access list, which a chmod can discard.
+	InheritsNFS4ACL bool
 	// RacyFolderRenames says that of two folders that are renamed to one name at once, neither may be
 	// refused. GlusterFS with several bricks is such a system.
 	RacyFolderRenames bool

@@ -353,3 +353,6 @@ func (f *FS) ACL(string) (vfs.ACL, error) { return nil, nil }
 func (f *FS) SetACL(name string, _ vfs.ACL, _ bool) error {
 	return f.withNode(SetAttr, name, func(*inode) error { return syscall.ENOTSUP })
 }
+
+// AdmitNFS4Writers implements vfs.FS.
+func (f *FS) AdmitNFS4Writers(name, _ string) error { return f.SetACL(name, nil, false) }
