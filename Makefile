@@ -36,10 +36,9 @@ test: test-go test-race test-python
 test-go: build .venv/dev
 	go test -count=1 $(GO_TAGS) ./...
 
-# The race detector needs cgo, and so a C compiler.
-test-race:
-	CGO_ENABLED=1 go test -race -run 'TestStoreAgreesWithModel' ./tests/simulation
-	CGO_ENABLED=1 go test -race ./client
+# The race detector needs cgo, and so a C compiler. It is slow, so -short has the tests try fewer cases.
+test-race: build .venv/dev
+	CGO_ENABLED=1 go test -count=1 -race -short $(GO_TAGS) ./...
 
 test-python: build .venv/dev
 	$(VENV)/pytest -q $(PYTEST_MARKS)

@@ -22,6 +22,8 @@ func eachSeed(t *testing.T, quick, soak int, test func(t *testing.T, seed uint64
 	first, _ := strconv.ParseUint(os.Getenv("ZJ_SEED"), 10, 64)
 	if os.Getenv("ZJ_SOAK") != "" {
 		quick = soak
+	} else if testing.Short() {
+		quick = min(quick, max(quick/6, 2))
 	}
 	for seed := first; seed < first+uint64(quick); seed++ {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) { test(t, seed) })

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -68,12 +69,20 @@ func TestPowerFailsAtEveryOperation(t *testing.T) {
 			r.step()
 		}
 		r.do(r.compactAction())
-		for _, c := range collect() {
-			checkCrash(t, c)
+		for crashes := range slices.Chunk(collect(), stride()) {
+			checkCrash(t, crashes[0])
 			points++
 		}
 	})
 	t.Logf("%d crash points", points)
+}
+
+// stride is the distance between the operations that are interfered with.
+func stride() int {
+	if testing.Short() {
+		return 13
+	}
+	return 1
 }
 
 // seeds is how many seeds a test runs, quickly or in a soak.
@@ -95,7 +104,7 @@ func randomScript(r *run) {
 func atEachOperation(t *testing.T, seeds seeds, prepare, script func(*run), interfere func(r *run, k int) func() error, after func(*run)) {
 	points := 0
 	eachSeed(t, seeds.quick, seeds.soak, func(t *testing.T, seed uint64) {
-		for k, reached := 1, true; reached; k++ {
+		for k, reached := 1, true; reached; k += stride() {
 			r := newRun(t, seed+1, newPlace(seed))
 			if prepare != nil {
 				prepare(r)

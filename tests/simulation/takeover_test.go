@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/zarrjournal/zarrjournal/manifest"
 )
 
 // pauseAtEachOperation pauses a run's owner just before an operation, while a successor on another host
@@ -98,7 +100,19 @@ func TestOwnerPausedInACollection(t *testing.T) {
 	})
 }
 
-// A tag outlasts the other tool's edits, also once it was restored and whatever fails meanwhile.
+// overwriteAllChunks has another tool write nonsense into each chunk. Only a restore may follow.
+func (r *run) overwriteAllChunks() {
+	other := tool{r.place.sameHost(), r.t}
+	for key := range other.files() {
+		if !manifest.IsDocument(key) {
+			other.write(key, []byte("nonsense"), true)
+		}
+	}
+	r.forgetUntagged()
+	r.edits, r.mayHaveLost = r.edits+1, true
+}
+
+// A tag outlasts the other tool's edits, also once it was restored.
 func TestATagSurvivesEdits(t *testing.T) {
 	eachSeed(t, 12, 120, func(t *testing.T, seed uint64) {
 		r := newRun(t, seed, newPlace(seed))
@@ -111,6 +125,8 @@ func TestATagSurvivesEdits(t *testing.T) {
 			r.writeSome(4)
 			r.do(r.restoreAction(tagged))
 			r.do(r.collectAction())
+			r.overwriteAllChunks()
+			r.do(r.restoreAction(tagged))
 			for range 5 {
 				r.edit()
 			}

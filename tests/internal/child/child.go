@@ -20,7 +20,9 @@ const Patience = 90 * time.Second
 
 // Build puts journald, compact and zj in a folder, as one program under three names.
 func Build(folder string) error {
-	output, err := exec.Command("go", "build", "-o", filepath.Join(folder, "zj"), "github.com/zarrjournal/zarrjournal/cmd/zj").CombinedOutput()
+	build := exec.Command("go", "build", "-o", filepath.Join(folder, "zj"), "github.com/zarrjournal/zarrjournal/cmd/zj")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as users get it, also when the tests run under the race detector
+	output, err := build.CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, output)
 	}
