@@ -25,8 +25,7 @@ var bloscCompressors = []bloscCompressor{
 	{
 		name: "lz4", format: 1, decode: decodeLZ4, mostHeld: times(lz4MaxRatio),
 		append: func(dst, src []byte, level int) ([]byte, error) {
-			// Half again c-blosc's acceleration: it makes up for Go's slower loop, and costs little in size.
-			return appendLZ4(dst, src, len(src), (10-level)*3/2)
+			return appendLZ4(dst, src, len(src), 10-level)
 		},
 	},
 	{name: "lz4hc", format: 1, decode: decodeLZ4, mostHeld: times(lz4MaxRatio), append: appendLZ4HC},

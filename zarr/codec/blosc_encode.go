@@ -47,7 +47,8 @@ func (c blosc) layout(size int) bloscLayout {
 	} else if l.blockSize > c.cellSize {
 		l.blockSize -= l.blockSize % c.cellSize
 	}
-	if c.shuffleFlag == 0 || l.streams(l.blockSize) == 1 {
+	// As in c-blosc, zstd gets whole blocks: each frame has codes to describe, and sees no other.
+	if c.shuffleFlag == 0 || c.compressor.name == "zstd" || l.streams(l.blockSize) == 1 {
 		l.flags |= bloscUnsplit
 	}
 	return l

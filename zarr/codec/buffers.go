@@ -50,3 +50,18 @@ func (s *scratch) release() {
 		idleScratch.Put(s)
 	}
 }
+
+// isRepetitive reports whether src shrank so much that the choice of matches decides its size. A more
+// thorough search is then cheap too, as it skips over long matches.
+func isRepetitive(encoded, src []byte) bool { return 6*len(encoded) < len(src) }
+
+// keepShorter encodes src another way, and puts the result in place of encoded if it is shorter.
+func keepShorter(encoded, src []byte, encode func(dst, src []byte) ([]byte, error)) ([]byte, error) {
+	scratch := getScratch(len(encoded) + len(encoded)/4)
+	defer scratch.release()
+	other, err := encode(scratch.bytes[:0], src)
+	if err == nil && len(other) < len(encoded) {
+		encoded = append(encoded[:0], other...)
+	}
+	return encoded, err
+}

@@ -5,9 +5,10 @@
 //
 // # The effort of zstd
 //
-// Level 0, Zarr's default, stands for libzstd's level 3. At any level up to that, package quickzstd
-// aims at the size of that level in the least time. Higher levels map to klauspost's encoders.
-// Every frame declares its decoded size.
+// Level 0, Zarr's default, stands for libzstd's level 3. Package quickzstd aims at the size of that
+// level in the least time, and every level starts with it. Above level 3, repetitive data is also
+// searched more thoroughly, and above level 9 klauspost's best encoder has a try. The shortest frame
+// is kept. Every frame declares its decoded size.
 package codec
 
 import (

@@ -26,7 +26,7 @@ type deflateFormat struct {
 	// open starts reading src, with the idle reader if that is not nil.
 	open    func(idle any, src io.Reader) (io.Reader, error)
 	readers sync.Pool
-	writers [flate.BestCompression + 1]sync.Pool
+	writers [flate.BestCompression - flate.HuffmanOnly + 1]sync.Pool // by level, from the lowest
 }
 
 var gzipFormat = deflateFormat{
@@ -68,8 +68,31 @@ func newDeflate(id string, config json.RawMessage) (Codec, error) {
 	return c, err
 }
 
+// libraryLevels gives, for each of zlib's levels, the lowest of klauspost's that is about as small on
+// data that is not repetitive. That one is still the faster.
+var libraryLevels = [...]int{0, 5, 6, 6, 6, 6, 7, 8, 9, 9}
+
+const (
+	firstLazyLevel    = 4 // from here on, zlib searches hard enough to do well on repetitive data
+	firstChainedLevel = 7 // klauspost's lower levels keep few candidates
+	thoroughLevel     = 8
+)
+
 func (c deflate) Encode(dst, src []byte) ([]byte, error) {
-	pool := &c.format.writers[c.level]
+	level := libraryLevels[c.level]
+	dst, err := deflate{c.format, level}.encodeByLibrary(dst, src)
+	switch {
+	case err != nil, level == flate.NoCompression:
+	case c.level >= firstLazyLevel && level < thoroughLevel && isRepetitive(dst, src):
+		return keepShorter(dst, src, deflate{c.format, thoroughLevel}.encodeByLibrary)
+	case level < firstChainedLevel && 10*len(dst) > 9*len(src): // they store a block with few matches as it is
+		return keepShorter(dst, src, deflate{c.format, flate.HuffmanOnly}.encodeByLibrary)
+	}
+	return dst, err
+}
+
+func (c deflate) encodeByLibrary(dst, src []byte) ([]byte, error) {
+	pool := &c.format.writers[c.level-flate.HuffmanOnly]
 	w, ok := pool.Get().(deflateWriter)
 	if !ok {
 		var err error

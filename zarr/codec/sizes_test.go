@@ -58,7 +58,10 @@ func TestRepetitiveDataTakesAboutAsManyBytesAsInNumcodecs(t *testing.T) {
 		{"a constant", 4, floats(1<<21, func(int) float64 { return 1.5 })},
 		{"a few cells", 4, floats(100, func(i int) float64 { return float64(i % 7) })},
 	}
-	configs := []string{`{"id":"zstd","level":0}`, `{"id":"zstd","level":3}`}
+	configs := []string{
+		`{"id":"zstd","level":0}`, `{"id":"zstd","level":3}`, `{"id":"zstd","level":7}`,
+		`{"id":"blosc","cname":"lz4","clevel":5,"shuffle":1}`, `{"id":"blosc","cname":"zstd","clevel":5,"shuffle":1}`,
+	}
 	var cases []peerCase
 	for _, array := range arrays {
 		for _, config := range configs {

@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	zstdWindow      = 2 << 20 // as far back as libzstd looks at level 3
-	zstdMaxOwnLevel = 3       // libzstd's default, which level 0 stands for
+	zstdWindow         = 2 << 20 // as far back as libzstd looks at level 3
+	zstdDefaultLevel   = 3       // what level 0 stands for
+	zstdMaxMiddleLevel = 9       // up to here, klauspost's encoders take several times as long for the same size
 )
 
 // zstdEncoders holds a *sync.Pool of idle encoders for each zstdSettings.
@@ -42,11 +43,25 @@ func newZstd(config json.RawMessage) (Codec, error) {
 }
 
 func (c zstdCodec) Encode(dst, src []byte) ([]byte, error) {
-	if c.level <= zstdMaxOwnLevel && len(src) > 0 && len(src) <= math.MaxUint32 {
-		return quickzstd.Append(dst[:0], src, c.checksum), nil
+	if len(src) == 0 || len(src) > math.MaxUint32 {
+		return c.encodeByLibrary(dst, src)
 	}
-	level := max(zstd.EncoderLevelFromZstd(c.level), zstd.SpeedDefault)
-	settings := zstdSettings{level, c.checksum, len(src) <= zstdWindow}
+	dst = quickzstd.Append(dst[:0], src, c.checksum)
+	if c.level <= zstdDefaultLevel {
+		return dst, nil
+	}
+	if isRepetitive(dst, src) {
+		thoroughly := func(dst, src []byte) ([]byte, error) { return quickzstd.AppendThoroughly(dst, src, c.checksum), nil }
+		dst, _ = keepShorter(dst, src, thoroughly)
+	}
+	if c.level <= zstdMaxMiddleLevel {
+		return dst, nil
+	}
+	return keepShorter(dst, src, c.encodeByLibrary)
+}
+
+func (c zstdCodec) encodeByLibrary(dst, src []byte) ([]byte, error) {
+	settings := zstdSettings{zstd.EncoderLevelFromZstd(c.level), c.checksum, len(src) <= zstdWindow}
 	entry, ok := zstdEncoders.Load(settings)
 	if !ok {
 		entry, _ = zstdEncoders.LoadOrStore(settings, new(sync.Pool))

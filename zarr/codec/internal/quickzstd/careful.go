@@ -15,6 +15,8 @@ type careful struct {
 	long, short hashTable
 	recent      [2]int // the offsets of the last two matches
 	rows        rows
+	thorough    bool // it follows chains, and not the two tables
+	chains      chains
 	longRoom    [1 << 17]uint32
 	shortRoom   [1 << 16]uint32
 }
@@ -32,7 +34,7 @@ func newHashTable(room []uint32, hashBits int, multiplier uint64) hashTable {
 
 func (t *hashTable) slot(word uint64) *uint32 { return &t.latest[word*t.multiplier>>(t.shift&63)] }
 
-func (c *careful) reset(size int) {
+func (c *careful) reset(size int, thorough bool) {
 	const fourBytes, fiveBytes, eightBytes = 2654435761 << 32, 889523592379 << 24, 0xcf1bbcdcb7a56463
 	longBits, shortBits, short := 17, 16, uint64(fiveBytes)
 	switch {
@@ -44,10 +46,14 @@ func (c *careful) reset(size int) {
 		longBits, short = 16, fourBytes
 	}
 	sizeBits := max(bits.Len(uint(size-1)), 6)
+	c.thorough, c.rows = thorough, rows{}
+	c.recent = [2]int{1, 4} // as a decoder starts
+	if thorough {
+		c.chains.heads, c.chains.noted = newHashTable(c.longRoom[:], min(17, sizeBits+1), fourBytes), 0
+		return
+	}
 	c.long = newHashTable(c.longRoom[:], min(longBits, sizeBits+1), eightBytes)
 	c.short = newHashTable(c.shortRoom[:], min(shortBits, sizeBits), short)
-	c.rows = rows{}
-	c.recent = [2]int{1, 4} // as a decoder starts
 }
 
 func load64(src []byte, at int) uint64 { return binary.LittleEndian.Uint64(src[at : at+8]) }
@@ -58,37 +64,46 @@ func (c *careful) parseBlock(p *parse, src []byte, start int) []byte {
 	p.reset(start)
 	c.rows.start, c.rows.sequences = start, 0
 	last := len(src) - wordSize
-	for at := max(start, 1); at < last; {
-		found := c.next(p, src, at)
-		if found == 0 {
+	for at := max(start, 1); at < last; at = p.done {
+		if c.thorough && !c.nextLazily(p, src, at) || !c.thorough && !c.next(p, src, at) {
 			break
 		}
-		if at = p.done; at > last {
-			break
-		}
-		inside := load64(src, found+2)
-		*c.long.slot(inside), *c.short.slot(inside) = uint32(found+2), uint32(found+2)
-		*c.long.slot(load64(src, at-2)), *c.short.slot(load64(src, at-1)) = uint32(at-2), uint32(at-1)
-
 		// With no literal before it, the code for a repeated offset means the one before the last.
-		for ; at <= last && load32(src, at) == load32(src, at-c.recent[1]); at = p.done {
-			word := load64(src, at)
-			*c.long.slot(word), *c.short.slot(word) = uint32(at), uint32(at)
+		for at = p.done; at <= last && load32(src, at) == load32(src, at-c.recent[1]); at = p.done {
+			if word := load64(src, at); !c.thorough {
+				*c.long.slot(word), *c.short.slot(word) = uint32(at), uint32(at)
+			}
 			c.recent[0], c.recent[1] = c.recent[1], c.recent[0]
 			p.add(src, at, matchEnd(src, at+minMatch, c.recent[0]), repeatOffset)
 		}
 		if end := c.rows.find(p, src); end > 0 {
-			c.recent = [2]int{c.rows.offset, c.recent[0]}
-			p.add(src, at, end, c.rows.offset+baseOffset)
-			at = end
+			c.add(p, src, at, end, c.rows.offset)
 		}
 	}
 	return p.allLiterals(src)
 }
 
-// next adds the first match from position at on. It returns where it came upon it, or 0 if there is none.
+// add appends the match src[at:end] with a new offset, once it has extended it backwards.
+func (c *careful) add(p *parse, src []byte, at, end, offset int) {
+	for at > p.done && at > offset && src[at-1] == src[at-1-offset] {
+		at--
+	}
+	c.recent = [2]int{offset, c.recent[0]}
+	p.add(src, at, end, offset+baseOffset)
+}
+
+// noteMatch enters a few positions of the last match, which was found at a position, in the tables.
+func (c *careful) noteMatch(p *parse, src []byte, found int) {
+	if end := p.done; end+wordSize <= len(src) {
+		inside := load64(src, found+2)
+		*c.long.slot(inside), *c.short.slot(inside) = uint32(found+2), uint32(found+2)
+		*c.long.slot(load64(src, end-2)), *c.short.slot(load64(src, end-1)) = uint32(end-2), uint32(end-1)
+	}
+}
+
+// next adds the first match from position at on. It reports whether there was any.
 // It takes longer steps the longer it finds nothing.
-func (c *careful) next(p *parse, src []byte, at int) (found int) {
+func (c *careful) next(p *parse, src []byte, at int) bool {
 	const patience = 256
 	long, short, repeat := c.long, c.short, c.recent[0]
 	last, oldest := len(src)-wordSize, max(len(src)-window, 0)
@@ -102,7 +117,8 @@ func (c *careful) next(p *parse, src []byte, at int) (found int) {
 		switch {
 		case load32(src, at+1-repeat) == uint32(word>>8):
 			p.add(src, at+1, matchEnd(src, at+1+minMatch, repeat), repeatOffset)
-			return at
+			c.noteMatch(p, src, at)
+			return true
 		case load64(src, longFrom) == word && longFrom > oldest:
 			begin, end, from = at, matchEnd(src, at+wordSize, at-longFrom), longFrom
 		case load32(src, shortFrom) == uint32(word) && shortFrom > oldest:
@@ -119,17 +135,14 @@ func (c *careful) next(p *parse, src []byte, at int) (found int) {
 			}
 			continue
 		}
-		for begin > p.done && from > oldest && src[begin-1] == src[from-1] {
-			begin, from = begin-1, from-1
-		}
 		if step < minMatch { // then the match covers that position
 			*long.slot(load64(src, ahead)) = uint32(ahead)
 		}
-		c.recent = [2]int{begin - from, repeat}
-		p.add(src, begin, end, begin-from+baseOffset)
-		return at
+		c.add(p, src, begin, end, begin-from)
+		c.noteMatch(p, src, at)
+		return true
 	}
-	return 0
+	return false
 }
 
 // matchEnd returns the first position, from at on, whose byte differs from the one an offset before it.

@@ -60,20 +60,28 @@ func newEncoder(k kernels) *encoder {
 var idleEncoders = sync.Pool{New: func() any { return newEncoder(fastestKernels()) }}
 
 // Append appends a frame that holds src, which has from 1 to 2^32-1 bytes, to dst.
-func Append(dst, src []byte, checksum bool) []byte {
-	e := idleEncoders.Get().(*encoder)
-	defer idleEncoders.Put(e)
-	return e.appendFrame(dst, src, checksum)
+func Append(dst, src []byte, checksum bool) []byte { return appendPooled(dst, src, checksum, false) }
+
+// AppendThoroughly is like [Append], but searches as libzstd's middle levels do. It is slow on data
+// that is not repetitive.
+func AppendThoroughly(dst, src []byte, checksum bool) []byte {
+	return appendPooled(dst, src, checksum, true)
 }
 
-func (e *encoder) appendFrame(dst, src []byte, checksum bool) []byte {
+func appendPooled(dst, src []byte, checksum, thorough bool) []byte {
+	e := idleEncoders.Get().(*encoder)
+	defer idleEncoders.Put(e)
+	return e.appendFrame(dst, src, checksum, thorough)
+}
+
+func (e *encoder) appendFrame(dst, src []byte, checksum, thorough bool) []byte {
 	dst = appendHeader(dst, len(src), checksum)
-	frame, ok := dst, e.suitsQuickSearch(src)
+	frame, ok := dst, !thorough && e.suitsQuickSearch(src)
 	if ok {
 		frame, ok = e.appendQuickly(dst, src)
 	}
 	if !ok {
-		frame = e.appendCarefully(frame[:len(dst)], src)
+		frame = e.appendCarefully(frame[:len(dst)], src, thorough)
 	}
 	if checksum {
 		frame = binary.LittleEndian.AppendUint32(frame, uint32(xxhash.Sum64(src)))
@@ -105,8 +113,8 @@ func (e *encoder) appendQuickly(dst, src []byte) (_ []byte, ok bool) {
 	return dst, !e.effort.repetitive()
 }
 
-func (e *encoder) appendCarefully(dst, src []byte) []byte {
-	e.careful.reset(len(src))
+func (e *encoder) appendCarefully(dst, src []byte, thorough bool) []byte {
+	e.careful.reset(len(src), thorough)
 	e.forgetCodes()
 	for start := 0; start < len(src); start += maxBlock {
 		end, recent := min(start+maxBlock, len(src)), e.careful.recent

@@ -21,7 +21,7 @@ func newCheck(t testing.TB) func(t testing.TB, src []byte) bool {
 	t.Cleanup(decoder.Close)
 	return func(t testing.TB, src []byte) bool {
 		frame := Append(nil, src, true)
-		require.True(t, bytes.Equal(frame, portable.appendFrame(nil, src, true)))
+		require.True(t, bytes.Equal(frame, portable.appendFrame(nil, src, true, false)))
 		decoded, err := decoder.DecodeAll(frame, nil)
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(src, decoded))

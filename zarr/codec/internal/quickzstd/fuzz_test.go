@@ -62,8 +62,8 @@ func TestLibzstdDecodesEveryFrame(t *testing.T) {
 
 		checksum, e, c := r.IntN(2) == 0, encoders[r.IntN(len(encoders))], codes[r.IntN(len(codes))]
 		e.value.parse.codes = c.value
-		twin = portable.appendFrame(twin[:0], src, checksum)
-		frame = e.value.appendFrame(frame[:0], src, checksum)
+		twin = portable.appendFrame(twin[:0], src, checksum, false)
+		frame = e.value.appendFrame(frame[:0], src, checksum, false)
 		require.True(t, e.intact() && c.intact(), "input %d: a write strayed from its buffer", number)
 		require.True(t, bytes.Equal(frame, twin), "input %d: the assembly and the portable code disagree", number)
 		decoder.add(number, frame, src)
@@ -71,7 +71,7 @@ func TestLibzstdDecodesEveryFrame(t *testing.T) {
 		// Which search suits the data is only an estimate, so each must hold on any.
 		frame = appendHeader(frame[:0], len(src), false)
 		if r.IntN(2) == 0 {
-			decoder.add(number, e.value.appendCarefully(frame, src), src)
+			decoder.add(number, e.value.appendCarefully(frame, src, r.IntN(2) == 0), src)
 		} else if frame, ok := e.value.appendQuickly(frame, src); ok {
 			decoder.add(number, frame, src)
 		}
