@@ -3,7 +3,6 @@ package storage
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"syscall"
 
@@ -98,10 +97,4 @@ func (s *folderStore) duplicatePlain(ctx context.Context, duplicate duplicator, 
 		return s.changed(plain)
 	}
 	return s.duplicateInJournal(duplicate, source, name)
-}
-
-// WriteTo copies the whole file.
-func (f *folderFile) WriteTo(w io.Writer) (int64, error) {
-	size := f.opened.Size()
-	return io.CopyBuffer(w, io.NewSectionReader(f, 0, size), make([]byte, min(size+1, copyBuffer)))
 }

@@ -82,7 +82,7 @@ func (s *folderStore) checkLinksAreHard(source string) error {
 type duplicator func(source *folderFile, name string, perm fs.FileMode) error
 
 func (s *folderStore) copyFile(source *folderFile, name string, perm fs.FileMode) error {
-	_, err := s.writeFile(name, newFile{data: source, perm: perm, modified: source.opened.ModTime()})
+	_, err := s.writeFile(name, newFile{source: source, perm: perm, modified: source.opened.ModTime()})
 	return err
 }
 

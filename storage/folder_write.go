@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -17,7 +18,6 @@ import (
 const (
 	// folderAttempts bounds the race between making a folder and removing it for being empty.
 	folderAttempts = 50
-	copyBuffer     = 1 << 20
 )
 
 // inFolder runs create, which adds name to the journal, and makes name's folder if that is missing.
@@ -40,8 +40,10 @@ func (s *folderStore) inFolder(name string, create func() error) error {
 
 // newFile describes a file that is about to be written.
 type newFile struct {
-	data io.WriterTo
-	perm fs.FileMode
+	// Its contents are those of source, if that is given, or else data.
+	source *folderFile
+	data   io.WriterTo
+	perm   fs.FileMode
 	// modified is its time. The zero value keeps the time of writing.
 	modified time.Time
 	// lazy says that the file need be durable only after the next sync of a folder.
@@ -69,7 +71,13 @@ func (s *folderStore) writeFile(name string, wanted newFile) (info fs.FileInfo, 
 }
 
 func (s *folderStore) fill(file vfs.File, name string, wanted newFile) (fs.FileInfo, error) {
-	if _, err := wanted.data.WriteTo(io.NewOffsetWriter(file, 0)); err != nil {
+	var err error
+	if source := wanted.source; source != nil {
+		err = cmp.Or(vfs.CopyFile(file, source.handle(), source.opened.Size()), source.checkUnchanged())
+	} else {
+		_, err = wanted.data.WriteTo(io.NewOffsetWriter(file, 0))
+	}
+	if err != nil {
 		return nil, sourceError{err}
 	}
 	if !wanted.modified.IsZero() {

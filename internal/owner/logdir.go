@@ -227,13 +227,12 @@ func (l logFolder) breakFence(claim string) error {
 	return vfs.RemoveAll(l.fs, name)
 }
 
-// fenceIntact reopens a fence file, which makes an NFS client ask its server.
+// fenceIntact looks at a fence file past any cache of a network file system.
 func (l logFolder) fenceIntact(name string) (bool, error) {
-	file, err := l.fs.OpenFile(name, os.O_RDONLY, 0)
+	err := l.fs.Refresh(name)
 	var info fs.FileInfo
 	if err == nil {
-		info, err = file.Stat()
-		_ = file.Close()
+		info, err = l.fs.Stat(name)
 	}
 	if missing(err) {
 		return false, nil

@@ -118,7 +118,7 @@ func TestCopyOrMoveOfALiveStoreHasNoOwner(t *testing.T) {
 func TestOtherOwnersAreJudgedByTheirHeartbeat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simfs.New(simfs.Options{NoHardLinks: true})
-		here, there := disk.CachingView(), disk.CachingView()
+		here, there := disk.NFSHost(), disk.CachingView()
 		remote, store := mustClaim(t, open(t, there, "/s"), Options{FS: there}), open(t, here, "/s")
 		record := remote.record
 		record.Host, record.Place.Host = "elsewhere", "another kernel"
@@ -156,7 +156,7 @@ func TestOneOfManyClaimantsWins(t *testing.T) {
 		var racers sync.WaitGroup
 		winners := make(chan *Claimed, 16)
 		for range cap(winners) {
-			view := disk.CachingView()
+			view := disk.NFSHost()
 			store := open(t, view, "/s")
 			racers.Go(func() {
 				if claim, err := tryClaim(t, store, Options{FS: view}); err == nil {
@@ -239,7 +239,7 @@ func TestShrunkEpochsStayTaken(t *testing.T) {
 func TestClaimantPausedAnywhereLeavesOneOwner(t *testing.T) {
 	for k, paused := 1, true; paused; k++ {
 		disk := simfs.New(simfs.Options{})
-		view := disk.CachingView()
+		view := disk.NFSHost()
 		store, slow := open(t, disk, "/s"), open(t, view, "/s")
 		first := mustClaim(t, store, Options{FS: disk})
 		var rival *Claimed

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path"
 
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
@@ -21,6 +22,9 @@ type folder struct {
 }
 
 func (f folder) isRemoved() bool {
+	if f.store.Traits().CachesNames { // another host may have made or removed it
+		_ = f.fs.Refresh(path.Dir(f.store.Location()))
+	}
 	_, err := f.fs.Stat(f.store.Location())
 	return errors.Is(err, fs.ErrNotExist)
 }

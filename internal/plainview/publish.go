@@ -13,6 +13,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
 
 type change = manifest.EntryChange
@@ -53,12 +54,14 @@ type publication struct {
 
 	mu        sync.Mutex
 	contested []string
+	// removedArrays is filled in the first phase, and only where other hosts cache names.
+	removedArrays map[string]bool
 }
 
 // Publish makes the plain view hold the newest version. keep says what to do with a key that was
 // edited since that version was made.
 func (k *Keeper) Publish(ctx context.Context, keep api.CompactRequest_Resolution) error {
-	p := &publication{Keeper: k, from: k.Published(), to: k.head(), keep: keep}
+	p := &publication{Keeper: k, from: k.Published(), to: k.head(), keep: keep, removedArrays: map[string]bool{}}
 	if p.from == p.to {
 		return nil
 	}
@@ -114,7 +117,7 @@ func (k *Keeper) SetPublished(ctx context.Context, version *manifest.Snapshot) e
 
 // each runs do on the wanted keys whose objects differ.
 func (p *publication) each(ctx context.Context, wanted func(change) bool, do func(context.Context, change) error) error {
-	return parallel.Each(ctx, p.store.Traits().Parallel, func(yield func(change, error) bool) {
+	return parallel.Each(storage.AsOfNow(ctx), p.store.Traits().Parallel, func(yield func(change, error) bool) {
 		for ch, err := range manifest.Changes(ctx, p.from, p.to) {
 			if (err != nil || !manifest.SameObject(ch.Old, ch.New) && wanted(ch)) && !yield(ch, err) {
 				return
@@ -124,6 +127,9 @@ func (p *publication) each(ctx context.Context, wanted func(change) bool, do fun
 }
 
 func (p *publication) publishKey(ctx context.Context, ch change) error {
+	if err := p.letOldFileDie(ctx, ch); err != nil {
+		return err
+	}
 	if p.blind {
 		var expected *storage.Info
 		if old := ch.Old.GetObject(); old != nil {
@@ -155,6 +161,30 @@ func (p *publication) publishKey(ctx context.Context, ch change) error {
 		p.contested = append(p.contested, ch.Key)
 	}
 	return nil
+}
+
+// letOldFileDie gives the journal its own copy of a plain file that is about to be replaced or removed.
+// An NFS client that has read the file goes on reading it for up to a minute, unless it has no name left.
+// The chunks of a removed array are spared the copy, since a reader finds the array's metadata gone.
+func (p *publication) letOldFileDie(ctx context.Context, ch change) error {
+	if ch.Old.GetObject() == nil || !p.store.Traits().CachesNames {
+		return nil
+	}
+	if phase := phaseOf(ch); phase == removeDocuments && ch.Old.Generation != 0 {
+		path, _ := catalog.Split(ch.Key)
+		p.mu.Lock()
+		p.removedArrays[path] = true
+		p.mu.Unlock()
+	} else if phase == removeObjects {
+		if _, removed := pathAbove(p.removedArrays, ch.Key); removed {
+			return nil
+		}
+	}
+	_, err := p.store.Unshare(ctx, manifest.ObjectKey(ch.Old.Object))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fault.Conflict) { // the look that follows finds any edit
+		return nil
+	}
+	return err
 }
 
 // wasOurs reports whether a plain key is as the published version has it, or any unpublished one.

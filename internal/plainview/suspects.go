@@ -18,10 +18,15 @@ import (
 // keysPerLook is how many of a commit's keys are looked at together.
 const keysPerLook = 4096
 
+// fewKeys take fewer NFS requests one by one than the folders above them would take together.
+const fewKeys = 3
+
 // EditedPaths returns the paths to [Keeper.Find] edits below, if any of some keys, or anything below some
 // paths, may have been edited. It costs a stat for each key, and a listing for each path.
 func (k *Keeper) EditedPaths(ctx context.Context, documents *catalog.Catalog, keys, paths []string) ([]string, error) {
-	ctx = storage.AsOfNow(ctx)
+	if len(keys) > fewKeys || len(paths) > 0 {
+		ctx = storage.AsOfNow(ctx)
+	}
 	var edited []string
 	for _, path := range catalog.Outermost(paths) {
 		if found, err := k.hasSuspect(ctx, path); err != nil {
@@ -45,7 +50,7 @@ func (k *Keeper) EditedUnder(ctx context.Context, view *merge.View) (edited []st
 	}
 	batch, paths, arrays := append(view.Catalog.Rewritten(), view.Base.OutdatedDocuments...), view.ClearedPaths(), map[string]bool{}
 	check := func() error {
-		found, err := k.EditedPaths(ctx, view.Catalog, batch, paths)
+		found, err := k.EditedPaths(storage.AsOfNow(ctx), view.Catalog, batch, paths)
 		edited, batch, paths = catalog.Outermost(append(edited, found...)), batch[:0], nil
 		return err
 	}

@@ -81,6 +81,22 @@ func ReadFile(fsys FS, name string) ([]byte, error) {
 	return data[:n], nil
 }
 
+// CopyFile copies the first size bytes of a file to the start of a new one. On NFSv4.2 the server does that by itself.
+func CopyFile(to, from File, size int64) error {
+	target, isOS := to.(osFile)
+	source, bothOS := from.(osFile)
+	if !isOS || !bothOS {
+		const buffer = 1 << 20
+		_, err := io.CopyBuffer(io.NewOffsetWriter(to, 0), io.NewSectionReader(from, 0, size), make([]byte, min(size+1, buffer)))
+		return err
+	}
+	_, err := source.Seek(0, io.SeekStart)
+	if err == nil {
+		_, err = target.ReadFrom(io.LimitReader(source.File, size))
+	}
+	return err
+}
+
 const maxSymlinks = 40
 
 // Resolve returns the absolute path, free of symbolic links, of a name that need not exist.

@@ -62,8 +62,11 @@ func openDescriptor(name string, flag int, perm uint32) (int, error) {
 	return fd, err
 }
 
-// Refresh takes one request, where opening and closing a file take two.
+// Refresh takes NFS one request, where opening and closing a file take two.
 func (osFS) Refresh(name string) error {
+	if !seenOnNFS.cover(name) { // every network file system honours an open
+		return refreshByOpening(name)
+	}
 	err := uninterrupted("stat", name, func() error {
 		return unix.Statx(unix.AT_FDCWD, name, unix.AT_STATX_FORCE_SYNC, unix.STATX_BASIC_STATS, new(unix.Statx_t))
 	})
@@ -72,4 +75,3 @@ func (osFS) Refresh(name string) error {
 	}
 	return err
 }
-
