@@ -119,7 +119,7 @@ func (e *Engine) loadOrAdopt(ctx context.Context) (_ *manifest.Snapshot, adopted
 	if err == nil && e.history.Format() < manifest.Format {
 		err = manifest.WriteFormat(ctx, e.store)
 	}
-	if err == nil && e.claim.Epoch() > 1 {
+	if err == nil && !e.claim.FollowsOrderly() {
 		err = e.history.FencePredecessors(ctx)
 	}
 	if err != nil {
@@ -190,6 +190,7 @@ func (e *Engine) Close() error {
 	e.loops.Wait()
 	if e.journal.Err() == nil {
 		_ = e.history.SaveLearned(context.Background()) // what is not saved is learned again
+		e.claim.MarkOrderly()
 	}
 	if e.journal.Err() == nil && !e.hidesMetadata() {
 		e.claim.MarkSettled()

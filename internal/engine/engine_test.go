@@ -129,6 +129,23 @@ func TestOpeningAndAnOrdinaryCommitCostTheSameInAnyStore(t *testing.T) {
 	require.Equal(t, looks(2), looks(300))
 }
 
+func TestOnlyADisorderlyEndCostsAFence(t *testing.T) {
+	disk := simfs.New(simfs.Options{})
+	manifests := func() int { return len(must(disk.ReadDir("/data.zarr.journal/manifests"))(t)) }
+	for range 3 {
+		r := start(t, disk, Options{})
+		require.NoError(t, r.put("a", []byte("waiting")))
+		r.leave()
+	}
+	require.Equal(t, 1, manifests())
+	killed := start(t, disk, Options{})
+	r := start(t, disk, Options{})
+	require.Equal(t, 2, manifests())
+	require.EqualValues(t, 1, r.compact())
+	killed.leave()
+	r.leave()
+}
+
 func TestWritersWaitForRoomOrAreRefusedWithTheReason(t *testing.T) {
 	const size = 1 << 20
 	for name, c := range map[string]struct {

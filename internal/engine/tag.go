@@ -10,16 +10,9 @@ import (
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 
-// Everything returns a version with every acknowledged write and every other tool's edit. It is what a
-// tag or an export without a version stands for. progress may be nil.
-func (e *Engine) Everything(ctx context.Context, progress Progress) (uint64, error) {
-	result, err := e.Compact(ctx, &api.CompactRequest{LookForEdits: true}, progress)
-	return result.GetVersion(), err
-}
-
-// Tag names a version, or deletes a tag. No version means [Engine.Everything], and "latest" the newest as
-// it is. The version first gets its own copy of all that it shares with the plain view; progress, which may
-// be nil, counts those bytes.
+// Tag names a version, or deletes a tag. No version means one with every acknowledged write and every other
+// tool's edit, and "latest" leaves the waiting writes out. The version first gets its own copy of all that
+// it shares with the plain view; progress, which may be nil, counts those bytes.
 func (e *Engine) Tag(ctx context.Context, request *api.TagRequest, progress Progress) (number uint64, err error) {
 	if request.Delete {
 		return 0, e.inTurn(ctx, func() error { return e.history.DeleteTag(ctx, request.Name) })
@@ -29,7 +22,9 @@ func (e *Engine) Tag(ctx context.Context, request *api.TagRequest, progress Prog
 	}
 	switch request.Version {
 	case "":
-		number, err = e.Everything(ctx, nil)
+		var result *api.Compaction
+		result, err = e.Compact(ctx, &api.CompactRequest{LookForEdits: true}, nil)
+		number = result.GetVersion()
 	case "latest":
 		err = e.NoticeAll(ctx)
 		number = e.Head().Version
