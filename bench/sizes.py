@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 import zarr
+from harness.arrays import generate
 from numpy.typing import NDArray
 from zarr.codecs import BloscCodec, GzipCodec
 from zarr.errors import UnstableSpecificationWarning
 
 import zarrjournal
-from harness.arrays import generate
 
 CODECS: dict[str, Any] = {
     "default": "auto",
