@@ -214,8 +214,8 @@ func TestAWriterKeepsOrderAndItsFirstError(t *testing.T) {
 		value[0], want[i%100] = i, i
 		require.NoError(t, writer.Add(ctx, u.Put(span(i%100, i%100+1), value)))
 	}
-	for _, v := range dims(-1, -2) {
-		require.NoError(t, writer.Add(ctx, u.PutValue(span(0, 1), v), client.Key("once")))
+	for _, key := range []string{"once", "", "once"} {
+		require.NoError(t, writer.Add(ctx, u.PutValue(span(0, 1), -1-int64(len(key))), client.Key(key)))
 	}
 	want[0] = -1
 	require.ErrorIs(t, writer.Add(ctx, u.Put(span(0, 2), value)), fault.Invalid)

@@ -20,15 +20,28 @@ type JobInfo struct {
 	Bytes  uint64    `json:"bytes"`
 }
 
+// JobOption is an option of [Store.Job].
+type JobOption func(*api.WriteRequest)
+
+// Base makes a job's commit fail with [fault.Conflict] if others have changed, since a version, any cell that the
+// job writes. Give the version that the job's values were computed from.
+func Base(version uint64) JobOption {
+	return func(begin *api.WriteRequest) { begin.JobBase = &version }
+}
+
 // Job begins the job of this name, or rejoins it if it is open.
-func (s *Store) Job(ctx context.Context, name string) (*Job, error) {
+func (s *Store) Job(ctx context.Context, name string, options ...JobOption) (*Job, error) {
 	if name == "" {
 		return nil, fault.Invalid.Errorf("a job needs a name")
 	}
 	if err := checkText("job name", name); err != nil {
 		return nil, err
 	}
-	outcome, err := s.link.control(ctx, &api.WriteRequest{Control: &api.WriteRequest_BeginJob{BeginJob: name}})
+	begin := &api.WriteRequest{Control: &api.WriteRequest_BeginJob{BeginJob: name}}
+	for _, option := range options {
+		option(begin)
+	}
+	outcome, err := s.link.control(ctx, begin)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +68,9 @@ func (s *Store) Jobs(ctx context.Context) ([]JobInfo, error) {
 	return status.Jobs, err
 }
 
-// Commit makes all the job's acknowledged writes visible, or fails and shows none of them.
+// Commit makes all the job's acknowledged writes visible, or fails and shows none of them. It fails with
+// [fault.Conflict], and the job stays open, if it would replace, remove or shrink an array that others have written
+// to since it began.
 func (j *Job) Commit(ctx context.Context) error {
 	_, err := j.link.control(ctx, &api.WriteRequest{Control: &api.WriteRequest_CommitJob{CommitJob: j.job}})
 	return err

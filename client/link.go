@@ -163,7 +163,7 @@ func (l *link) connect(ctx context.Context) (*connection, error) {
 	}
 	if l.journal = cmp.Or(l.journal, conn.Hello.Journal); l.journal != conn.Hello.Journal {
 		_, _ = conn.Close(), l.resign(ctx) // Neither has been used.
-		return nil, wire.Replaced(l.files.Location())
+		return nil, owner.Replaced(l.files.Location())
 	}
 	l.seeker.Rejoins = true
 	c := &connection{service: api.NewJournalServiceClient(conn), closed: make(chan struct{})}

@@ -71,8 +71,8 @@ func (o Op) write(job uint64, done func(*api.Outcome)) *write {
 	}
 }
 
-// Key makes a write apply once, ever: another with the same key and the same first array does
-// nothing, and gets the first one's [Result]. Use it in a task that may run twice. "" is no key.
+// Key makes a write apply once, ever: another with the same key to any of its arrays does nothing, and gets the
+// first one's [Result], or fails with [fault.Conflict] if its data differ. Use it in a task that may run twice. "" is no key.
 func Key(key string) Op { return Op{key: key, err: checkText("key", key)} }
 
 // Delete removes a group or an array, and all below it.

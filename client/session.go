@@ -134,7 +134,7 @@ func (s *session) send(w *write) error {
 	emit := func(f frame, more bool) error {
 		return s.stream.lend(f, &api.WriteRequest{
 			Session: s.id[:], Counter: w.counter, Answered: s.pending[0].counter - 1, ResentSince: resentSince,
-			More: more, Job: w.header.Job, Key: w.header.Key, Control: w.header.Control, Ops: f.ops, Data: f.data,
+			More: more, Job: w.header.Job, Key: w.header.Key, Control: w.header.Control, JobBase: w.header.JobBase, Ops: f.ops, Data: f.data,
 		})
 	}
 	last, err := w.frames(func(f frame) error { return emit(f, true) })

@@ -15,7 +15,7 @@ type write struct {
 	atHand []frame
 	steps  uint64
 	bytes  uint64
-	key    string
+	key    *stored.KeyClaim
 	// edits says that it does more than put data in arrays as they are.
 	edits bool
 }
@@ -26,9 +26,9 @@ func (w *write) with(f frame) *write {
 	if w != nil {
 		next = *w
 	}
-	next.atHand, next.key = append(next.atHand, f), string(f.record.WriteKey)
+	next.atHand, next.key = append(next.atHand, f), claimOf(f.record)
 	next.steps, next.bytes = next.steps+uint64(len(f.record.Steps)), next.bytes+uint64(f.end-f.payload)
-	next.edits = next.edits || next.key != "" || slices.ContainsFunc(f.record.Steps, func(step *stored.Step) bool {
+	next.edits = next.edits || next.key != nil || slices.ContainsFunc(f.record.Steps, func(step *stored.Step) bool {
 		return step.Op.GetPutCells() == nil && step.Op.GetPutChunk() == nil
 	})
 	return &next
@@ -61,28 +61,30 @@ func (j *Journal) frames(w *write) iter.Seq2[frame, error] {
 // apply makes next the state after a frame, whether that was just appended or is being replayed.
 func (j *Journal) apply(next *state, f frame) error {
 	record := f.record
-	target, earlier := j.jobs[record.Job], j.drafts[record.Draft]
+	target, earlier := j.jobs[record.Job], j.partials[record.Partial]
 	// Only a log that was salvaged can lack the start of what it goes on with.
 	lostJob := target == nil
 	switch record.Action.(type) {
-	case *stored.Record_BeginJob:
+	case *stored.Record_BeginJob, *stored.Record_BeginSpooledJob:
 		lostJob = false
 	case *stored.Record_Apply, *stored.Record_Reject:
 		lostJob = lostJob && record.Job != 0
 	}
-	if record.Action != nil && (lostJob || record.Draft != 0 && earlier == nil) {
+	if record.Action != nil && (lostJob || record.Partial != 0 && earlier == nil) {
 		return fault.Damaged.Errorf("%s continues, at byte %d, a write whose start is gone", j.files.name(f.segment), f.offset)
 	}
 	if record.Spool != nil && !isWhole(record.Spool) {
 		return errTiles
 	}
-	delete(j.drafts, record.Draft)
+	delete(j.partials, record.Partial)
 	var err error
 	switch action := record.Action.(type) {
 	case nil:
-		j.drafts[record.Draft] = earlier.with(f).shelved()
+		j.partials[record.Partial] = earlier.with(f).shelved()
 	case *stored.Record_BeginJob:
 		j.jobs[record.Job] = &job{id: record.Job, start: action.BeginJob, began: f.segment}
+	case *stored.Record_BeginSpooledJob:
+		j.spooledJobs[record.Job] = action.BeginSpooledJob
 	case *stored.Record_Stage:
 		target.add(earlier.with(f).shelved())
 	case *stored.Record_AbortJob:
@@ -95,14 +97,15 @@ func (j *Journal) apply(next *state, f frame) error {
 			delete(j.jobs, record.Job)
 		}
 		if record.Spool != nil {
-			writes, err = j.takeSpool(f)
+			delete(j.spooledJobs, record.Spool.Job)
+			writes, err = j.writesOfSpool(f)
 			next.totals.Spooled += uint64(len(writes))
 		}
 		if err == nil {
 			err = j.takeEffect(next, action.Apply, writes)
 		}
 	}
-	next.spools = max(next.spools, record.SpoolNumber)
+	next.spools = next.spools.after(record)
 	if record.Session != nil {
 		j.sessions.logged(record.Session, next.seq)
 	}
@@ -112,6 +115,10 @@ func (j *Journal) apply(next *state, f frame) error {
 func (j *Journal) takeEffect(next *state, effects *stored.Effects, writes []*write) error {
 	next.catalog = next.catalog.With(effects)
 	indexer := j.index.begin(next.catalog, effects)
+	watched := len(j.jobs)+len(j.spooledJobs) > 0
+	if watched {
+		indexer.wrote = j.written.add
+	}
 	for _, w := range writes {
 		if err := indexer.add(j.frames(w)); err != nil {
 			return err
@@ -119,15 +126,16 @@ func (j *Journal) takeEffect(next *state, effects *stored.Effects, writes []*wri
 		next.seq += w.steps
 		next.totals.add(w)
 	}
-	for _, key := range effects.WriteKeys {
-		j.writeKeys[string(key.Key)] = key.Outcome
+	if watched {
+		j.written.addEffects(effects)
 	}
+	j.writeKeys.Add(effects.WriteKeys)
 	return indexer.commit()
 }
 
-func (j *Journal) dropDraft(id uint64) {
-	if draft := j.drafts[id]; draft != nil {
-		j.abandoned += int64(draft.bytes)
-		delete(j.drafts, id)
+func (j *Journal) dropPartial(id uint64) {
+	if partial := j.partials[id]; partial != nil {
+		j.abandoned += int64(partial.bytes)
+		delete(j.partials, id)
 	}
 }

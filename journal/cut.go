@@ -24,7 +24,7 @@ type Cut struct {
 	checkpoint     *stored.Checkpoint
 	sessions       map[string]*stored.Session
 	sessionChanges uint64
-	writeKeys      map[string]*api.Outcome
+	writeKeys      Keys
 	abandoned      int64
 }
 
@@ -52,13 +52,17 @@ func (j *Journal) Cut() (*Cut, error) {
 	cut := &Cut{
 		View: view, Totals: tip.totals, abandoned: j.abandoned,
 		sessions: j.sessions.unsaved(), sessionChanges: j.sessions.changes, writeKeys: maps.Clone(j.writeKeys),
-		checkpoint: &stored.Checkpoint{Seq: tip.seq, Spools: tip.spools, Next: &stored.SegmentRef{Id: tip.segment.id}, ForgottenBefore: j.sessions.forgottenBefore},
+		checkpoint: &stored.Checkpoint{
+			Seq: tip.seq, Spools: tip.spools.Number, Format1Spools: tip.spools.Format1Number,
+			Next: &stored.SegmentRef{Id: tip.segment.id}, ForgottenBefore: j.sessions.forgottenBefore,
+		},
 	}
 	j.pinOpen(cut.checkpoint)
+	j.saveWritten(cut.checkpoint)
 	return cut, nil
 }
 
-// pinOpen lists the open jobs and drafts in a checkpoint, with the segments that hold their frames.
+// pinOpen lists the open jobs and partial writes in a checkpoint, with the segments that hold their frames.
 func (j *Journal) pinOpen(checkpoint *stored.Checkpoint) {
 	needed := map[uint64]bool{}
 	pin := func(id uint64, writes ...*write) {
@@ -69,8 +73,8 @@ func (j *Journal) pinOpen(checkpoint *stored.Checkpoint) {
 			}
 		}
 	}
-	for id, draft := range j.drafts {
-		pin(id, draft)
+	for id, partial := range j.partials {
+		pin(id, partial)
 	}
 	for id, open := range j.jobs {
 		needed[open.began] = true
@@ -127,7 +131,7 @@ func (j *Journal) rebase(ctx context.Context, version *manifest.Snapshot, cut *C
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	tip := *j.tip.Load()
-	if err := j.await(tip.ticket); err != nil {
+	if err := j.await(tip.records); err != nil {
 		return nil, err
 	}
 	if tip.catalog, err = tip.catalog.Rebase(ctx, tip.base, version); err != nil {

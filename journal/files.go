@@ -130,11 +130,16 @@ func (s *Files) use(at place, read func(io.ReaderAt) error) error {
 		return nil
 	}
 	s.forget(at.segment) // it may be restored
+	return explainDamage(err, s.name(at.segment), at.offset)
+}
+
+// explainDamage names a file and an offset in the error, if that says that the file is missing or bad.
+func explainDamage(err error, name string, offset int64) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return fault.Because(fault.LogDamaged, nil, fault.Damaged.Errorf("%s is missing", s.name(at.segment)))
+		return fault.Because(fault.LogDamaged, nil, fault.Damaged.Errorf("%s is missing", name))
 	case errors.Is(err, errBadFrame):
-		return fault.Because(fault.LogDamaged, nil, fault.Damaged.Errorf("%s is damaged or cut short at byte %d", s.name(at.segment), at.offset))
+		return fault.Because(fault.LogDamaged, nil, fault.Damaged.Errorf("%s is damaged or cut short at byte %d", name, offset))
 	}
 	return err
 }

@@ -28,7 +28,8 @@ const (
 
 // index finds the pieces that wait for each unit.
 type index struct {
-	db *pebble.DB
+	db   *pebble.DB
+	disk *scratchFS
 
 	mu      sync.Mutex
 	waiting map[string]struct{}
@@ -44,7 +45,10 @@ func parseEntryKey(entry []byte) (key []byte, unit int64, seq uint64) {
 	return entry[:len(entry)-entrySuffix], int64(binary.BigEndian.Uint64(suffix)) - 1, binary.BigEndian.Uint64(suffix[8:])
 }
 
-func (x *index) close() error { return x.db.Close() }
+func (x *index) close() error {
+	defer x.disk.close()
+	return x.db.Close()
+}
 
 func (x *index) remember(key string) {
 	x.mu.Lock()
@@ -81,7 +85,12 @@ func (x *index) prune(dead func(seq uint64) bool) error {
 			err = errors.Join(batch.SingleDelete(entries.Key(), nil), flushIfFull(batch))
 		}
 	}
-	return errors.Join(err, batch.Commit(pebble.NoSync), batch.Close(), entries.Close())
+	err = errors.Join(err, batch.Commit(pebble.NoSync), batch.Close(), entries.Close())
+	if err == nil && x.disk.inMemory.Load() > 0 {
+		// Only this frees the tables of the entries that were deleted.
+		err = x.db.Compact(context.Background(), []byte{0}, []byte{0xff}, false)
+	}
+	return err
 }
 
 func flushIfFull(batch *pebble.Batch) error {

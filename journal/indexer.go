@@ -28,6 +28,8 @@ type indexer struct {
 	skipped    map[uint64]bool
 	// resolve is set for an open job, whose steps may name arrays that have been replaced since.
 	resolve func(*api.ArrayRef) (*catalog.Array, error)
+	// wrote, if set, is told the path of each array or folder that gets data.
+	wrote func(path string, seq uint64)
 
 	piece        stored.Piece // in hand; its seq and offset run on
 	step         *stored.Step
@@ -121,6 +123,11 @@ func (in *indexer) liveArray(ref *api.ArrayRef) *catalog.Array {
 }
 
 func (in *indexer) addStep() error {
+	if in.wrote != nil {
+		if path, ok := dataPath(in.step.Op); ok {
+			in.wrote(path, in.piece.Seq)
+		}
+	}
 	switch op := in.step.Op.GetKind().(type) {
 	case *api.Op_PutKey:
 		return in.addWhole(op.PutKey.Key, false)

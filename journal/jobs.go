@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 )
@@ -54,7 +55,7 @@ func (j *Journal) Jobs() []*api.Job {
 	defer j.mu.Unlock()
 	jobs := make([]*api.Job, 0, len(j.jobs))
 	for id, open := range j.jobs {
-		jobs = append(jobs, &api.Job{Id: id, Name: open.start.Name, Began: open.start.Time, Writes: open.totals.Writes, Bytes: open.totals.Bytes})
+		jobs = append(jobs, &api.Job{Id: id, Name: open.start.Name, Began: open.start.Time, Writes: open.totals.Writes, Bytes: open.totals.Bytes, Disposable: open.start.Disposable})
 	}
 	slices.SortFunc(jobs, func(a, b *api.Job) int {
 		return cmp.Or(a.Began.AsTime().Compare(b.Began.AsTime()), cmp.Compare(a.Name, b.Name))
@@ -62,9 +63,12 @@ func (j *Journal) Jobs() []*api.Job {
 	return jobs
 }
 
-// AbortJobs aborts every open job. One that ends meanwhile is no error.
-func (j *Journal) AbortJobs(ctx context.Context) error {
-	for _, open := range j.Jobs() {
+// KeptJobs returns the open jobs that are not disposable, oldest first.
+func (j *Journal) KeptJobs() []*api.Job { return slices.DeleteFunc(j.Jobs(), (*api.Job).GetDisposable) }
+
+// AbortJobs aborts jobs. One that has ended meanwhile is no error.
+func (j *Journal) AbortJobs(ctx context.Context, jobs []*api.Job) error {
+	for _, open := range jobs {
 		request := &api.WriteRequest{Session: make([]byte, sessionIDSize), Counter: 1, Control: &api.WriteRequest_AbortJob{AbortJob: open.Id}}
 		_, _ = rand.Read(request.Session) // it never fails
 		pending, err := j.Write(ctx, request)
@@ -78,27 +82,44 @@ func (j *Journal) AbortJobs(ctx context.Context) error {
 	return nil
 }
 
-func checkJobName(name string) error {
+// StartJob decides a request to begin a job, given the open ones. It returns the id of the job to rejoin,
+// or else a new id and that job's start.
+func StartJob[J interface{ Start() *stored.JobStart }](ctx context.Context, history *manifest.History, open map[uint64]J, request *api.WriteRequest) (uint64, *stored.JobStart, error) {
+	name, base := request.GetBeginJob(), request.JobBase
 	if name == "" || len(name) > maxJobNameSize || strings.ContainsFunc(name, unicode.IsControl) {
-		return fault.Invalid.Errorf("a job needs a name of 1 to %d bytes, without control characters", maxJobNameSize)
+		return 0, nil, fault.Invalid.Errorf("a job needs a name of 1 to %d bytes, without control characters", maxJobNameSize)
 	}
-	return nil
-}
-
-func (j *Journal) beginJob(name string, record *stored.Record) (*api.Outcome, error) {
-	if err := checkJobName(name); err != nil {
-		return nil, err
-	}
-	for id, open := range j.jobs {
-		if open.start.Name == name {
-			return &api.Outcome{Job: id}, nil
+	for id, job := range open {
+		switch start := job.Start(); {
+		case start.Name != name:
+		case base != nil && (start.Base == nil || *start.Base != *base):
+			return 0, nil, fault.Because(fault.JobOpen, fault.Details{"job": name},
+				fault.Conflict.Errorf("job %q is open already, and is not based on version %d", name, *base))
+		default:
+			return id, nil, nil
 		}
 	}
-	if len(j.jobs) >= maxOpenJobs {
-		return nil, fault.Because(fault.TooManyJobs, nil, fault.Invalid.Errorf("%d jobs are open, which is the limit", maxOpenJobs))
+	if len(open) >= maxOpenJobs {
+		return 0, nil, fault.Because(fault.TooManyJobs, nil, fault.Invalid.Errorf("%d jobs are open, which is the limit", maxOpenJobs))
 	}
-	record.Job, record.Action = newID(), &stored.Record_BeginJob{BeginJob: &stored.JobStart{Name: name, Time: timestamppb.Now()}}
-	return &api.Outcome{Job: record.Job}, nil
+	if base != nil {
+		if _, err := history.Load(ctx, *base); err != nil {
+			return 0, nil, err
+		}
+	}
+	return NewID(), &stored.JobStart{Name: name, Time: timestamppb.Now(), Base: base, Disposable: request.JobDisposable}, nil
+}
+
+func (b *job) Start() *stored.JobStart { return b.start }
+
+func (j *Journal) beginJob(ctx context.Context, request *api.WriteRequest, record *stored.Record) (*api.Outcome, error) {
+	tip := j.tip.Load()
+	id, start, err := StartJob(ctx, tip.base.History(), j.jobs, request)
+	if start != nil {
+		start.Seq = tip.seq
+		record.Job, record.Action = id, &stored.Record_BeginJob{BeginJob: start}
+	}
+	return &api.Outcome{Job: id}, err
 }
 
 // stage checks a write against its job's view of the store.
@@ -106,9 +127,6 @@ func (j *Journal) stage(ctx context.Context, w *write, record *stored.Record) (*
 	open, o, err := j.overlayOf(ctx, record.Job)
 	if err != nil {
 		return nil, err
-	}
-	if earlier := o.outcomes[w.key]; earlier != nil {
-		return repeated(earlier), nil
 	}
 	if open.steps+w.steps > maxJobSteps {
 		return nil, tooMany("writes in one job", open.steps+w.steps, maxJobSteps)
@@ -118,7 +136,7 @@ func (j *Journal) stage(ctx context.Context, w *write, record *stored.Record) (*
 			step.AppendedAt = nil // it is to be what the writer is told, which is decided now
 		}
 	}
-	outcome, err := j.checkWrite(ctx, o.editor.Fork(o.nextSeq, tipKeys{ctx, j}), w)
+	outcome, err := j.checkWrite(ctx, o.editor.Fork(o.nextSeq, tipKeys{ctx, j}), w, o.keys)
 	if err == nil && !outcome.Repeated {
 		record.Action = &stored.Record_Stage{Stage: true}
 	}
@@ -136,28 +154,39 @@ func (j *Journal) commitJob(ctx context.Context, id uint64, record *stored.Recor
 		return nil, err
 	}
 	record.Job = id
-	outcome, err := j.checkTogether(ctx, open.writes, record)
+	outcome, err := j.checkTogether(ctx, open.writes, open.start, record)
 	if err != nil {
 		return nil, open.misfit(err)
 	}
 	return outcome, nil
 }
 
-// checkTogether gives a record the effects of writes that are to apply as one.
-func (j *Journal) checkTogether(ctx context.Context, writes []*write, record *stored.Record) (*api.Outcome, error) {
-	editor, outcome := j.editor(ctx), &api.Outcome{}
+// checkTogether gives a record the effects of writes that are to apply as one. start is set if they are a job.
+func (j *Journal) checkTogether(ctx context.Context, writes []*write, start *stored.JobStart, record *stored.Record) (*api.Outcome, error) {
+	editor, outcome, keys := j.editor(ctx), &api.Outcome{}, Keys{}
+	effects := editor.Effects()
 	for _, w := range writes {
-		applied, err := j.checkWrite(ctx, editor, w)
+		filed := len(effects.WriteKeys)
+		applied, err := j.checkWrite(ctx, editor, w, keys)
 		if err != nil {
 			return nil, err
 		}
+		keys.Add(effects.WriteKeys[filed:])
 		outcome.Appended = append(outcome.Appended, applied.Appended...)
 	}
-	record.Action = &stored.Record_Apply{Apply: editor.Effects()}
+	if effects = editor.Effects(); start != nil {
+		if err := j.checkNothingErased(ctx, start, writes, effects); err != nil {
+			return nil, err
+		}
+	}
+	record.Action = &stored.Record_Apply{Apply: effects}
 	return outcome, nil
 }
 
-func (b *job) misfit(err error) error {
-	return fault.Because(fault.JobMisfit, fault.Details{"job": b.start.Name},
-		fmt.Errorf("job %q does not fit the store as it is now, so none of it was applied, and it stays open: %w", b.start.Name, err))
+func (b *job) misfit(err error) error { return JobMisfit(b.start.Name, err) }
+
+// JobMisfit is the error of a job that cannot be committed, for a cause.
+func JobMisfit(name string, cause error) error {
+	return fault.Because(fault.JobMisfit, fault.Details{"job": name},
+		fmt.Errorf("job %q does not fit the store as it is now, so none of it was applied, and it stays open: %w", name, cause))
 }

@@ -18,13 +18,13 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/manifest"
-	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
@@ -55,10 +55,10 @@ type Options struct {
 
 // state is the journal after some record. It is immutable.
 type state struct {
-	ticket uint64 // counts records
-	seq    uint64 // of the last step that took effect
-	spools uint64 // that were taken from the inbox
-	totals Totals
+	records uint64 // how many were logged since the start
+	seq     uint64 // of the last step that took effect
+	spools  SpoolsTaken
+	totals  Totals
 
 	catalog *catalog.Catalog
 	base    *manifest.Snapshot
@@ -87,8 +87,6 @@ type Journal struct {
 	files   *Files
 	index   *index
 
-	inbox inbox
-
 	// gate is held by each write while it takes its place, and exclusively by Pause.
 	gate sync.RWMutex
 	// mu orders records. It guards the fields from here to tip.
@@ -96,12 +94,16 @@ type Journal struct {
 	closed    []*stored.SegmentRef // in order
 	spooled   []spentFile          // the files of spools that took effect
 	sessions  *sessions
-	writeKeys map[string]*api.Outcome
-	drafts    map[uint64]*write
-	jobs      map[uint64]*job
-	overlays  uint64 // made so far
-	abandoned int64  // bytes of the log that will never take effect
-	tip       atomic.Pointer[state]
+	writeKeys Keys
+	// inHand is the spool that is being logged, so that its frames are not read again.
+	inHand      *Spool
+	spooledJobs map[uint64]*stored.JobStart
+	written     written
+	partials    map[uint64]*write // the writes whose last frames have not come
+	jobs        map[uint64]*job
+	overlays    uint64 // made so far
+	abandoned   int64  // bytes of the log that will never take effect
+	tip         atomic.Pointer[state]
 
 	// syncMu guards what readers and waiting writers need, and is never held during I/O.
 	syncMu  sync.Mutex
@@ -122,35 +124,39 @@ func Open(ctx context.Context, base *manifest.Snapshot, options Options) (*Journ
 	}
 	j := &Journal{
 		options: options, files: NewFiles(base.History().Store(), options.FS, options.Dir), failed: make(chan struct{}),
-		writeKeys: map[string]*api.Outcome{}, drafts: map[uint64]*write{}, jobs: map[uint64]*job{},
-		views: map[*View]struct{}{},
+		writeKeys: Keys{}, partials: map[uint64]*write{}, jobs: map[uint64]*job{},
+		views: map[*View]struct{}{}, spooledJobs: map[uint64]*stored.JobStart{}, written: loadWritten(base.Checkpoint),
 	}
+	maps.Copy(j.spooledJobs, base.Checkpoint.GetSpooledJobs())
 	j.synced = sync.NewCond(&j.syncMu)
-	j.tip.Store(&state{seq: base.Checkpoint.GetSeq(), spools: base.Checkpoint.GetSpools(), catalog: documents, base: base})
+	j.tip.Store(&state{seq: base.Checkpoint.GetSeq(), spools: spoolsHeldBy(base), catalog: documents, base: base})
 	if j.sessions, err = loadSessions(ctx, base, options.MaxSessions); err != nil {
 		return nil, err
 	}
-	if j.index, err = openIndex(); err != nil {
+	if j.index, err = openIndex(indexFolders(options, j.files.store.Traits())); err != nil {
 		return nil, err
 	}
 	if err := j.recover(ctx); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
 	j.durable = j.tip.Load()
-	if err := j.inbox.loadRejected(ctx, j.files.store); err != nil {
-		return nil, errors.Join(err, j.Close())
-	}
 	return j, nil
 }
 
 // Close releases the journal's files. Every view and stream must be closed first.
 func (j *Journal) Close() error {
 	_ = j.fail(errors.New("it was closed"))
+	j.CloseFiles()
+	return j.index.close()
+}
+
+// CloseFiles closes the files of a journal that has stopped. NFS cannot remove a folder in which one is open.
+func (j *Journal) CloseFiles() {
 	if segment := j.tip.Load().segment; segment != nil {
-		_ = segment.file.Close() // all that was acknowledged is synced
+		_ = segment.file.Close() // All that was acknowledged is synced.
 	}
 	j.files.Close()
-	return j.index.close()
+	j.files.AwaitFreed()
 }
 
 // Failed is closed once the journal has stopped for good. [Journal.Err] then says why.
@@ -202,4 +208,4 @@ func (j *Journal) LogBytes() int64 {
 func (j *Journal) Catalog() *catalog.Catalog { return j.tip.Load().catalog }
 
 // Records returns a number that grows with every record.
-func (j *Journal) Records() uint64 { return j.tip.Load().ticket }
+func (j *Journal) Records() uint64 { return j.tip.Load().records }

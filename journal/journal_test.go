@@ -158,7 +158,7 @@ func (b *bare) overwrite(name string, contents []byte) {
 
 // FuzzSegment changes and cuts a segment of acknowledged writes. The result is right, or names the file.
 func FuzzSegment(f *testing.F) {
-	for _, at := range []uint16{3, 10, markSpacing + 1, headerSize, headerSize + 5, headerSize + 100, 4700, 4750} {
+	for _, at := range []uint16{3, 10, offsetSpacing + 1, headerSize, headerSize + 5, headerSize + 100, 4700, 4750} {
 		f.Add(at, []byte{1}, uint16(0))
 		f.Add(at, []byte{}, at)
 	}
@@ -170,10 +170,10 @@ func FuzzSegment(f *testing.F) {
 		name := b.files.name(b.tip.Load().segment.id)
 		contents, err := vfs.ReadFile(b.options.FS, name)
 		require.NoError(t, err)
-		for i, flip := range flips[:min(len(flips), markSpacing-markSize)] {
+		for i, flip := range flips[:min(len(flips), offsetSpacing-offsetSize)] {
 			contents[(int(at)+i)%len(contents)] ^= flip
 		}
-		// The newer mark is all that vouches for the last frame, so the two are not damaged together.
+		// The newer synced offset is all that vouches for the last frame, so the two are not damaged together.
 		if len(flips) == 0 || int(at)%len(contents) >= headerSize && int(at)%len(contents)+len(flips) <= len(contents) {
 			contents = contents[:len(contents)-int(cut)%len(contents)]
 		}

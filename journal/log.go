@@ -38,7 +38,7 @@ type activeSegment struct {
 	zeroed int64  // where the zeros end
 
 	// These are the syncer's.
-	marks      int64 // written so far
+	syncs      int64
 	synced     int64
 	smallSyncs atomic.Int64 // in a row
 }
@@ -79,7 +79,7 @@ func createSegment(options Options, header segmentHeader) (*activeSegment, error
 // roll syncs and closes the active segment, and starts the next. The caller holds mu.
 func (j *Journal) roll() error {
 	tip := *j.tip.Load()
-	if err := j.await(tip.ticket); err != nil {
+	if err := j.await(tip.records); err != nil {
 		return err
 	}
 	previous := &stored.SegmentRef{Id: tip.segment.id, Size: tip.end}
@@ -127,7 +127,7 @@ func (j *Journal) append(record *stored.Record, payload []byte) error {
 		}
 		return fault.NoSpace.Errorf("the log's disk is full; free some space and write again: %w", err)
 	}
-	next.ticket, next.end = next.ticket+1, f.end
+	next.records, next.end = next.records+1, f.end
 	if err := j.apply(&next, f); err != nil {
 		return j.fail(err)
 	}
@@ -156,10 +156,10 @@ func (s *activeSegment) zeroAhead(end, full int64) error {
 }
 
 // await returns once the first so many records are durable. Whoever finds no sync under way does one for all.
-func (j *Journal) await(ticket uint64) error {
+func (j *Journal) await(records uint64) error {
 	j.syncMu.Lock()
 	defer j.syncMu.Unlock()
-	for j.durable.ticket < ticket && j.failure == nil {
+	for j.durable.records < records && j.failure == nil {
 		if j.syncing {
 			j.synced.Wait()
 			continue
@@ -192,9 +192,9 @@ func (j *Journal) sync(tip *state) error {
 		segment.smallSyncs.Store(0)
 	}
 	segment.synced = tip.end
-	// The mark rides on the next sync. It only serves to tell damage from a torn tail.
-	segment.marks++
-	if _, err := segment.file.WriteAt(encodeMark(tip.end), markSpacing*(1+segment.marks%2)); err != nil {
+	// The next sync makes this offset durable. It only serves to tell damage from a torn tail.
+	segment.syncs++
+	if _, err := segment.file.WriteAt(encodeSyncedOffset(tip.end), offsetSpacing*(1+segment.syncs%2)); err != nil {
 		return j.fail(err)
 	}
 	return nil

@@ -5,8 +5,6 @@ import (
 	"iter"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
@@ -14,12 +12,12 @@ import (
 )
 
 // finish gives a write its place in the order: it answers a resend, or else checks and logs it.
-func (j *Journal) finish(ctx context.Context, in *incoming, tiles *tiler) (*Pending, error) {
+func (j *Journal) finish(ctx context.Context, in *incoming, tiles *Tiles) (*Pending, error) {
 	j.gate.RLock()
 	defer j.gate.RUnlock()
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	defer j.dropDraft(in.draft)
+	defer j.dropPartial(in.partial)
 	if err := j.Err(); err != nil {
 		return nil, err
 	}
@@ -32,20 +30,20 @@ func (j *Journal) finish(ctx context.Context, in *incoming, tiles *tiler) (*Pend
 		} else if err != nil {
 			outcome = api.OutcomeOf(err)
 		}
-		if j.Records() == before.ticket {
+		if j.Records() == before.records {
 			j.sessions.note(j.sessions.update(in.first, outcome), before.seq)
 		}
 	}
 	tip := j.tip.Load()
 	response := &api.WriteResponse{Counter: in.first.Counter, Outcome: outcome, Mark: tip.mark()}
-	return &Pending{journal: j, ticket: tip.ticket, logged: tip.ticket != before.ticket, response: response, bytes: in.bytes, began: in.began}, nil
+	return &Pending{journal: j, records: tip.records, logged: tip.records != before.records, response: response, bytes: in.bytes, began: in.began}, nil
 }
 
-func (j *Journal) checkAndLog(ctx context.Context, in *incoming, tiles *tiler) (*api.Outcome, error) {
+func (j *Journal) checkAndLog(ctx context.Context, in *incoming, tiles *Tiles) (*api.Outcome, error) {
 	if in.err != nil {
 		return nil, in.err
 	}
-	record := &stored.Record{Steps: tiles.steps, Draft: in.draft, Job: in.first.Job, WriteKey: scopedKey(in.scope, in.first.Key)}
+	record := &stored.Record{Steps: tiles.Steps, Partial: in.partial, Job: in.first.Job, Key: in.framer.Key()}
 	outcome, err := j.check(ctx, in.first, record)
 	// Without an action, nothing is to change.
 	if err != nil || record.Action == nil {
@@ -59,7 +57,7 @@ func (j *Journal) checkAndLog(ctx context.Context, in *incoming, tiles *tiler) (
 func (j *Journal) check(ctx context.Context, request *api.WriteRequest, record *stored.Record) (*api.Outcome, error) {
 	switch control := request.Control.(type) {
 	case *api.WriteRequest_BeginJob:
-		return j.beginJob(control.BeginJob, record)
+		return j.beginJob(ctx, request, record)
 	case *api.WriteRequest_CommitJob:
 		return j.commitJob(ctx, control.CommitJob, record)
 	case *api.WriteRequest_AbortJob:
@@ -67,17 +65,17 @@ func (j *Journal) check(ctx context.Context, request *api.WriteRequest, record *
 		_, err := j.job(control.AbortJob)
 		return &api.Outcome{}, err
 	}
-	w := j.drafts[record.Draft].with(frame{record: record})
+	w := j.partials[record.Partial].with(frame{record: record})
 	if record.Job != 0 {
 		return j.stage(ctx, w, record)
 	}
 	editor := j.editor(ctx)
-	outcome, err := j.checkWrite(ctx, editor, w)
+	outcome, err := j.checkWrite(ctx, editor, w, nil)
 	if err != nil || outcome.Repeated {
 		return outcome, err
 	}
 	effects := editor.Effects()
-	if record.Draft != 0 || len(effects.Documents)+len(effects.WriteKeys) > 0 || slices.ContainsFunc(record.Steps, changesKeys) {
+	if record.Partial != 0 || len(effects.Documents)+len(effects.WriteKeys) > 0 || slices.ContainsFunc(record.Steps, changesKeys) {
 		record.Action = &stored.Record_Apply{Apply: effects}
 	}
 	return outcome, nil
@@ -93,12 +91,32 @@ func (j *Journal) editor(ctx context.Context) *catalog.Editor {
 	return tip.catalog.Edit(tip.seq+1, tipKeys{ctx, j})
 }
 
-// checkWrite runs a write through an editor, or skips it if its key was applied before.
-func (j *Journal) checkWrite(ctx context.Context, editor *catalog.Editor, w *write) (*api.Outcome, error) {
-	if earlier, err := j.outcomeOfKey(ctx, w.key); earlier != nil || err != nil {
-		editor.Skip(int(w.steps))
-		return repeated(earlier), err
+// checkWrite runs a write through an editor, or skips it if it repeats an earlier one with its key.
+// inJob has the keys of the writes before it in its job.
+func (j *Journal) checkWrite(ctx context.Context, editor *catalog.Editor, w *write, inJob Keys) (*api.Outcome, error) {
+	if w.key == nil {
+		return j.edit(editor, w)
 	}
+	key, known := ScopeKey(editor, w.key)
+	if !known {
+		// The write may create an array that another writer has created first, with another generation.
+		trial := editor.Fork(0, nil)
+		if _, err := j.edit(trial, w); err == nil {
+			key, _ = ScopeKey(trial, w.key)
+		}
+	}
+	if earlier, err := key.Earlier(ctx, j.tip.Load().base, inJob, j.writeKeys); earlier != nil || err != nil {
+		editor.Skip(int(w.steps))
+		return earlier, err
+	}
+	outcome, err := j.edit(editor, w)
+	if err == nil {
+		editor.FileKeys(key.Entries(outcome))
+	}
+	return outcome, err
+}
+
+func (j *Journal) edit(editor *catalog.Editor, w *write) (*api.Outcome, error) {
 	for f, err := range j.frames(w) {
 		for i := 0; err == nil && i < len(f.record.Steps); i++ {
 			_, err = editor.Apply(f.record.Steps[i])
@@ -107,20 +125,7 @@ func (j *Journal) checkWrite(ctx context.Context, editor *catalog.Editor, w *wri
 			return nil, err
 		}
 	}
-	return editor.EndWrite(w.key), nil
-}
-
-func (j *Journal) outcomeOfKey(ctx context.Context, key string) (*api.Outcome, error) {
-	if known, ok := j.writeKeys[key]; ok || key == "" {
-		return known, nil
-	}
-	return j.tip.Load().base.WriteKeyTable().Get(ctx, key)
-}
-
-func repeated(earlier *api.Outcome) *api.Outcome {
-	outcome := &api.Outcome{Repeated: true}
-	proto.Merge(outcome, earlier)
-	return outcome
+	return editor.EndWrite(), nil
 }
 
 // tipKeys implements [catalog.Keys] for one who holds mu.

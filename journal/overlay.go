@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
@@ -16,9 +15,9 @@ const firstOverlaySeq = 1 << 63
 // overlay is a job as if it were committed now. It is worked out again when the store's metadata
 // changes, and its pieces go into the index only if somebody reads the job.
 type overlay struct {
-	under    *catalog.Catalog
-	editor   *catalog.Editor
-	outcomes map[string]*api.Outcome // by write key
+	under  *catalog.Catalog
+	editor *catalog.Editor
+	keys   Keys
 
 	afterSeq, nextSeq uint64
 	checked, indexed  int // writes
@@ -44,17 +43,14 @@ func (j *Journal) overlayOf(ctx context.Context, id uint64) (*job, *overlay, err
 	for _, w := range open.writes[o.checked:] {
 		if w.edits {
 			o.editor = o.editor.Fork(o.nextSeq, tipKeys{ctx, j})
-			outcome, err := j.checkWrite(ctx, o.editor, w)
-			if err != nil {
+			if _, err := j.checkWrite(ctx, o.editor, w, o.keys); err != nil {
 				return nil, nil, open.misfit(err)
 			}
-			if w.key != "" {
-				o.outcomes[w.key] = outcome
-			}
 			effects := o.editor.Effects()
+			o.keys.Add(effects.WriteKeys)
 			o.unindexed.Placements = append(o.unindexed.Placements, effects.Placements...)
 			o.unindexed.Skipped = append(o.unindexed.Skipped, effects.Skipped...)
-			o.movable = o.movable || len(effects.Placements)+len(effects.Skipped) > 0 || w.key != ""
+			o.movable = o.movable || len(effects.Placements)+len(effects.Skipped) > 0 || w.key != nil
 		}
 		o.checked, o.nextSeq = o.checked+1, o.nextSeq+w.steps
 	}
@@ -64,7 +60,7 @@ func (j *Journal) overlayOf(ctx context.Context, id uint64) (*job, *overlay, err
 
 func (j *Journal) newOverlay(under *catalog.Catalog, old *overlay) *overlay {
 	j.overlays++
-	o := &overlay{under: under, editor: under.Edit(0, nil), outcomes: map[string]*api.Outcome{}, afterSeq: firstOverlaySeq | j.overlays<<32}
+	o := &overlay{under: under, editor: under.Edit(0, nil), keys: Keys{}, afterSeq: firstOverlaySeq | j.overlays<<32}
 	o.unindexed = &stored.Effects{FirstSeq: o.afterSeq + 1}
 	if old != nil && !old.movable && under.HasArraysOf(old.under) {
 		o.afterSeq, o.indexed, o.unindexed.FirstSeq = old.afterSeq, old.indexed, old.unindexed.FirstSeq

@@ -26,10 +26,32 @@ func tooMany[N int | int64 | uint64](what string, count, limit N) error {
 	return fault.Invalid.Errorf("%d %s are past the limit of %d: split the work", count, what, limit)
 }
 
-// tiler checks a frame's ops and rearranges their data, so that the part for each unit lies in one
-// place with a checksum of its own. The compactor then reads each byte once. It runs outside all locks.
-type tiler struct {
-	steps  []*stored.Step
+// Framer checks and tiles the frames of one write, for the log or for a spool. It runs outside all locks.
+type Framer struct {
+	// Editor has checked the frames so far. The write is checked again when it takes its place in the order.
+	Editor *catalog.Editor
+	key    *keyDigests
+}
+
+// NewFramer returns the framer of the write that begins with a request.
+func NewFramer(editor *catalog.Editor, first *api.WriteRequest) (Framer, error) {
+	key, err := newKeyDigests(first)
+	return Framer{editor, key}, err
+}
+
+// Tile checks the next frame, and fills empty tiles from it. They share the request's data.
+func (f Framer) Tile(request *api.WriteRequest, tiles *Tiles) error {
+	err := tiles.prepare(f.Editor, request.Ops, request.Data)
+	if err == nil && f.key != nil {
+		f.key.add(tiles.Steps)
+	}
+	return err
+}
+
+// Tiles is a frame's data, rearranged so that the part for each unit lies in one place with a checksum of its own.
+// The compactor then reads each byte once.
+type Tiles struct {
+	Steps  []*stored.Step
 	source []byte
 	// While the tiles are in the order of the source, they are its first shared bytes, and own is nil.
 	shared int
@@ -37,20 +59,21 @@ type tiler struct {
 	pieces int64
 }
 
-func (t *tiler) payload() []byte {
+func (t *Tiles) payload() []byte {
 	if t.own == nil {
 		return t.source[:t.shared]
 	}
 	return t.own
 }
 
-func (t *tiler) release() {
+// Release empties the tiles, and gives their memory back.
+func (t *Tiles) Release() {
 	pool.Put(t.own)
-	*t = tiler{}
+	*t = Tiles{}
 }
 
 // keep makes the next bytes of the source a tile as they are.
-func (t *tiler) keep(step *stored.Step, tile []byte) {
+func (t *Tiles) keep(step *stored.Step, tile []byte) {
 	if t.own == nil {
 		t.shared += len(tile)
 	} else {
@@ -60,7 +83,7 @@ func (t *tiler) keep(step *stored.Step, tile []byte) {
 }
 
 // build makes a tile of what a function appends.
-func (t *tiler) build(step *stored.Step, appendTile func([]byte) []byte) {
+func (t *Tiles) build(step *stored.Step, appendTile func([]byte) []byte) {
 	if t.own == nil {
 		t.own = pool.Get(len(t.source))[:t.shared]
 		copy(t.own, t.source)
@@ -76,11 +99,11 @@ func addTile(step *stored.Step, tile []byte) {
 }
 
 // prepare tiles the ops of a frame, checking them with an editor that the whole write shares.
-func (t *tiler) prepare(editor *catalog.Editor, ops []*api.Op, data []byte) error {
+func (t *Tiles) prepare(editor *catalog.Editor, ops []*api.Op, data []byte) error {
 	if len(ops) > maxFrameOps {
 		return tooMany("ops in one message", len(ops), maxFrameOps)
 	}
-	t.source, t.steps = data, make([]*stored.Step, 0, len(ops))
+	t.source, t.Steps = data, make([]*stored.Step, 0, len(ops))
 	for _, op := range ops {
 		if op.GetDataSize() > uint64(len(data)) {
 			return fault.Invalid.Errorf("an op takes %d bytes of data, but only %d are left", op.DataSize, len(data))
@@ -89,7 +112,7 @@ func (t *tiler) prepare(editor *catalog.Editor, ops []*api.Op, data []byte) erro
 		if err := t.addStep(editor, step, data[:op.GetDataSize()]); err != nil {
 			return err
 		}
-		t.steps, data = append(t.steps, step), data[op.DataSize:]
+		t.Steps, data = append(t.Steps, step), data[op.DataSize:]
 	}
 	if len(data) > 0 {
 		return fault.Invalid.Errorf("%d bytes of data belong to no op", len(data))
@@ -97,7 +120,7 @@ func (t *tiler) prepare(editor *catalog.Editor, ops []*api.Op, data []byte) erro
 	return nil
 }
 
-func (t *tiler) addStep(editor *catalog.Editor, step *stored.Step, data []byte) error {
+func (t *Tiles) addStep(editor *catalog.Editor, step *stored.Step, data []byte) error {
 	cells, chunk := step.Op.GetPutCells(), step.Op.GetPutChunk()
 	points, err := takePoints(editor, cells)
 	if err != nil {
@@ -154,7 +177,7 @@ func checkEncoded(array *catalog.Array, key string, data []byte) error {
 	return nil
 }
 
-func (t *tiler) addCells(step *stored.Step, array *catalog.Array, points *merge.Points, data []byte) error {
+func (t *Tiles) addCells(step *stored.Step, array *catalog.Array, points *merge.Points, data []byte) error {
 	op := step.Op.GetPutCells()
 	if !slices.ContainsFunc(op.Selection.GetStep(), func(step int64) bool { return step != 1 }) && op.Selection != nil {
 		op.Selection.Step = nil // a plain box is quicker to merge

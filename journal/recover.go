@@ -61,8 +61,8 @@ func (j *Journal) recover(ctx context.Context) error {
 	}
 	tip.end, tip.earlier = headerSize, totalSize(j.closed)
 	j.tip.Store(&tip)
-	for id := range j.drafts {
-		j.dropDraft(id)
+	for id := range j.partials {
+		j.dropPartial(id)
 	}
 	// A successor's chain may run through what this one leaves out.
 	if err := j.checkFence(); err != nil {
@@ -137,19 +137,19 @@ func (j *Journal) chain(found []uint64, first uint64) ([]link, error) {
 	return chain, nil
 }
 
-// replayPinned rebuilds the jobs and drafts that were open at the checkpoint.
+// replayPinned rebuilds the jobs and partial writes that were open at the checkpoint.
 func (j *Journal) replayPinned(ctx context.Context, checkpoint *stored.Checkpoint) error {
 	for _, segment := range checkpoint.GetPinned() {
 		_, err := j.replay(ctx, link{segmentHeader{id: segment.Id}, segment.Size}, func(record *stored.Record) bool {
 			record.Session = nil // the version has newer
-			return slices.Contains(checkpoint.Open, record.Job) || slices.Contains(checkpoint.Open, record.Draft)
+			return slices.Contains(checkpoint.Open, record.Job) || slices.Contains(checkpoint.Open, record.Partial)
 		})
 		if err != nil {
 			if !j.salvages(err) {
 				return err
 			}
 			clear(j.jobs)
-			clear(j.drafts)
+			clear(j.partials)
 			j.closed = nil
 			return nil
 		}

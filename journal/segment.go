@@ -19,20 +19,20 @@ import (
 // A segment is a header and then frames. Numbers are little-endian, and all of this is frozen.
 //
 //	     0  magic | id u64 | previous id u64 | previous size u64 | checksum u32
-//	   512  synced offset u64 | checksum u32     two marks, in sectors of their own and
+//	   512  synced offset u64 | checksum u32     two copies, in sectors of their own and
 //	  1024  synced offset u64 | checksum u32     written in turn, so a torn one does no harm
 //	  4096  frame, frame, ...                    and then perhaps zeros
 //
 //	frame:  checksum u32 | record size u32 | payload size u32 | Record | payload
 //
 // A frame's checksum covers its segment's id, its offset, the two sizes and the Record, which holds
-// the checksums of the payload's tiles. A bad frame below the marks is damage; any other is a torn tail.
+// the checksums of the payload's tiles. A bad frame below the synced offset is damage; any other is a torn tail.
 const (
 	segmentMagic  = "ZJLOG\r\n\x01"
 	segmentSuffix = ".log"
 	headerFields  = len(segmentMagic) + 3*8 + 4
-	markSpacing   = 512
-	markSize      = 8 + 4
+	offsetSpacing = 512
+	offsetSize    = 8 + 4
 	headerSize    = 4096
 	framePrefix   = 3 * 4
 	maxRecordSize = 1 << 30
@@ -60,20 +60,22 @@ func parseSegmentName(name string) (uint64, bool) {
 	return id, err == nil && name == segmentName(id)
 }
 
-func encodeMark(synced int64) []byte { return checksum.Seal(le.AppendUint64(nil, uint64(synced))) }
+func encodeSyncedOffset(synced int64) []byte {
+	return checksum.Seal(le.AppendUint64(nil, uint64(synced)))
+}
 
 func (h segmentHeader) encode() []byte {
 	header := make([]byte, headerSize)
 	fields := le.AppendUint64([]byte(segmentMagic), h.id)
 	fields = le.AppendUint64(le.AppendUint64(fields, h.previous.GetId()), uint64(h.previous.GetSize()))
 	copy(header, checksum.Seal(fields))
-	copy(header[markSpacing:], encodeMark(h.synced))
-	copy(header[2*markSpacing:], encodeMark(h.synced))
+	copy(header[offsetSpacing:], encodeSyncedOffset(h.synced))
+	copy(header[2*offsetSpacing:], encodeSyncedOffset(h.synced))
 	return header
 }
 
 func readSegmentHeader(file io.ReaderAt, id uint64) (segmentHeader, error) {
-	header := make([]byte, 2*markSpacing+markSize)
+	header := make([]byte, 2*offsetSpacing+offsetSize)
 	if err := readFull(file, header, 0); err != nil {
 		return segmentHeader{}, err
 	}
@@ -83,9 +85,9 @@ func readSegmentHeader(file io.ReaderAt, id uint64) (segmentHeader, error) {
 		return segmentHeader{}, errBadFrame
 	}
 	h := segmentHeader{id: id, previous: &stored.SegmentRef{Id: le.Uint64(fields[8:]), Size: int64(le.Uint64(fields[16:]))}}
-	for _, at := range []int{markSpacing, 2 * markSpacing} {
-		if mark, intact := checksum.Unseal(header[at : at+markSize]); intact {
-			h.synced = max(h.synced, int64(le.Uint64(mark)))
+	for _, at := range []int{offsetSpacing, 2 * offsetSpacing} {
+		if offset, intact := checksum.Unseal(header[at : at+offsetSize]); intact {
+			h.synced = max(h.synced, int64(le.Uint64(offset)))
 		}
 	}
 	if h.synced == 0 || h.previous.Id >= id {

@@ -12,10 +12,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
-	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
-
-const maxKeySize = 1024
 
 // ErrNeedsStream refuses the first frame of a longer write where only a whole write can come.
 var ErrNeedsStream = fault.Invalid.Errorf("a write of several frames needs a stream")
@@ -28,19 +25,18 @@ type Stream struct {
 	journal *Journal
 	open    *incoming
 	// tiles and more describe the frame that was received last.
-	tiles tiler
+	tiles Tiles
 	more  bool
 }
 
 // incoming is a write whose frames are arriving.
 type incoming struct {
-	first *api.WriteRequest // without its ops and data
-	// editor checks the frames as they come. The write is checked again when it takes its place.
-	editor *catalog.Editor
-	draft  uint64
-	scope  uint64 // the generation of its first array
-	began  time.Time
-	bytes  int
+	first  *api.WriteRequest // without its ops and data
+	framer Framer
+	// partial is what the write's frames share in the log, if it has several.
+	partial uint64
+	began   time.Time
+	bytes   int
 	// err waits for the last frame, since a resend is answered as it was the first time, fit or not.
 	err error
 }
@@ -48,7 +44,7 @@ type incoming struct {
 // Pending is a frame that may not be durable yet.
 type Pending struct {
 	journal  *Journal
-	ticket   uint64
+	records  uint64
 	logged   bool
 	response *api.WriteResponse
 	bytes    int
@@ -63,7 +59,7 @@ func (s *Stream) Close() {
 	if s.open != nil {
 		s.journal.mu.Lock()
 		defer s.journal.mu.Unlock()
-		s.journal.dropDraft(s.open.draft)
+		s.journal.dropPartial(s.open.partial)
 		s.open = nil
 	}
 }
@@ -92,7 +88,7 @@ func (s *Stream) Receive(ctx context.Context, request *api.WriteRequest) error {
 		}
 		s.open = &incoming{began: time.Now(), first: &api.WriteRequest{
 			Session: request.Session, Counter: request.Counter, Answered: request.Answered, ResentSince: request.ResentSince,
-			Job: request.Job, Key: request.Key, Control: request.Control,
+			Job: request.Job, Control: request.Control, JobBase: request.JobBase, JobDisposable: request.JobDisposable,
 		}}
 	}
 	in := s.open
@@ -114,6 +110,10 @@ func (s *Stream) Bytes() int64 {
 	return int64(len(s.tiles.payload()))
 }
 
+// TakesPlace reports whether the received frame gives something a place in the order: it ends a write that is
+// in no job, or it begins or ends a job.
+func (s *Stream) TakesPlace() bool { return !s.more && s.open.first.Job == 0 }
+
 // Touched yields, in batches, what the received frame is the first to change since the last version.
 // A job's writes touch nothing until its commit, which is their place in the order.
 func (s *Stream) Touched() iter.Seq2[Touched, error] {
@@ -121,7 +121,7 @@ func (s *Stream) Touched() iter.Seq2[Touched, error] {
 	case in.err == nil && in.first.GetCommitJob() != 0:
 		return s.journal.touchedByJob(in.first.GetCommitJob())
 	case in.err == nil && in.first.Job == 0:
-		return s.journal.touchedBy(s.tiles.steps)
+		return s.journal.touchedBy(s.tiles.Steps)
 	}
 	return s.journal.touchedBy(nil)
 }
@@ -130,18 +130,18 @@ func (s *Stream) Touched() iter.Seq2[Touched, error] {
 // comes in the response; after an error the stream must be closed, and the write resent.
 func (s *Stream) Log(ctx context.Context, veto error) (*Pending, error) {
 	j, in := s.journal, s.open
-	defer s.tiles.release()
+	defer s.tiles.Release()
 	if in.err == nil {
 		in.err = veto
 	}
 	if in.err == nil && s.more {
-		in.err = j.appendDraft(in, &s.tiles)
+		in.err = j.appendPartial(in, &s.tiles)
 	}
 	if isPassing(in.err) {
 		return nil, in.err
 	}
 	if s.more {
-		return &Pending{journal: j, ticket: j.Records(), logged: true}, nil
+		return &Pending{journal: j, records: j.Records(), logged: true}, nil
 	}
 	s.open = nil
 	return j.finish(ctx, in, &s.tiles)
@@ -152,67 +152,48 @@ func isPassing(err error) bool {
 	return err != nil && (errors.Is(err, fault.Unavailable) || fault.KindOf(err) == fault.Canceled)
 }
 
-func (j *Journal) prepare(ctx context.Context, in *incoming, request *api.WriteRequest, tiles *tiler) (err error) {
+func (j *Journal) prepare(ctx context.Context, in *incoming, request *api.WriteRequest, tiles *Tiles) error {
 	if in.first.Control != nil {
 		if len(request.Ops) > 0 || request.More {
 			return fault.Invalid.Errorf("a request that begins or ends a job cannot have ops")
 		}
 		return nil
 	}
-	if len(in.first.Key) > maxKeySize {
-		return tooMany("bytes in a write's key", len(in.first.Key), maxKeySize)
-	}
-	if in.editor == nil {
-		if in.editor, err = j.editorFor(ctx, in.first.Job); err != nil {
+	if in.framer.Editor == nil {
+		editor, err := j.editorFor(ctx, in.first.Job)
+		if err == nil {
+			in.framer, err = NewFramer(editor, request)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if err := tiles.prepare(in.editor, request.Ops, request.Data); err != nil {
-		return err
-	}
-	in.scope = cmp.Or(in.scope, firstGeneration(tiles.steps))
-	return nil
+	return in.framer.Tile(request, tiles)
 }
 
-func firstGeneration(steps []*stored.Step) (generation uint64) {
-	for i := 0; generation == 0 && i < len(steps); i++ {
-		generation = generationOf(steps[i].Op)
-	}
-	return generation
+// ArrayOf returns the one array that an op writes to or resizes, or nil.
+func ArrayOf(op *api.Op) *api.ArrayRef {
+	return cmp.Or(op.GetPutCells().GetArray(), op.GetPutChunk().GetArray(), op.GetResize().GetArray())
 }
 
-// scopedKey keeps the keys of different arrays apart, and lets a replaced array start afresh.
-func scopedKey(generation uint64, key string) []byte {
-	if key == "" {
-		return nil
-	}
-	return append(le.AppendUint64(nil, generation), key...)
-}
+// NewID returns a random id for a job or a partial write, which is never zero.
+func NewID() uint64 { return rand.Uint64()>>1 | 1 }
 
-func generationOf(op *api.Op) uint64 {
-	for _, target := range op.GetAppend().GetTargets() {
-		return target.Array.GetGeneration()
-	}
-	return op.GetPutCells().GetArray().GetGeneration() | op.GetPutChunk().GetArray().GetGeneration() | op.GetResize().GetArray().GetGeneration()
-}
-
-func newID() uint64 { return rand.Uint64()>>1 | 1 }
-
-func (j *Journal) appendDraft(in *incoming, tiles *tiler) error {
-	if in.draft == 0 {
-		in.draft = newID()
+func (j *Journal) appendPartial(in *incoming, tiles *Tiles) error {
+	if in.partial == 0 {
+		in.partial = NewID()
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if err := j.Err(); err != nil {
 		return err
 	}
-	return j.append(&stored.Record{Steps: tiles.steps, Draft: in.draft, Job: in.first.Job}, tiles.payload())
+	return j.append(&stored.Record{Steps: tiles.Steps, Partial: in.partial, Job: in.first.Job}, tiles.payload())
 }
 
 // Wait returns once the frame is durable: with the response, if it was the last of its write.
 func (p *Pending) Wait() (*api.WriteResponse, error) {
-	err := p.journal.await(p.ticket)
+	err := p.journal.await(p.records)
 	if err == nil && !p.logged {
 		err = p.journal.checkFence() // no sync of its own has
 	}

@@ -67,7 +67,7 @@ func (j *Journal) fenced(view *View, err error) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := (&Pending{journal: j, ticket: view.state.ticket}).Wait(); err != nil {
+	if _, err := (&Pending{journal: j, records: view.state.records}).Wait(); err != nil {
 		view.Close()
 		return nil, err
 	}
@@ -112,8 +112,15 @@ func (j *Journal) retire() {
 	j.files.remove(unused)
 }
 
-// Bases returns the versions that open views are reading.
+// Bases returns the versions that open views are reading, and those that open jobs are based on.
 func (j *Journal) Bases() (versions []uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for start := range j.jobStarts() {
+		if start.Base != nil {
+			versions = append(versions, *start.Base)
+		}
+	}
 	j.syncMu.Lock()
 	defer j.syncMu.Unlock()
 	for view := range j.views {

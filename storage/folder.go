@@ -9,7 +9,6 @@ import (
 	"path"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -20,8 +19,6 @@ const (
 	// folderParallel is enough writers for a disk to merge their flushes.
 	folderParallel = 32
 	tempPrefix     = ".tmp-"
-	// removedSuffix turns the name of a journal into that of the folder in which it is taken apart.
-	removedSuffix = ".removed"
 	// tempLifetime only decides when a temporary is cleared: its writer, if alive, fails safely.
 	tempLifetime = time.Hour
 )
@@ -108,7 +105,10 @@ func (s *folderStore) makeRoots() error {
 	if err != nil {
 		return err
 	}
-	if err := s.fs.Mkdir(s.journal.root, permissionsOf(plain).folder); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := s.fs.Mkdir(s.journal.root, permissionsOf(plain).folder); err == nil {
+		// The owner of an earlier journal may be paused in its removal, and must not take this one instead.
+		_ = s.clearBin(s.bin()) // What cannot be cleared is a journal that has been moved there already.
+	} else if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	if err := s.matchJournalRoot(plain); err != nil {
@@ -156,33 +156,6 @@ func (s *folderStore) clearTemporaries(folder string, depth int) {
 			s.clearTemporaries(name, depth-1)
 		}
 	}
-}
-
-// RemoveJournal renames the journal away first, so that a crash leaves all of it or none in use.
-func (s *folderStore) RemoveJournal(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	bin := s.journal.root + removedSuffix
-	if err := s.journal.refreshFolder(ctx, path.Dir(bin)); err != nil {
-		return err
-	}
-	if err := s.fs.Mkdir(bin, ownerBits); err != nil && !errors.Is(err, fs.ErrExist) && !absent(err) {
-		return err
-	}
-	if err := s.fs.Rename(s.journal.root, tempName(bin)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		_ = s.fs.Remove(bin)
-		return err
-	}
-	s.syncer.anchored.Clear()
-	if err := s.syncer.syncNow(path.Dir(bin)); err != nil && !absent(err) {
-		return err
-	}
-	// NFS keeps a file that some process has open, under another name. The next removal clears the rest.
-	if err := vfs.RemoveAll(s.fs, bin); !errors.Is(err, syscall.EBUSY) {
-		return err
-	}
-	return nil
 }
 
 // tempName returns an unused name that says when it was made, since a duplicate has the time of its source.

@@ -60,6 +60,9 @@ func (s *folderStore) Fence(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	if err := s.stopRemoval(name); err != nil {
+		return err
+	}
 	stages := path.Dir(stage)
 	_, err = lookUp(s.journal, stage, func(stage string) (struct{}, error) {
 		return struct{}{}, s.fs.Rename(stage, stages+"/"+tempPrefix+fencedPrefix+rand.Text())

@@ -122,6 +122,6 @@ func TestLinksThatAreSymbolicGiveWayToRealFiles(t *testing.T) {
 		return err
 	}))
 	assert.Equal(t, "cells", s.Text(s.Journal(), "kept/1"))
-	require.NoError(t, s.RemoveJournal(t.Context()))
+	require.NoError(t, s.RemoveJournal(t.Context(), storage.Removal{}))
 	assert.Equal(t, "cells", s.Text(s.Plain(), "u/0"))
 }

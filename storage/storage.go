@@ -109,8 +109,19 @@ type Store interface {
 	Enclosing(ctx context.Context) (location string, err error)
 
 	// RemoveJournal removes the journal area.
-	RemoveJournal(ctx context.Context) error
+	RemoveJournal(ctx context.Context, how Removal) error
 	Close() error
+}
+
+// Removal keeps [Store.RemoveJournal] from harming whoever has taken over, however long its caller is paused.
+// The zero value is for a journal that nobody else uses.
+type Removal struct {
+	// Confirm fails once the journal is no longer the caller's to remove. It is called after what is to go was chosen.
+	Confirm func(context.Context) error
+	// Stage is the caller's publisher. In a folder the removal is one step, which cannot happen once that is fenced.
+	Stage string
+	// Kept are keys that an object store leaves. It deletes each of the others only if it is still as it was listed.
+	Kept []string
 }
 
 // Publisher changes the plain view, one key at a time and each atomically. A change is durable after

@@ -51,6 +51,9 @@ func (e *Engine) Compact(ctx context.Context, request *api.CompactRequest, progr
 	began := time.Now()
 	c := &compaction{Engine: e, how: compactor.Commit{Message: request.GetMessage()}, progress: progress, result: &api.Compaction{}}
 	err := c.serve(ctx, request)
+	if err == nil {
+		err = e.inbox.Compacted(ctx)
+	}
 	if ctx.Err() == nil {
 		e.lastError.Store(&err)
 	}
@@ -84,7 +87,7 @@ func (c *compaction) serve(ctx context.Context, request *api.CompactRequest) err
 		if err := c.resolve(ctx, keep); err != nil {
 			return err
 		}
-		// Spools may have been waiting behind the conflict.
+		// This takes what has come meanwhile, and reports the spools that are still left out.
 		return (&compaction{Engine: c.Engine}).serve(ctx, nil)
 	}
 	return c.inTurn(ctx, func() (err error) {

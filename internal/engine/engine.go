@@ -9,6 +9,7 @@
 //
 // Whatever makes a version, publishes or collects has the turn. Writers need it only when the log is full
 // or another tool has edited what they write. The inbox, compaction and verification run side by side.
+// The inbox may wait for the turn, so whoever has the turn does not call the inbox.
 //
 // An Engine is safe for concurrent use.
 package engine
@@ -28,6 +29,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/internal/plainview"
+	"github.com/zarrjournal/zarrjournal/internal/spool"
 	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
@@ -53,6 +55,7 @@ type Engine struct {
 	claim     *owner.Claimed
 	history   *manifest.History
 	journal   *journal.Journal
+	inbox     *spool.Inbox
 	compactor *compactor.Compactor
 	plain     *plainview.Keeper
 	budget    *budget
@@ -96,7 +99,10 @@ func Open(ctx context.Context, store storage.Store, claim *owner.Claimed, option
 		return nil, err
 	}
 	e.compactor = compactor.New(ctx, head, e.journal, claim, e.budget.building)
-	if e.plain, err = plainview.Open(ctx, e.compactor.Head, claim, log.FS); err == nil && !adopted {
+	if e.plain, err = plainview.Open(ctx, e.compactor.Head, claim, log.FS); err == nil {
+		err = e.openInbox(ctx)
+	}
+	if err == nil && !adopted {
 		err = e.catchUp(ctx)
 	}
 	if err != nil {
@@ -193,10 +199,10 @@ func (e *Engine) Close() error {
 		e.claim.MarkOrderly()
 	}
 	if e.journal.Err() == nil && !e.hidesMetadata() {
-		e.claim.MarkSettled()
+		e.claim.MarkMetadataCommitted()
 	}
 	// Spools can be taken from the inbox again, so a log with nothing else need not be at hand.
-	if waiting := e.journal.Waiting(); e.journal.Err() == nil && waiting.Writes == waiting.Spooled && len(e.journal.Jobs()) == 0 {
+	if waiting := e.journal.Waiting(); e.journal.Err() == nil && waiting.Writes == waiting.Spooled && len(e.journal.KeptJobs()) == 0 {
 		e.claim.MarkDrained()
 	}
 	return e.journal.Close()

@@ -2,15 +2,19 @@ package engine
 
 import (
 	"context"
-	"errors"
+	"iter"
 	"log/slog"
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/spool"
+	"github.com/zarrjournal/zarrjournal/journal"
+	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 const (
-	// inboxInterval is how often the inbox is looked at, for writers that cannot reach the owner.
+	// inboxInterval is how often the inbox is looked at, for spoolers that cannot reach the owner.
 	inboxInterval = time.Second
 	// An idle owner waits a second longer for so many spooled bytes. With over maxExitGrace of them, it does not compact to exit.
 	spoolBytesPerSecond = 4 << 20
@@ -25,24 +29,49 @@ func (e *Engine) watchInbox(ctx context.Context) {
 	})
 }
 
-// Ingest gives the spools in the inbox their places in the order. Those behind a conflict wait for its end.
-func (e *Engine) Ingest(ctx context.Context) error {
-	if err := e.ingestAll(ctx); !errors.Is(err, fault.Conflict) {
-		return err
+func (e *Engine) openInbox(ctx context.Context) (err error) {
+	e.inbox, err = spool.Open(ctx, spool.Options{
+		Journal: e.journal, Head: e.Head(), Epoch: e.claim.Epoch(), Migrated: e.history.Format() < manifest.Format, Prepare: e.noticeSpooled,
+	})
+	return err
+}
+
+// noticeSpooled is noticeTouched for a spool. That was acknowledged and cannot be refused, so where it meets
+// a conflict it waits in the log with the other writes, in its place in the order.
+func (e *Engine) noticeSpooled(ctx context.Context, batches iter.Seq2[journal.Touched, error]) error {
+	for touched, err := range batches {
+		err = e.noticeTouched(ctx, func(yield func(journal.Touched, error) bool) { yield(touched, err) })
+		if reason, _ := fault.ReasonOf(err); err != nil && reason != fault.EditConflict {
+			return err
+		}
 	}
 	return nil
 }
 
-// ingestAll is [Engine.Ingest] that fails at a conflict.
-func (e *Engine) ingestAll(ctx context.Context) error { return e.journal.Ingest(ctx, e.noticeTouched) }
+// Ingest gives the spools in the inbox their places in the order, and answers the spoolers that wait for the owner.
+func (e *Engine) Ingest(ctx context.Context) error { return e.inbox.Poll(ctx) }
 
+// TakeSpools makes every spool that was acknowledged before the call readable. It costs nothing unless spoolers are at work.
+func (e *Engine) TakeSpools(ctx context.Context) error { return e.inbox.CatchUp(ctx) }
+
+// rejectedSpools fails while spools that were left out are kept.
 func (e *Engine) rejectedSpools() error {
-	rejected := e.journal.Rejected()
+	rejected := e.inbox.Rejected()
 	if len(rejected) == 0 {
 		return nil
 	}
-	return fault.Because(fault.SpoolsRejected, nil,
-		fault.Conflict.Errorf("all else is compacted, but spools that no longer fit were left out and kept (%d in all): %s", len(rejected), rejected[0]))
+	return fault.Because(fault.SpoolsRejected, nil, fault.Conflict.Errorf(
+		"all else is compacted, but spools that no longer fit, or are damaged, were left out and kept (%d in all): %s", len(rejected), fault.Text(rejected[0])))
+}
+
+// collectInbox deletes what is left of merged spools, and returns the files that killed tasks have left.
+func (e *Engine) collectInbox(ctx context.Context, dryRun bool) ([]storage.Info, error) {
+	if !dryRun {
+		if err := e.inbox.Collect(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return e.inbox.Orphans(ctx)
 }
 
 // hidesMetadata reports whether changes to metadata are waiting that a spooler cannot find in the inbox.

@@ -137,7 +137,7 @@ func (e *Engine) judge(ctx context.Context, found *plainview.Findings) error {
 		return err
 	}
 	defer view.Close()
-	return found.Judge(ctx, &view.View, len(e.journal.Jobs()) > 0)
+	return found.Judge(ctx, &view.View, len(e.journal.KeptJobs()) > 0)
 }
 
 func (e *Engine) commitEdits(ctx context.Context, found *plainview.Findings) error {

@@ -22,13 +22,13 @@ func (c *compaction) resolve(ctx context.Context, keep api.CompactRequest_Resolu
 	// The jobs of a removed store end here, since that is a write, which could not take effect while writes are paused.
 	removed, err := c.plain.WasRemoved(ctx)
 	if err == nil && removed && keepsEdits {
-		err = c.journal.AbortJobs(ctx)
+		err = c.journal.AbortJobs(ctx, c.journal.Jobs())
 	}
 	if err == nil {
 		err = c.inTurn(ctx, func() error { return c.whilePaused(func() error { return c.commitResolved(ctx, keep) }) })
 	}
 	if err == nil && keepsEdits {
-		err = c.journal.DiscardRejected(ctx)
+		err = c.inbox.DiscardRejected(ctx)
 	}
 	return err
 }

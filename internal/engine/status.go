@@ -1,6 +1,9 @@
 package engine
 
-import "github.com/zarrjournal/zarrjournal/proto/api"
+import (
+	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/proto/api"
+)
 
 // Status reports what is waiting.
 func (e *Engine) Status() *api.StatusResponse {
@@ -12,8 +15,8 @@ func (e *Engine) Status() *api.StatusResponse {
 		Complete: waiting.Writes == 0 && head == published, Jobs: e.journal.Jobs(), Conflicts: e.plain.Conflicts(),
 		WaitingMetadata: e.hidesMetadata(),
 	}
-	for _, spool := range e.journal.Rejected() {
-		status.Complete, status.Conflicts = false, append(status.Conflicts, spool)
+	for _, rejected := range e.inbox.Rejected() {
+		status.Complete, status.Conflicts = false, append(status.Conflicts, fault.Text(rejected))
 	}
 	if err := e.lastError.Load(); err != nil && *err != nil {
 		status.CompactionError, status.CompactionFailure = (*err).Error(), api.OutcomeOf(*err)

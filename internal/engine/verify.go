@@ -16,6 +16,12 @@ func (e *Engine) Verify(ctx context.Context) (*api.VerifyResponse, error) {
 	defer e.verifying.Release(1)
 	v := history.NewVerifier(e.history)
 	v.Learns = true
+	if err := e.Ingest(ctx); err != nil {
+		return nil, err
+	}
+	for _, rejected := range e.inbox.Rejected() {
+		_ = v.Note(rejected) // One that only does not fit is no damage.
+	}
 	if err := e.NoticeAll(ctx); v.Note(err) != nil {
 		return nil, err
 	}

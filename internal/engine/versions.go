@@ -10,7 +10,7 @@ import (
 
 // whenComplete runs do once the newest version holds every write and every edit, and while it stays so.
 func (e *Engine) whenComplete(ctx context.Context, do func() error) error {
-	if err := e.ingestAll(ctx); err != nil {
+	if err := e.Ingest(ctx); err != nil {
 		return err
 	}
 	return e.inTurn(ctx, func() error {
@@ -60,11 +60,11 @@ func (e *Engine) Restore(ctx context.Context, request *api.RestoreRequest) (rest
 // Collect deletes the versions that are neither tagged, recent, nor needed for publishing or an open
 // read, and every file that no other version refers to. Writers go on meanwhile.
 func (e *Engine) Collect(ctx context.Context, request *api.CollectRequest) (report *api.CollectResponse, _ error) {
-	err := e.inTurn(ctx, func() error {
-		leftovers, err := e.journal.OrphanedSpoolFiles(ctx)
-		if err != nil {
-			return err
-		}
+	leftovers, err := e.collectInbox(ctx, request.DryRun)
+	if err != nil {
+		return nil, err
+	}
+	err = e.inTurn(ctx, func() (err error) {
 		report, err = e.compactor.Collect(ctx, compactor.Collection{
 			CollectRequest: request, Published: e.plain.Published().Version, Lendable: e.plain.Lendable, Leftovers: leftovers,
 		})

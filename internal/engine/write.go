@@ -21,7 +21,7 @@ func (e *Engine) Stream() Stream { return Stream{e, e.journal.Stream()} }
 // Close drops a write whose last frame has not come.
 func (s Stream) Close() { s.frames.Close() }
 
-// Add logs a frame once there is room for it, and other tools' earlier edits to its keys are taken in.
+// Add logs a frame once there is room for it, and earlier spools and edits to its keys are taken in.
 // It is done with the request's data when it returns. A refusal comes in the response; after an error
 // the stream must be closed, and the write resent.
 func (s Stream) Add(ctx context.Context, request *api.WriteRequest) (*journal.Pending, error) {
@@ -29,6 +29,9 @@ func (s Stream) Add(ctx context.Context, request *api.WriteRequest) (*journal.Pe
 		return nil, err
 	}
 	veto := s.engine.makeRoom(ctx, s.frames.Bytes())
+	if veto == nil && s.frames.TakesPlace() {
+		veto = s.engine.inbox.CatchUp(ctx)
+	}
 	if veto == nil {
 		veto = s.engine.noticeTouched(ctx, s.frames.Touched())
 	}
@@ -43,15 +46,22 @@ func (e *Engine) Write(ctx context.Context, request *api.WriteRequest) (*journal
 	return e.Stream().Add(ctx, request)
 }
 
+func (e *Engine) checkRoom(bytes int64, afresh bool) error {
+	if err := e.journal.CheckIndexRoom(); err != nil {
+		return err
+	}
+	return e.budget.checkRoom(e.journal.LogBytes(), bytes, afresh)
+}
+
 // makeRoom holds a writer back until a compaction has made room, and refuses it if that does not help.
 func (e *Engine) makeRoom(ctx context.Context, bytes int64) error {
-	if bytes == 0 || e.budget.checkRoom(e.journal.LogBytes(), bytes, false) == nil {
+	if bytes == 0 || e.checkRoom(bytes, false) == nil {
 		return nil
 	}
 	return e.inTurn(ctx, func() error {
 		for {
 			e.journal.Files().AwaitFreed()
-			full := e.budget.checkRoom(e.journal.LogBytes(), bytes, true)
+			full := e.checkRoom(bytes, true)
 			if full == nil || !e.journal.HasWork() {
 				return full
 			}

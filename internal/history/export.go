@@ -31,7 +31,7 @@ func Export(ctx context.Context, version *manifest.Snapshot, to storage.Store) e
 	if err := to.Init(ctx); err != nil {
 		return err
 	}
-	return errors.Join(export(ctx, version, to), to.RemoveJournal(context.WithoutCancel(ctx)))
+	return errors.Join(export(ctx, version, to), to.RemoveJournal(context.WithoutCancel(ctx), storage.Removal{}))
 }
 
 func export(ctx context.Context, version *manifest.Snapshot, to storage.Store) error {

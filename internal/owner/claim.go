@@ -62,6 +62,9 @@ func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed,
 	if err == nil && last.epoch > 0 && last.epoch != options.Overdue && !options.Force {
 		err = awaitVacancy(ctx, store, &last, options.Lease)
 	}
+	if err == nil && last.isDetached() {
+		err = finishRemoval(ctx, store, last.record)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -84,11 +87,11 @@ func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed,
 	claim.inherits = last.epoch > 0 && !last.beat.Drained && options.AbandonLog == ""
 	claim.followsOrderly = last.epoch == 0 || last.beat.Released && last.beat.Orderly
 	claim.fence = log.fencePath(claim.record.name())
-	if err := claim.win(ctx); err != nil {
+	if err := claim.win(ctx, last.record); err != nil {
 		return nil, orHeld(ctx, store, last.epoch, claim.record.ID, err)
 	}
 	claim.startHeartbeat()
-	if err = claim.fenceOthers(ctx); err == nil && last.epoch == 0 {
+	if err = claim.fenceOthers(ctx); err == nil && (last.epoch == 0 || last.isDetached()) {
 		err = log.setAsideSegments()
 	}
 	if err == nil && claim.inherits && log.private {
@@ -161,7 +164,7 @@ func awaitVacancy(ctx context.Context, store storage.Store, last *tenure, lease 
 }
 
 // win sets up the claim's own fences and then creates its record.
-func (c *Claimed) win(ctx context.Context) error {
+func (c *Claimed) win(ctx context.Context, previous *Record) error {
 	data, err := json.MarshalIndent(&c.record, "", "  ")
 	if err != nil {
 		return err
@@ -170,7 +173,7 @@ func (c *Claimed) win(ctx context.Context) error {
 		c.publisher, err = c.store.Stage(ctx, c.record.name())
 	}
 	if err == nil {
-		err = c.store.Create(ctx, recordKey(c.record.Epoch), append(data, '\n'), storage.Writers)
+		err = c.create(ctx, c.record.Epoch, data, previous)
 	}
 	if err == nil {
 		return nil

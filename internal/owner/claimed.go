@@ -14,12 +14,12 @@ import (
 
 // Claimed is this process's ownership of a store. It is safe for concurrent use.
 type Claimed struct {
-	inherits       bool
-	settled        atomic.Bool
-	drained        atomic.Bool
-	detached       atomic.Bool
-	orderly        atomic.Bool
-	followsOrderly bool
+	inherits          bool
+	metadataCommitted atomic.Bool
+	drained           atomic.Bool
+	detached          atomic.Bool
+	orderly           atomic.Bool
+	followsOrderly    bool
 
 	store     storage.Store
 	record    Record
@@ -181,8 +181,8 @@ func (c *Claimed) FollowsOrderly() bool { return c.followsOrderly }
 // MarkDetached has Release remove the log, since this owner has removed the journal.
 func (c *Claimed) MarkDetached() { c.detached.Store(!c.log.inside) }
 
-// MarkSettled has Release say that no change to metadata is waiting. See [Settled].
-func (c *Claimed) MarkSettled() { c.settled.Store(true) }
+// MarkMetadataCommitted has Release say that no change to metadata is waiting. See [Tenure].
+func (c *Claimed) MarkMetadataCommitted() { c.metadataCommitted.Store(true) }
 
 // Release ends the claim, so that the next claimant need not wait. It does nothing if the claim has already ended.
 func (c *Claimed) Release(ctx context.Context) error {
@@ -203,7 +203,7 @@ func (c *Claimed) Release(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(c.store.Fence(ctx, c.record.name()), c.write(ctx, heartbeat{Released: true, Drained: c.drained.Load(), Orderly: c.orderly.Load(), Settled: c.settled.Load()}))
+	err = errors.Join(c.store.Fence(ctx, c.record.name()), c.write(ctx, heartbeat{Released: true, Drained: c.drained.Load(), Orderly: c.orderly.Load(), MetadataCommitted: c.metadataCommitted.Load()}))
 	if err != nil || !c.drained.Load() && !c.log.inside {
 		return err
 	}

@@ -59,6 +59,8 @@ type Record struct {
 	Lease  time.Duration `json:"lease_ns"`
 	// Transient marks an owner that leaves once its own work is done.
 	Transient bool `json:"transient"`
+	// Detaches is set in the last record of a journal in a bucket: the id of the claim that is removing it.
+	Detaches string `json:"detaches,omitempty"`
 	Endpoint
 }
 
@@ -89,8 +91,8 @@ type heartbeat struct {
 	Rest uint64 `json:"rest,omitempty"`
 	// Idle says that nothing was waiting, and nobody was writing or reading.
 	Idle bool `json:"idle,omitempty"`
-	// Settled says that the newest version has all the metadata that was acknowledged.
-	Settled bool `json:"settled,omitempty"`
+	// MetadataCommitted says that the newest version has all the metadata that was acknowledged.
+	MetadataCommitted bool `json:"settled,omitempty"`
 }
 
 func recordKey(epoch uint64) string    { return fmt.Sprintf("%s/%d/record", ownerFolder, epoch) }
@@ -101,12 +103,6 @@ type tenure struct {
 	epoch  uint64
 	record *Record // nil if it is damaged
 	beat   heartbeat
-}
-
-// Settled reports whether the last owner has left, with no change to metadata waiting in its log.
-func Settled(ctx context.Context, store storage.Store) (bool, error) {
-	last, err := newest(ctx, store)
-	return last.beat.Settled, err
 }
 
 func newest(ctx context.Context, store storage.Store) (tenure, error) {
@@ -135,6 +131,10 @@ func newest(ctx context.Context, store storage.Store) (tenure, error) {
 	}
 	if last.record, err = readRecord(ctx, store, last.epoch); err != nil {
 		return tenure{}, err
+	}
+	if last.isDetached() {
+		last.beat = heartbeat{Released: true, Drained: true}
+		return last, nil
 	}
 	last.beat, err = readHeartbeat(ctx, store, last.epoch)
 	return last, err

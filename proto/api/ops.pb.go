@@ -955,6 +955,8 @@ type Outcome struct {
 	Repeated bool `protobuf:"varint,5,opt,name=repeated,proto3" json:"repeated,omitempty"`
 	// The job that begin_job began or rejoined.
 	Job uint64 `protobuf:"fixed64,6,opt,name=job,proto3" json:"job,omitempty"`
+	// Only where the outcome is stored under a write's key: the digest of one array's part of the write.
+	KeyDigest []byte `protobuf:"bytes,7,opt,name=key_digest,json=keyDigest,proto3" json:"key_digest,omitempty"`
 	// Why the write or the call failed, more exactly than the code says, or empty. Package fault lists the
 	// reasons, with their details. The message names no way out that depends on the caller's interface.
 	Reason        string            `protobuf:"bytes,14,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -1033,6 +1035,13 @@ func (x *Outcome) GetJob() uint64 {
 		return x.Job
 	}
 	return 0
+}
+
+func (x *Outcome) GetKeyDigest() []byte {
+	if x != nil {
+		return x.KeyDigest
+	}
+	return nil
 }
 
 func (x *Outcome) GetReason() string {
@@ -1283,14 +1292,16 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\" \n" +
 	"\n" +
 	"DeleteNode\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\"\xcd\x02\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\"\xec\x02\n" +
 	"\aOutcome\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x120\n" +
 	"\bappended\x18\x03 \x03(\v2\x14.zarrjournal.v1.SpanR\bappended\x12 \n" +
 	"\vgenerations\x18\x04 \x03(\x06R\vgenerations\x12\x1a\n" +
 	"\brepeated\x18\x05 \x01(\bR\brepeated\x12\x10\n" +
-	"\x03job\x18\x06 \x01(\x06R\x03job\x12\x16\n" +
+	"\x03job\x18\x06 \x01(\x06R\x03job\x12\x1d\n" +
+	"\n" +
+	"key_digest\x18\a \x01(\fR\tkeyDigest\x12\x16\n" +
 	"\x06reason\x18\x0e \x01(\tR\x06reason\x12>\n" +
 	"\adetails\x18\x0f \x03(\v2$.zarrjournal.v1.Outcome.DetailsEntryR\adetails\x1a:\n" +
 	"\fDetailsEntry\x12\x10\n" +

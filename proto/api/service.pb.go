@@ -433,7 +433,10 @@ type WriteRequest struct {
 	KeyDigests map[string][]byte `protobuf:"bytes,12,rep,name=key_digests,json=keyDigests,proto3" json:"key_digests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// With begin_job: a version. The commit conflicts if others have changed, since then, cells that the job writes.
 	JobBase *uint64 `protobuf:"varint,13,opt,name=job_base,json=jobBase,proto3,oneof" json:"job_base,omitempty"`
-	Ops     []*Op   `protobuf:"bytes,8,rep,name=ops,proto3" json:"ops,omitempty"`
+	// With begin_job: nobody has been told that the job's writes are kept, so it gives way to a detach, and to the
+	// removal of the plain view, and no owner has to keep its log for it.
+	JobDisposable bool  `protobuf:"varint,14,opt,name=job_disposable,json=jobDisposable,proto3" json:"job_disposable,omitempty"`
+	Ops           []*Op `protobuf:"bytes,8,rep,name=ops,proto3" json:"ops,omitempty"`
 	// A request with one of these has no ops.
 	//
 	// Types that are valid to be assigned to Control:
@@ -539,6 +542,13 @@ func (x *WriteRequest) GetJobBase() uint64 {
 		return *x.JobBase
 	}
 	return 0
+}
+
+func (x *WriteRequest) GetJobDisposable() bool {
+	if x != nil {
+		return x.JobDisposable
+	}
+	return false
 }
 
 func (x *WriteRequest) GetOps() []*Op {
@@ -1804,6 +1814,7 @@ type Job struct {
 	Began         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=began,proto3" json:"began,omitempty"`
 	Writes        uint64                 `protobuf:"varint,4,opt,name=writes,proto3" json:"writes,omitempty"`
 	Bytes         uint64                 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Disposable    bool                   `protobuf:"varint,6,opt,name=disposable,proto3" json:"disposable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1871,6 +1882,13 @@ func (x *Job) GetBytes() uint64 {
 		return x.Bytes
 	}
 	return 0
+}
+
+func (x *Job) GetDisposable() bool {
+	if x != nil {
+		return x.Disposable
+	}
+	return false
 }
 
 type CompactRequest struct {
@@ -3146,7 +3164,7 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\fLeaveRequest\x12\x18\n" +
 	"\astarter\x18\x01 \x01(\bR\astarter\")\n" +
 	"\rLeaveResponse\x12\x18\n" +
-	"\astopped\x18\x01 \x01(\bR\astopped\"\x98\x04\n" +
+	"\astopped\x18\x01 \x01(\bR\astopped\"\xbf\x04\n" +
 	"\fWriteRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\fR\asession\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\x12\x1a\n" +
@@ -3157,7 +3175,8 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x03key\x18\a \x01(\tR\x03key\x12M\n" +
 	"\vkey_digests\x18\f \x03(\v2,.zarrjournal.v1.WriteRequest.KeyDigestsEntryR\n" +
 	"keyDigests\x12\x1e\n" +
-	"\bjob_base\x18\r \x01(\x04H\x01R\ajobBase\x88\x01\x01\x12$\n" +
+	"\bjob_base\x18\r \x01(\x04H\x01R\ajobBase\x88\x01\x01\x12%\n" +
+	"\x0ejob_disposable\x18\x0e \x01(\bR\rjobDisposable\x12$\n" +
 	"\x03ops\x18\b \x03(\v2\x12.zarrjournal.v1.OpR\x03ops\x12\x1d\n" +
 	"\tbegin_job\x18\t \x01(\tH\x00R\bbeginJob\x12\x1f\n" +
 	"\n" +
@@ -3277,13 +3296,16 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	" \x01(\tR\x0fcompactionError\x12\x10\n" +
 	"\x03url\x18\v \x01(\tR\x03url\x12)\n" +
 	"\x10waiting_metadata\x18\x14 \x01(\bR\x0fwaitingMetadata\x12F\n" +
-	"\x12compaction_failure\x18\x15 \x01(\v2\x17.zarrjournal.v1.OutcomeR\x11compactionFailure\"\x89\x01\n" +
+	"\x12compaction_failure\x18\x15 \x01(\v2\x17.zarrjournal.v1.OutcomeR\x11compactionFailure\"\xa9\x01\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x120\n" +
 	"\x05began\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05began\x12\x16\n" +
 	"\x06writes\x18\x04 \x01(\x04R\x06writes\x12\x14\n" +
-	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"\x94\x03\n" +
+	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\x12\x1e\n" +
+	"\n" +
+	"disposable\x18\x06 \x01(\bR\n" +
+	"disposable\"\x94\x03\n" +
 	"\x0eCompactRequest\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12I\n" +
 	"\n" +

@@ -85,7 +85,7 @@ func (x Piece_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Piece_Kind.Descriptor instead.
 func (Piece_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{14, 0}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{15, 0}
 }
 
 // Record is the header of a frame. The frame's payload is the tiles of its steps, end to end.
@@ -93,13 +93,15 @@ type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Steps []*Step                `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
 	// For a write of several frames: what they share. Otherwise zero.
-	Draft uint64 `protobuf:"fixed64,2,opt,name=draft,proto3" json:"draft,omitempty"`
+	Partial uint64 `protobuf:"fixed64,2,opt,name=partial,proto3" json:"partial,omitempty"`
 	// Set in the frame that ends a write.
 	Session *Session `protobuf:"bytes,3,opt,name=session,proto3" json:"session,omitempty"`
 	// The job that the write goes into, or that this record begins, commits or aborts.
 	Job uint64 `protobuf:"fixed64,4,opt,name=job,proto3" json:"job,omitempty"`
-	// The write's key, scoped to its first array.
-	WriteKey []byte `protobuf:"bytes,5,opt,name=write_key,json=writeKey,proto3" json:"write_key,omitempty"`
+	// Set in the frame that ends a write with a key.
+	Key *KeyClaim `protobuf:"bytes,13,opt,name=key,proto3" json:"key,omitempty"`
+	// Format 1 has this instead: the generation of the write's first array, and then its key.
+	Format1Key []byte `protobuf:"bytes,5,opt,name=format1_key,json=format1Key,proto3" json:"format1_key,omitempty"`
 	// Types that are valid to be assigned to Action:
 	//
 	//	*Record_Apply
@@ -107,12 +109,15 @@ type Record struct {
 	//	*Record_BeginJob
 	//	*Record_AbortJob
 	//	*Record_Reject
+	//	*Record_BeginSpooledJob
 	Action isRecord_Action `protobuf_oneof:"action"`
-	// The spool that takes effect or is rejected, and its number in the inbox.
-	Spool         *Spool `protobuf:"bytes,10,opt,name=spool,proto3" json:"spool,omitempty"`
-	SpoolNumber   uint64 `protobuf:"varint,12,opt,name=spool_number,json=spoolNumber,proto3" json:"spool_number,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The spool that takes effect. In a spool's last frame: the rest of that spool.
+	Spool *Spool `protobuf:"bytes,10,opt,name=spool,proto3" json:"spool,omitempty"`
+	// The number of what was taken from the inbox, in one of the two inboxes.
+	SpoolNumber        uint64 `protobuf:"varint,14,opt,name=spool_number,json=spoolNumber,proto3" json:"spool_number,omitempty"`
+	Format1SpoolNumber uint64 `protobuf:"varint,12,opt,name=format1_spool_number,json=format1SpoolNumber,proto3" json:"format1_spool_number,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -152,9 +157,9 @@ func (x *Record) GetSteps() []*Step {
 	return nil
 }
 
-func (x *Record) GetDraft() uint64 {
+func (x *Record) GetPartial() uint64 {
 	if x != nil {
-		return x.Draft
+		return x.Partial
 	}
 	return 0
 }
@@ -173,9 +178,16 @@ func (x *Record) GetJob() uint64 {
 	return 0
 }
 
-func (x *Record) GetWriteKey() []byte {
+func (x *Record) GetKey() *KeyClaim {
 	if x != nil {
-		return x.WriteKey
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Record) GetFormat1Key() []byte {
+	if x != nil {
+		return x.Format1Key
 	}
 	return nil
 }
@@ -232,6 +244,15 @@ func (x *Record) GetReject() bool {
 	return false
 }
 
+func (x *Record) GetBeginSpooledJob() *JobStart {
+	if x != nil {
+		if x, ok := x.Action.(*Record_BeginSpooledJob); ok {
+			return x.BeginSpooledJob
+		}
+	}
+	return nil
+}
+
 func (x *Record) GetSpool() *Spool {
 	if x != nil {
 		return x.Spool
@@ -242,6 +263,13 @@ func (x *Record) GetSpool() *Spool {
 func (x *Record) GetSpoolNumber() uint64 {
 	if x != nil {
 		return x.SpoolNumber
+	}
+	return 0
+}
+
+func (x *Record) GetFormat1SpoolNumber() uint64 {
+	if x != nil {
+		return x.Format1SpoolNumber
 	}
 	return 0
 }
@@ -273,6 +301,11 @@ type Record_Reject struct {
 	Reject bool `protobuf:"varint,11,opt,name=reject,proto3,oneof"`
 }
 
+type Record_BeginSpooledJob struct {
+	// A spooler began a job here in the order.
+	BeginSpooledJob *JobStart `protobuf:"bytes,15,opt,name=begin_spooled_job,json=beginSpooledJob,proto3,oneof"`
+}
+
 func (*Record_Apply) isRecord_Action() {}
 
 func (*Record_Stage) isRecord_Action() {}
@@ -283,20 +316,83 @@ func (*Record_AbortJob) isRecord_Action() {}
 
 func (*Record_Reject) isRecord_Action() {}
 
-// Spool is the ticket of writes that are to take effect together.
+func (*Record_BeginSpooledJob) isRecord_Action() {}
+
+// KeyClaim is a write's key, with what tells a repeat of that write from other data.
+type KeyClaim struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Parts         []*KeyClaim_Part       `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyClaim) Reset() {
+	*x = KeyClaim{}
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyClaim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyClaim) ProtoMessage() {}
+
+func (x *KeyClaim) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyClaim.ProtoReflect.Descriptor instead.
+func (*KeyClaim) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *KeyClaim) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *KeyClaim) GetParts() []*KeyClaim_Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+// Spool is writes that lie in the inbox, and are to take effect together.
 type Spool struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Files of inbox/frames, each of one frame, in order.
+	// Files of one frame each, in order.
 	Files []string `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
-	// How many of them each write has.
-	WriteFrames   []uint32 `protobuf:"varint,2,rep,packed,name=write_frames,json=writeFrames,proto3" json:"write_frames,omitempty"`
+	// How many frames each write has. The cover may be the last of them.
+	WriteFrames []uint32 `protobuf:"varint,2,rep,packed,name=write_frames,json=writeFrames,proto3" json:"write_frames,omitempty"`
+	// The key of the frame that holds this message, and lies beside the files. Format 1 has a ticket instead.
+	Cover string `protobuf:"bytes,3,opt,name=cover,proto3" json:"cover,omitempty"`
+	// For a job: its id, and the version that it is based on.
+	Job             uint64  `protobuf:"fixed64,4,opt,name=job,proto3" json:"job,omitempty"`
+	Base            *uint64 `protobuf:"varint,5,opt,name=base,proto3,oneof" json:"base,omitempty"`
+	ChangesMetadata bool    `protobuf:"varint,6,opt,name=changes_metadata,json=changesMetadata,proto3" json:"changes_metadata,omitempty"`
+	// The covers of spools that the same process had acknowledged before, with their rounds.
+	Follows       map[string]uint64 `protobuf:"bytes,7,rep,name=follows,proto3" json:"follows,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Spool) Reset() {
 	*x = Spool{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[1]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -308,7 +404,7 @@ func (x *Spool) String() string {
 func (*Spool) ProtoMessage() {}
 
 func (x *Spool) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[1]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -321,7 +417,7 @@ func (x *Spool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spool.ProtoReflect.Descriptor instead.
 func (*Spool) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{1}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Spool) GetFiles() []string {
@@ -334,6 +430,41 @@ func (x *Spool) GetFiles() []string {
 func (x *Spool) GetWriteFrames() []uint32 {
 	if x != nil {
 		return x.WriteFrames
+	}
+	return nil
+}
+
+func (x *Spool) GetCover() string {
+	if x != nil {
+		return x.Cover
+	}
+	return ""
+}
+
+func (x *Spool) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Spool) GetBase() uint64 {
+	if x != nil && x.Base != nil {
+		return *x.Base
+	}
+	return 0
+}
+
+func (x *Spool) GetChangesMetadata() bool {
+	if x != nil {
+		return x.ChangesMetadata
+	}
+	return false
+}
+
+func (x *Spool) GetFollows() map[string]uint64 {
+	if x != nil {
+		return x.Follows
 	}
 	return nil
 }
@@ -361,7 +492,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[2]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -373,7 +504,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[2]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -386,7 +517,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{2}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Step) GetOp() *api.Op {
@@ -456,7 +587,7 @@ type Effects struct {
 
 func (x *Effects) Reset() {
 	*x = Effects{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[3]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -468,7 +599,7 @@ func (x *Effects) String() string {
 func (*Effects) ProtoMessage() {}
 
 func (x *Effects) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[3]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -481,7 +612,7 @@ func (x *Effects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effects.ProtoReflect.Descriptor instead.
 func (*Effects) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{3}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Effects) GetFirstSeq() uint64 {
@@ -546,7 +677,7 @@ type DocumentChange struct {
 
 func (x *DocumentChange) Reset() {
 	*x = DocumentChange{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -558,7 +689,7 @@ func (x *DocumentChange) String() string {
 func (*DocumentChange) ProtoMessage() {}
 
 func (x *DocumentChange) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -571,7 +702,7 @@ func (x *DocumentChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DocumentChange.ProtoReflect.Descriptor instead.
 func (*DocumentChange) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{4}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DocumentChange) GetKey() string {
@@ -620,7 +751,7 @@ type Deletion struct {
 
 func (x *Deletion) Reset() {
 	*x = Deletion{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +763,7 @@ func (x *Deletion) String() string {
 func (*Deletion) ProtoMessage() {}
 
 func (x *Deletion) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +776,7 @@ func (x *Deletion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deletion.ProtoReflect.Descriptor instead.
 func (*Deletion) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{5}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Deletion) GetPath() string {
@@ -674,7 +805,7 @@ type Clip struct {
 
 func (x *Clip) Reset() {
 	*x = Clip{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +817,7 @@ func (x *Clip) String() string {
 func (*Clip) ProtoMessage() {}
 
 func (x *Clip) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +830,7 @@ func (x *Clip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clip.ProtoReflect.Descriptor instead.
 func (*Clip) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{6}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Clip) GetPath() string {
@@ -735,7 +866,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +878,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +891,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{7}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Placement) GetSeq() uint64 {
@@ -794,7 +925,7 @@ type WriteKey struct {
 
 func (x *WriteKey) Reset() {
 	*x = WriteKey{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +937,7 @@ func (x *WriteKey) String() string {
 func (*WriteKey) ProtoMessage() {}
 
 func (x *WriteKey) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +950,7 @@ func (x *WriteKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteKey.ProtoReflect.Descriptor instead.
 func (*WriteKey) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{8}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WriteKey) GetKey() []byte {
@@ -837,16 +968,21 @@ func (x *WriteKey) GetOutcome() *api.Outcome {
 }
 
 type JobStart struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// The sequence number of the last step that took effect before it began.
+	Seq uint64 `protobuf:"varint,3,opt,name=seq,proto3" json:"seq,omitempty"`
+	// See WriteRequest.job_base and job_disposable.
+	Base          *uint64 `protobuf:"varint,4,opt,name=base,proto3,oneof" json:"base,omitempty"`
+	Disposable    bool    `protobuf:"varint,5,opt,name=disposable,proto3" json:"disposable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobStart) Reset() {
 	*x = JobStart{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +994,7 @@ func (x *JobStart) String() string {
 func (*JobStart) ProtoMessage() {}
 
 func (x *JobStart) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1007,7 @@ func (x *JobStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStart.ProtoReflect.Descriptor instead.
 func (*JobStart) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{9}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *JobStart) GetName() string {
@@ -886,6 +1022,27 @@ func (x *JobStart) GetTime() *timestamppb.Timestamp {
 		return x.Time
 	}
 	return nil
+}
+
+func (x *JobStart) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *JobStart) GetBase() uint64 {
+	if x != nil && x.Base != nil {
+		return *x.Base
+	}
+	return 0
+}
+
+func (x *JobStart) GetDisposable() bool {
+	if x != nil {
+		return x.Disposable
+	}
+	return false
 }
 
 // Session is what deduplicates a client's resends.
@@ -906,7 +1063,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +1075,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +1088,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{10}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Session) GetId() []byte {
@@ -979,7 +1136,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -991,7 +1148,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1004,7 +1161,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{11}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Answer) GetCounter() uint64 {
@@ -1027,21 +1184,26 @@ type Checkpoint struct {
 	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	// The first segment that it does not hold. Zero in the first version.
 	Next *SegmentRef `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
-	// Earlier segments with frames of the jobs and drafts that were open.
+	// Earlier segments with frames of the jobs and partial writes that were open.
 	Pinned []*SegmentRef `protobuf:"bytes,3,rep,name=pinned,proto3" json:"pinned,omitempty"`
-	// Those jobs and drafts.
+	// Those jobs and partial writes.
 	Open []uint64 `protobuf:"fixed64,4,rep,packed,name=open,proto3" json:"open,omitempty"`
 	// Sessions that last wrote before this sequence number may be forgotten.
 	ForgottenBefore uint64 `protobuf:"varint,5,opt,name=forgotten_before,json=forgottenBefore,proto3" json:"forgotten_before,omitempty"`
-	// How many spools it holds or has rejected.
-	Spools        uint64 `protobuf:"varint,6,opt,name=spools,proto3" json:"spools,omitempty"`
+	// The number of the last spool that it holds or has rejected, in each of the two inboxes.
+	Spools        uint64 `protobuf:"varint,7,opt,name=spools,proto3" json:"spools,omitempty"`
+	Format1Spools uint64 `protobuf:"varint,6,opt,name=format1_spools,json=format1Spools,proto3" json:"format1_spools,omitempty"`
+	// The jobs that spoolers have begun and not committed, by id.
+	SpooledJobs map[uint64]*JobStart `protobuf:"bytes,8,rep,name=spooled_jobs,json=spooledJobs,proto3" json:"spooled_jobs,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The nodes that were written to since the oldest open job began, with the sequence number of the last write.
+	Written       map[string]uint64 `protobuf:"bytes,9,rep,name=written,proto3" json:"written,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1215,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1228,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{12}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Checkpoint) GetSeq() uint64 {
@@ -1111,6 +1273,27 @@ func (x *Checkpoint) GetSpools() uint64 {
 	return 0
 }
 
+func (x *Checkpoint) GetFormat1Spools() uint64 {
+	if x != nil {
+		return x.Format1Spools
+	}
+	return 0
+}
+
+func (x *Checkpoint) GetSpooledJobs() map[uint64]*JobStart {
+	if x != nil {
+		return x.SpooledJobs
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetWritten() map[string]uint64 {
+	if x != nil {
+		return x.Written
+	}
+	return nil
+}
+
 type SegmentRef struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1121,7 +1304,7 @@ type SegmentRef struct {
 
 func (x *SegmentRef) Reset() {
 	*x = SegmentRef{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1316,7 @@ func (x *SegmentRef) String() string {
 func (*SegmentRef) ProtoMessage() {}
 
 func (x *SegmentRef) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1329,7 @@ func (x *SegmentRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SegmentRef.ProtoReflect.Descriptor instead.
 func (*SegmentRef) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SegmentRef) GetId() uint64 {
@@ -1184,7 +1367,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1196,7 +1379,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1209,7 +1392,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{14}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Piece) GetSeq() uint64 {
@@ -1275,29 +1458,112 @@ func (x *Piece) GetStep() []int64 {
 	return nil
 }
 
+type KeyClaim_Part struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset in a write that changes no array.
+	Array  *api.ArrayRef `protobuf:"bytes,1,opt,name=array,proto3" json:"array,omitempty"`
+	Digest []byte        `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	// How much the write first appends to the array.
+	Appended      *int64 `protobuf:"varint,3,opt,name=appended,proto3,oneof" json:"appended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyClaim_Part) Reset() {
+	*x = KeyClaim_Part{}
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyClaim_Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyClaim_Part) ProtoMessage() {}
+
+func (x *KeyClaim_Part) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyClaim_Part.ProtoReflect.Descriptor instead.
+func (*KeyClaim_Part) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{1, 0}
+}
+
+func (x *KeyClaim_Part) GetArray() *api.ArrayRef {
+	if x != nil {
+		return x.Array
+	}
+	return nil
+}
+
+func (x *KeyClaim_Part) GetDigest() []byte {
+	if x != nil {
+		return x.Digest
+	}
+	return nil
+}
+
+func (x *KeyClaim_Part) GetAppended() int64 {
+	if x != nil && x.Appended != nil {
+		return *x.Appended
+	}
+	return 0
+}
+
 var File_zarrjournal_stored_v1_log_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\n" +
-	"\x1fzarrjournal/stored/v1/log.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18zarrjournal/v1/ops.proto\"\xe4\x03\n" +
+	"\x1fzarrjournal/stored/v1/log.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18zarrjournal/v1/ops.proto\"\xa0\x05\n" +
 	"\x06Record\x121\n" +
-	"\x05steps\x18\x01 \x03(\v2\x1b.zarrjournal.stored.v1.StepR\x05steps\x12\x14\n" +
-	"\x05draft\x18\x02 \x01(\x06R\x05draft\x128\n" +
+	"\x05steps\x18\x01 \x03(\v2\x1b.zarrjournal.stored.v1.StepR\x05steps\x12\x18\n" +
+	"\apartial\x18\x02 \x01(\x06R\apartial\x128\n" +
 	"\asession\x18\x03 \x01(\v2\x1e.zarrjournal.stored.v1.SessionR\asession\x12\x10\n" +
-	"\x03job\x18\x04 \x01(\x06R\x03job\x12\x1b\n" +
-	"\twrite_key\x18\x05 \x01(\fR\bwriteKey\x126\n" +
+	"\x03job\x18\x04 \x01(\x06R\x03job\x121\n" +
+	"\x03key\x18\r \x01(\v2\x1f.zarrjournal.stored.v1.KeyClaimR\x03key\x12\x1f\n" +
+	"\vformat1_key\x18\x05 \x01(\fR\n" +
+	"format1Key\x126\n" +
 	"\x05apply\x18\x06 \x01(\v2\x1e.zarrjournal.stored.v1.EffectsH\x00R\x05apply\x12\x16\n" +
 	"\x05stage\x18\a \x01(\bH\x00R\x05stage\x12>\n" +
 	"\tbegin_job\x18\b \x01(\v2\x1f.zarrjournal.stored.v1.JobStartH\x00R\bbeginJob\x12\x1d\n" +
 	"\tabort_job\x18\t \x01(\bH\x00R\babortJob\x12\x18\n" +
-	"\x06reject\x18\v \x01(\bH\x00R\x06reject\x122\n" +
+	"\x06reject\x18\v \x01(\bH\x00R\x06reject\x12M\n" +
+	"\x11begin_spooled_job\x18\x0f \x01(\v2\x1f.zarrjournal.stored.v1.JobStartH\x00R\x0fbeginSpooledJob\x122\n" +
 	"\x05spool\x18\n" +
 	" \x01(\v2\x1c.zarrjournal.stored.v1.SpoolR\x05spool\x12!\n" +
-	"\fspool_number\x18\f \x01(\x04R\vspoolNumberB\b\n" +
-	"\x06action\"@\n" +
+	"\fspool_number\x18\x0e \x01(\x04R\vspoolNumber\x120\n" +
+	"\x14format1_spool_number\x18\f \x01(\x04R\x12format1SpoolNumberB\b\n" +
+	"\x06action\"\xd6\x01\n" +
+	"\bKeyClaim\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12:\n" +
+	"\x05parts\x18\x02 \x03(\v2$.zarrjournal.stored.v1.KeyClaim.PartR\x05parts\x1a|\n" +
+	"\x04Part\x12.\n" +
+	"\x05array\x18\x01 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x12\x16\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\x12\x1f\n" +
+	"\bappended\x18\x03 \x01(\x03H\x00R\bappended\x88\x01\x01B\v\n" +
+	"\t_appended\"\xb6\x02\n" +
 	"\x05Spool\x12\x14\n" +
 	"\x05files\x18\x01 \x03(\tR\x05files\x12!\n" +
-	"\fwrite_frames\x18\x02 \x03(\rR\vwriteFrames\"\x98\x02\n" +
+	"\fwrite_frames\x18\x02 \x03(\rR\vwriteFrames\x12\x14\n" +
+	"\x05cover\x18\x03 \x01(\tR\x05cover\x12\x10\n" +
+	"\x03job\x18\x04 \x01(\x06R\x03job\x12\x17\n" +
+	"\x04base\x18\x05 \x01(\x04H\x00R\x04base\x88\x01\x01\x12)\n" +
+	"\x10changes_metadata\x18\x06 \x01(\bR\x0fchangesMetadata\x12C\n" +
+	"\afollows\x18\a \x03(\v2).zarrjournal.stored.v1.Spool.FollowsEntryR\afollows\x1a:\n" +
+	"\fFollowsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\a\n" +
+	"\x05_base\"\x98\x02\n" +
 	"\x04Step\x12\"\n" +
 	"\x02op\x18\x01 \x01(\v2\x12.zarrjournal.v1.OpR\x02op\x12\x1d\n" +
 	"\n" +
@@ -1342,10 +1608,16 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\"O\n" +
 	"\bWriteKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x121\n" +
-	"\aoutcome\x18\x02 \x01(\v2\x17.zarrjournal.v1.OutcomeR\aoutcome\"N\n" +
+	"\aoutcome\x18\x02 \x01(\v2\x17.zarrjournal.v1.OutcomeR\aoutcome\"\xa2\x01\n" +
 	"\bJobStart\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xa3\x01\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x10\n" +
+	"\x03seq\x18\x03 \x01(\x04R\x03seq\x12\x17\n" +
+	"\x04base\x18\x04 \x01(\x04H\x00R\x04base\x88\x01\x01\x12\x1e\n" +
+	"\n" +
+	"disposable\x18\x05 \x01(\bR\n" +
+	"disposableB\a\n" +
+	"\x05_base\"\xa3\x01\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\x12\x1a\n" +
@@ -1354,7 +1626,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\blast_seq\x18\x05 \x01(\x04R\alastSeq\"U\n" +
 	"\x06Answer\x12\x18\n" +
 	"\acounter\x18\x01 \x01(\x04R\acounter\x121\n" +
-	"\aoutcome\x18\x02 \x01(\v2\x17.zarrjournal.v1.OutcomeR\aoutcome\"\xe7\x01\n" +
+	"\aoutcome\x18\x02 \x01(\v2\x17.zarrjournal.v1.OutcomeR\aoutcome\"\xcc\x04\n" +
 	"\n" +
 	"Checkpoint\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x125\n" +
@@ -1362,7 +1634,16 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x06pinned\x18\x03 \x03(\v2!.zarrjournal.stored.v1.SegmentRefR\x06pinned\x12\x12\n" +
 	"\x04open\x18\x04 \x03(\x06R\x04open\x12)\n" +
 	"\x10forgotten_before\x18\x05 \x01(\x04R\x0fforgottenBefore\x12\x16\n" +
-	"\x06spools\x18\x06 \x01(\x04R\x06spools\"0\n" +
+	"\x06spools\x18\a \x01(\x04R\x06spools\x12%\n" +
+	"\x0eformat1_spools\x18\x06 \x01(\x04R\rformat1Spools\x12U\n" +
+	"\fspooled_jobs\x18\b \x03(\v22.zarrjournal.stored.v1.Checkpoint.SpooledJobsEntryR\vspooledJobs\x12H\n" +
+	"\awritten\x18\t \x03(\v2..zarrjournal.stored.v1.Checkpoint.WrittenEntryR\awritten\x1a_\n" +
+	"\x10SpooledJobsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x06R\x03key\x125\n" +
+	"\x05value\x18\x02 \x01(\v2\x1f.zarrjournal.stored.v1.JobStartR\x05value:\x028\x01\x1a:\n" +
+	"\fWrittenEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"0\n" +
 	"\n" +
 	"SegmentRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
@@ -1400,54 +1681,68 @@ func file_zarrjournal_stored_v1_log_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_stored_v1_log_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_zarrjournal_stored_v1_log_proto_goTypes = []any{
 	(Piece_Kind)(0),               // 0: zarrjournal.stored.v1.Piece.Kind
 	(*Record)(nil),                // 1: zarrjournal.stored.v1.Record
-	(*Spool)(nil),                 // 2: zarrjournal.stored.v1.Spool
-	(*Step)(nil),                  // 3: zarrjournal.stored.v1.Step
-	(*Effects)(nil),               // 4: zarrjournal.stored.v1.Effects
-	(*DocumentChange)(nil),        // 5: zarrjournal.stored.v1.DocumentChange
-	(*Deletion)(nil),              // 6: zarrjournal.stored.v1.Deletion
-	(*Clip)(nil),                  // 7: zarrjournal.stored.v1.Clip
-	(*Placement)(nil),             // 8: zarrjournal.stored.v1.Placement
-	(*WriteKey)(nil),              // 9: zarrjournal.stored.v1.WriteKey
-	(*JobStart)(nil),              // 10: zarrjournal.stored.v1.JobStart
-	(*Session)(nil),               // 11: zarrjournal.stored.v1.Session
-	(*Answer)(nil),                // 12: zarrjournal.stored.v1.Answer
-	(*Checkpoint)(nil),            // 13: zarrjournal.stored.v1.Checkpoint
-	(*SegmentRef)(nil),            // 14: zarrjournal.stored.v1.SegmentRef
-	(*Piece)(nil),                 // 15: zarrjournal.stored.v1.Piece
-	(*api.Op)(nil),                // 16: zarrjournal.v1.Op
-	(*api.Grid)(nil),              // 17: zarrjournal.v1.Grid
-	(*api.Outcome)(nil),           // 18: zarrjournal.v1.Outcome
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*KeyClaim)(nil),              // 2: zarrjournal.stored.v1.KeyClaim
+	(*Spool)(nil),                 // 3: zarrjournal.stored.v1.Spool
+	(*Step)(nil),                  // 4: zarrjournal.stored.v1.Step
+	(*Effects)(nil),               // 5: zarrjournal.stored.v1.Effects
+	(*DocumentChange)(nil),        // 6: zarrjournal.stored.v1.DocumentChange
+	(*Deletion)(nil),              // 7: zarrjournal.stored.v1.Deletion
+	(*Clip)(nil),                  // 8: zarrjournal.stored.v1.Clip
+	(*Placement)(nil),             // 9: zarrjournal.stored.v1.Placement
+	(*WriteKey)(nil),              // 10: zarrjournal.stored.v1.WriteKey
+	(*JobStart)(nil),              // 11: zarrjournal.stored.v1.JobStart
+	(*Session)(nil),               // 12: zarrjournal.stored.v1.Session
+	(*Answer)(nil),                // 13: zarrjournal.stored.v1.Answer
+	(*Checkpoint)(nil),            // 14: zarrjournal.stored.v1.Checkpoint
+	(*SegmentRef)(nil),            // 15: zarrjournal.stored.v1.SegmentRef
+	(*Piece)(nil),                 // 16: zarrjournal.stored.v1.Piece
+	(*KeyClaim_Part)(nil),         // 17: zarrjournal.stored.v1.KeyClaim.Part
+	nil,                           // 18: zarrjournal.stored.v1.Spool.FollowsEntry
+	nil,                           // 19: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
+	nil,                           // 20: zarrjournal.stored.v1.Checkpoint.WrittenEntry
+	(*api.Op)(nil),                // 21: zarrjournal.v1.Op
+	(*api.Grid)(nil),              // 22: zarrjournal.v1.Grid
+	(*api.Outcome)(nil),           // 23: zarrjournal.v1.Outcome
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*api.ArrayRef)(nil),          // 25: zarrjournal.v1.ArrayRef
 }
 var file_zarrjournal_stored_v1_log_proto_depIdxs = []int32{
-	3,  // 0: zarrjournal.stored.v1.Record.steps:type_name -> zarrjournal.stored.v1.Step
-	11, // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
-	4,  // 2: zarrjournal.stored.v1.Record.apply:type_name -> zarrjournal.stored.v1.Effects
-	10, // 3: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
-	2,  // 4: zarrjournal.stored.v1.Record.spool:type_name -> zarrjournal.stored.v1.Spool
-	16, // 5: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
-	17, // 6: zarrjournal.stored.v1.Step.grid:type_name -> zarrjournal.v1.Grid
-	5,  // 7: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
-	6,  // 8: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
-	7,  // 9: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
-	8,  // 10: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
-	9,  // 11: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
-	18, // 12: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
-	19, // 13: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
-	12, // 14: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
-	18, // 15: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
-	14, // 16: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
-	14, // 17: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
-	0,  // 18: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	4,  // 0: zarrjournal.stored.v1.Record.steps:type_name -> zarrjournal.stored.v1.Step
+	12, // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
+	2,  // 2: zarrjournal.stored.v1.Record.key:type_name -> zarrjournal.stored.v1.KeyClaim
+	5,  // 3: zarrjournal.stored.v1.Record.apply:type_name -> zarrjournal.stored.v1.Effects
+	11, // 4: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
+	11, // 5: zarrjournal.stored.v1.Record.begin_spooled_job:type_name -> zarrjournal.stored.v1.JobStart
+	3,  // 6: zarrjournal.stored.v1.Record.spool:type_name -> zarrjournal.stored.v1.Spool
+	17, // 7: zarrjournal.stored.v1.KeyClaim.parts:type_name -> zarrjournal.stored.v1.KeyClaim.Part
+	18, // 8: zarrjournal.stored.v1.Spool.follows:type_name -> zarrjournal.stored.v1.Spool.FollowsEntry
+	21, // 9: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
+	22, // 10: zarrjournal.stored.v1.Step.grid:type_name -> zarrjournal.v1.Grid
+	6,  // 11: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
+	7,  // 12: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
+	8,  // 13: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
+	9,  // 14: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
+	10, // 15: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
+	23, // 16: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
+	24, // 17: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
+	13, // 18: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
+	23, // 19: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
+	15, // 20: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
+	15, // 21: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
+	19, // 22: zarrjournal.stored.v1.Checkpoint.spooled_jobs:type_name -> zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
+	20, // 23: zarrjournal.stored.v1.Checkpoint.written:type_name -> zarrjournal.stored.v1.Checkpoint.WrittenEntry
+	0,  // 24: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
+	25, // 25: zarrjournal.stored.v1.KeyClaim.Part.array:type_name -> zarrjournal.v1.ArrayRef
+	11, // 26: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry.value:type_name -> zarrjournal.stored.v1.JobStart
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_log_proto_init() }
@@ -1461,15 +1756,19 @@ func file_zarrjournal_stored_v1_log_proto_init() {
 		(*Record_BeginJob)(nil),
 		(*Record_AbortJob)(nil),
 		(*Record_Reject)(nil),
+		(*Record_BeginSpooledJob)(nil),
 	}
 	file_zarrjournal_stored_v1_log_proto_msgTypes[2].OneofWrappers = []any{}
+	file_zarrjournal_stored_v1_log_proto_msgTypes[3].OneofWrappers = []any{}
+	file_zarrjournal_stored_v1_log_proto_msgTypes[10].OneofWrappers = []any{}
+	file_zarrjournal_stored_v1_log_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_log_proto_rawDesc), len(file_zarrjournal_stored_v1_log_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -82,10 +82,14 @@ class JournalStore(History, HookedStore):
         path = StorePath(self, path).path
         return JournalArray(self._client, Layout.of(path, self._client.describe(path)), read_only=self.read_only)
 
-    def job(self, name: str, *, commit: bool = True) -> "Job":
+    def job(self, name: str, *, commit: bool = True, base: int | str | None = None) -> "Job":
         """Begin the job of this name, or rejoin it if it is open.
 
         Its block commits it, or aborts it on an exception. With commit=False the block leaves it open.
+
+        The commit raises ConflictError, and the job stays open, if it would replace, remove or shrink an array that
+        others have written to since it began. With `base`, a version or a tag, it also does if others have changed
+        since that version any cell that the job writes.
         """
         self._check_writable()
         if self._client.job:
@@ -94,7 +98,8 @@ class JournalStore(History, HookedStore):
             raise InvalidArgumentError("a job needs a name")
         if not commit and self._client.address.mode == "spool":
             raise UnsupportedError("in spool mode a job ends with its process, so commit=False would lose its writes")
-        return Job(self._client, name, commit=commit)
+        version = None if base is None else self._client.service.hello(str(base)).version
+        return Job(self._client, name, commit=commit, base=version)
 
     def detach(self) -> int:
         """Compact, verify and remove the journal, which leaves a plain store. Close this one."""
@@ -168,8 +173,10 @@ class JournalStore(History, HookedStore):
 class Job(JournalStore):
     """A store whose writes become visible all at once, at its commit. Its own reads see them before."""
 
-    def __init__(self, client: Client, name: str, *, commit: bool) -> None:
-        number = _writes.write(client.service, (), begin_job=name).job
+    def __init__(
+        self, client: Client, name: str, *, commit: bool, base: int | None = None, disposable: bool = False
+    ) -> None:
+        number = _writes.write(client.service, (), begin_job=name, job_base=base, job_disposable=disposable).job
         History.__init__(self, client._replace(job=number))
         self.name = name
         self._hold = None

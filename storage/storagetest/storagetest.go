@@ -314,7 +314,7 @@ func fence(s Subject) {
 func removeJournal(s Subject) {
 	s.MustPublish(s.MustStage("1"), "c", "kept", nil)
 	for range 2 {
-		require.NoError(s, s.RemoveJournal(s.Context()))
+		require.NoError(s, s.RemoveJournal(s.Context(), storage.Removal{}))
 	}
 	assert.Empty(s, s.Keys(s.Journal(), ""))
 	assert.Empty(s, s.children(s.Journal(), ""))

@@ -1,7 +1,11 @@
 package cluster_test
 
 import (
+	"fmt"
+	"path"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -11,9 +15,15 @@ import (
 	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/service/server"
+	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
+
+// frames returns the files that hold spooled data.
+func (s *site) frames() []storage.Info {
+	return slices.DeleteFunc(s.list(s.files.Journal(), "inbox"), func(file storage.Info) bool { return path.Base(path.Dir(file.Key)) != "frames" })
+}
 
 func (s *site) spoolsAlone() {
 	first, second := s.open(client.Spool()), s.open(client.Spool())
@@ -33,7 +43,7 @@ func (s *site) spoolsAlone() {
 	s.checkPlain()
 	assert.Equal(s, s.cells, s.read(second), "what is compacted can be read back")
 	assert.True(s, must(second.Status(s.ctx))(s).Complete)
-	assert.Empty(s, s.list(s.files.Journal(), "inbox/frames"))
+	assert.Empty(s, s.frames())
 }
 
 func (s *site) spoolsBesideOwner() {
@@ -77,8 +87,12 @@ func (s *site) spooledCreation() {
 
 func (s *site) spooledJobs() {
 	task, corner := s.open(client.Spool()), zarr.Box([]int64{0, 0}, []int64{2, 2})
-	must(task.Apply(s.ctx, s.put(task.u, 0, 0, 2, 2), client.Key("once")))(s)
-	must(task.Apply(s.ctx, task.u.PutValue(corner, 9), client.Key("once")))(s)
+	once := s.put(task.u, 0, 0, 2, 2)
+	must(task.Apply(s.ctx, once, client.Key("once")))(s)
+	s.write(task, 1, 1, 1, 1)
+	must(task.Apply(s.ctx, once, client.Key("once")))(s)
+	_, err := task.Apply(s.ctx, task.u.PutValue(corner, 9), client.Key("once"))
+	require.ErrorIs(s, err, fault.Conflict)
 	for _, name := range []string{"committed", "aborted", "left open"} {
 		job, op := must(task.Job(s.ctx, name))(s), task.u.PutValue(corner, 9)
 		if name == "committed" {
@@ -93,7 +107,7 @@ func (s *site) spooledJobs() {
 		}
 	}
 
-	_, err := task.u.Append(s.ctx, 0, make([]byte, side))
+	_, err = task.u.Append(s.ctx, 0, make([]byte, side))
 	assert.ErrorContains(s, err, "append")
 	_, err = task.u.Read(s.ctx, corner)
 	assert.ErrorContains(s, err, "cannot read back")
@@ -101,17 +115,18 @@ func (s *site) spooledJobs() {
 	assert.ErrorContains(s, err, "spool mode")
 	_, err = task.Apply(s.ctx, task.u.PutValue(zarr.Box([]int64{side, 0}, []int64{1, 1}), 1))
 	assert.ErrorIs(s, err, fault.OutOfBounds)
-	s.close(task)
 	open := s.open()
 	s.compact(open)
 	s.checkPlain()
 
 	// A frame without a ticket may be a running task's, until it is a week old.
-	recent := s.list(s.files.Journal(), "inbox/frames")
+	recent := s.frames()
 	require.Len(s, recent, 1)
-	must(s.files.Put(s.ctx, "inbox/frames/KILLED-1000000000", strings.NewReader("frame")))(s)
+	must(s.files.Put(s.ctx, path.Dir(recent[0].Key)+"/KILLED-1000000000.1", strings.NewReader("frame")))(s)
 	must(open.Collect(s.ctx, 0))(s)
-	assert.Equal(s, recent, s.list(s.files.Journal(), "inbox/frames"))
+	assert.Equal(s, recent, s.frames())
+	s.close(task)
+	assert.Empty(s, s.frames())
 }
 
 func (s *site) rejectedSpool() {
@@ -137,10 +152,10 @@ func (s *site) rejectedSpool() {
 
 	open = s.open()
 	assert.Len(s, must(open.Status(s.ctx))(s).Conflicts, 1)
-	assert.Len(s, s.list(s.files.Journal(), "inbox/frames"), 1)
+	assert.Len(s, s.frames(), 2, "its write and its cover")
 	must(open.Resolve(s.ctx, client.KeepEdits))(s)
 	assert.True(s, must(open.Status(s.ctx))(s).Complete)
-	assert.Empty(s, s.list(s.files.Journal(), "inbox/frames"))
+	assert.Empty(s, s.frames())
 }
 
 func (s *site) runPart(part, parts uint64) uint64 {
@@ -186,5 +201,73 @@ func (s *site) writesAfterPlan() {
 	s.runPart(0, 1)
 	assert.Equal(s, s.cells, s.read(open))
 	assert.GreaterOrEqual(s, must(open.CommitPlan(s.ctx))(s).ReusedKeys, uint64(2))
+	s.checkPlain()
+}
+
+func (s *site) spoolAfterDetach() {
+	open, task := s.open(), s.open(client.Spool())
+	s.scribble(task)
+	must(open.Detach(s.ctx))(s)
+	refused := func() {
+		_, err := task.Apply(s.ctx, task.u.PutValue(zarr.Whole(task.u.Shape()), 9))
+		reason, _ := fault.ReasonOf(err)
+		require.Equal(s, fault.JournalReplaced, reason, err)
+	}
+	late := task
+	refused()
+	assert.Empty(s, s.list(s.files.Journal(), ""), "the refused write has left something")
+
+	open, task = s.open(), s.open(client.Spool())
+	s.scribble(task)
+	must(open.Detach(s.ctx))(s)
+	open = s.open()
+	refused()
+	task = late
+	refused()
+	s.compact(open)
+	s.checkPlain()
+}
+
+func (s *site) spoolsDuringDetach() {
+	open := s.open()
+	var tasks sync.WaitGroup
+	underWay := make(chan struct{})
+	for row := range int64(4) {
+		task := s.open(client.Spool())
+		tasks.Go(func() {
+			for count := 0; ; count++ {
+				cell, value := row*8*side+int64(count%(8*side)), uint8(1+count%251)
+				_, err := task.Apply(s.ctx, task.u.PutValue(zarr.Box([]int64{cell / side, cell % side}, []int64{1, 1}), value))
+				if err != nil {
+					assert.ErrorIs(s, err, fault.Stale)
+					return
+				}
+				if s.cells[cell] = value; row == 0 && count == 5 {
+					close(underWay)
+				}
+			}
+		})
+	}
+	<-underWay
+	must(open.Detach(s.ctx))(s)
+	tasks.Wait()
+	s.checkPlain()
+}
+
+func (s *site) collectedSpools() {
+	open := s.open()
+	for round := range 2 {
+		task := s.open(client.Spool())
+		s.scribble(task)
+		job := must(task.Job(s.ctx, "more"))(s)
+		must(client.CreateArray[uint8](s.ctx, job, fmt.Sprint("v", round), spec()))(s)
+		must(job.Apply(s.ctx, s.put(task.u, 3, 3, 20, 20)))(s)
+		require.NoError(s, job.Commit(s.ctx))
+		s.close(task)
+		s.compact(open)
+		must(open.Collect(s.ctx, 0))(s)
+		assert.Empty(s, s.list(s.files.Journal(), "inbox"))
+		assert.Len(s, s.list(s.files.Journal(), "rounds"), 1)
+	}
 	s.checkPlain()
 }

@@ -18,18 +18,24 @@ import (
 
 func runSuite(t *testing.T, newLocation func(*testing.T) string) {
 	for name, test := range map[string]func(*site){
-		"adoption copies nothing":                  (*site).adoption,
-		"history, collection and restore":          (*site).history,
-		"a tag outlives a collection and an edit":  (*site).taggedAndEdited,
-		"outside edits":                            (*site).outsideEdits,
-		"a takeover needs the log":                 (*site).takeover,
-		"spools without an owner":                  (*site).spoolsAlone,
-		"spools beside an owner":                   (*site).spoolsBesideOwner,
-		"tasks create the same array":              (*site).spooledCreation,
-		"spooled jobs, keys and refusals":          (*site).spooledJobs,
-		"a spool that no longer fits":              (*site).rejectedSpool,
-		"parts may fail or run twice":              (*site).parts,
-		"writes after the plan are in the version": (*site).writesAfterPlan,
+		"adoption copies nothing":                       (*site).adoption,
+		"history, collection and restore":               (*site).history,
+		"a tag outlives a collection and an edit":       (*site).taggedAndEdited,
+		"outside edits":                                 (*site).outsideEdits,
+		"a takeover needs the log":                      (*site).takeover,
+		"spools without an owner":                       (*site).spoolsAlone,
+		"spools beside an owner":                        (*site).spoolsBesideOwner,
+		"tasks create the same array":                   (*site).spooledCreation,
+		"spooled jobs, keys and refusals":               (*site).spooledJobs,
+		"a spool that no longer fits":                   (*site).rejectedSpool,
+		"a spooler does not outlive its journal":        (*site).spoolAfterDetach,
+		"each spool beside a detach is kept or refused": (*site).spoolsDuringDetach,
+		"collection leaves nothing of a merged spool":   (*site).collectedSpools,
+		"a key belongs to the whole write":              (*site).keys,
+		"a job erases no acknowledged write":            (*site).erasingJobs,
+		"a job with a base":                             (*site).basedJobs,
+		"parts may fail or run twice":                   (*site).parts,
+		"writes after the plan are in the version":      (*site).writesAfterPlan,
 	} {
 		t.Run(name, func(t *testing.T) { test(newSite(t, newLocation)) })
 	}

@@ -21,7 +21,7 @@ type modelArray struct {
 type model struct {
 	arrays map[string]*modelArray
 	blobs  map[string]string
-	keys   map[writeKey]bool
+	keys   map[writeKey]string // to the digest of the write
 }
 
 type writeKey struct {
@@ -30,7 +30,7 @@ type writeKey struct {
 }
 
 func newModel() *model {
-	return &model{arrays: map[string]*modelArray{}, blobs: map[string]string{}, keys: map[writeKey]bool{}}
+	return &model{arrays: map[string]*modelArray{}, blobs: map[string]string{}, keys: map[writeKey]string{}}
 }
 
 func (m *model) clone() *model {

@@ -144,7 +144,7 @@ func (r *run) request(frames []*api.WriteRequest, after *model, mayConflict bool
 		case fault.Stale, fault.OutOfBounds:
 			require.True(r.t, after == nil || mayConflict, outcome.Message)
 		case fault.Conflict:
-			require.True(r.t, mayConflict, outcome.Message)
+			require.True(r.t, mayConflict || after == nil && outcome.Reason == string(fault.KeyReused), outcome.Message)
 		default:
 			require.True(r.t, r.mayFail, outcome.Message)
 		}

@@ -32,7 +32,10 @@ type write struct {
 
 // applyTo returns the model after the write, or nil if it does not fit.
 func (w write) applyTo(m *model) *model {
-	if m.keys[w.key] {
+	if earlier, known := m.keys[w.key]; known {
+		if earlier != w.digest() {
+			return nil
+		}
 		return m
 	}
 	m = m.clone()
@@ -42,9 +45,15 @@ func (w write) applyTo(m *model) *model {
 		}
 	}
 	if w.key.key != "" {
-		m.keys[w.key] = true
+		m.keys[w.key] = w.digest()
 	}
 	return m
+}
+
+// digest tells an append with a key from one with other data.
+func (w write) digest() string {
+	box := w.steps[1].op.GetPutCells().Selection
+	return fmt.Sprint(w.steps[0].op.GetAppend().Count, box.Start, box.Count, box.Step, w.steps[1].data)
 }
 
 type generator struct{ *rand.Rand }
@@ -96,11 +105,13 @@ func (g generator) write(m *model) write {
 	case choice == 2:
 		return write{steps: []step{g.blob()}}
 	case choice < 8 && len(array.shape) > 0 && slices.Max(array.shape) < 12:
-		w := write{steps: g.append(path, array)}
 		if g.IntN(2) == 0 {
-			w.key = writeKey{array.generation, fmt.Sprint("key", g.IntN(3))}
+			return write{steps: g.append(path, array)}
 		}
-		return w
+		// Most writes with one key have the same data.
+		key := g.Uint64N(3)
+		same := generator{rand.New(rand.NewPCG(key, g.Uint64N(5)/4))}
+		return write{steps: same.append(path, array), key: writeKey{array.generation, fmt.Sprint("key", key)}}
 	}
 	var w write
 	for range 1 + g.IntN(2)*g.IntN(4) {

@@ -65,15 +65,16 @@ func (e *Editor) Effects() *stored.Effects {
 	return e.effects
 }
 
-// EndWrite returns the outcome of the steps since the last call, and files it under their key, if
-// they have one. The next step begins another write.
-func (e *Editor) EndWrite(key string) *api.Outcome {
+// EndWrite returns the outcome of the steps since the last call. The next step begins another write.
+func (e *Editor) EndWrite() *api.Outcome {
 	outcome := e.outcome
-	if key != "" {
-		e.effects.WriteKeys = append(e.effects.WriteKeys, &stored.WriteKey{Key: []byte(key), Outcome: outcome})
-	}
 	e.outcome, e.appends = &api.Outcome{}, nil
 	return outcome
+}
+
+// FileKeys adds to the effects what a write's key is to be remembered by.
+func (e *Editor) FileKeys(entries []*stored.WriteKey) {
+	e.effects.WriteKeys = append(e.effects.WriteKeys, entries...)
 }
 
 // Skip numbers steps that are to have no effect.

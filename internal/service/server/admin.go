@@ -23,6 +23,9 @@ func asOwner[R any](ctx context.Context, s *service, serve func(*engine.Engine) 
 
 func (s *service) Status(ctx context.Context, request *api.StatusRequest) (*api.StatusResponse, error) {
 	return asOwner(ctx, s, func(e *engine.Engine) (*api.StatusResponse, error) {
+		if err := e.TakeSpools(ctx); err != nil {
+			return nil, err
+		}
 		if request.LookForEdits {
 			if err := e.NoticeAll(ctx); err != nil {
 				return nil, err

@@ -49,7 +49,7 @@ func (s *Server) leave(ctx context.Context, request *api.LeaveRequest) *api.Leav
 // canHandOver reports whether an owner on another host could carry on after a compaction here.
 func (s *Server) canHandOver() bool {
 	status := s.engine.Status()
-	return s.claim.SharesLog() || len(status.Jobs) == 0 && status.CompactionError == ""
+	return s.claim.SharesLog() || len(s.engine.Journal().KeptJobs()) == 0 && status.CompactionError == ""
 }
 
 // hasWorkAhead reports whether writes are waiting that this owner is going to compact, or that only it can serve.

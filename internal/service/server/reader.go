@@ -88,6 +88,9 @@ func (r *Reader) Pin(ctx context.Context, version uint64) (*merge.View, error) {
 func (r *Reader) Live(ctx context.Context, read func(ctx context.Context, view *merge.View, seq uint64) error) error {
 	return r.guard.within(ctx, func(ctx context.Context) error {
 		if e := r.engine; e != nil {
+			if err := e.TakeSpools(ctx); err != nil {
+				return err
+			}
 			view, err := e.Journal().View()
 			if err != nil {
 				return err

@@ -14,6 +14,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/internal/plainview"
+	"github.com/zarrjournal/zarrjournal/internal/spool"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -57,6 +58,8 @@ type Server struct {
 	// Unset in a server that only reads.
 	claim  *owner.Claimed
 	engine *engine.Engine
+	// spooler is set in a server that spools.
+	spooler *spool.Spooler
 
 	untilClosed bool
 	// dismissed says that a client has left, so that the server need not wait for its first.
@@ -97,7 +100,7 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 	}
 	s.record = s.claim.Record()
 	log := s.engine.Journal()
-	s.claim.RestWhen(func() bool { return len(log.Jobs()) == 0 && !log.HasWork() && log.Err() == nil })
+	s.claim.RestWhen(func() bool { return len(log.KeptJobs()) == 0 && !log.HasWork() && log.Err() == nil })
 	service.rest = s.claim.Rest
 	service.open(options.Front, s.guard, s.engine.Head(), s.engine)
 	if s.record.OpensOnRequest || options.HandsOver {
@@ -161,7 +164,11 @@ func (s *Server) Err() error {
 func (s *Server) Close(ctx context.Context, compact bool) error {
 	// The sockets stay until the end, or a successor would take this owner for dead.
 	err := s.resign(ctx, compact)
-	s.stopping.Do(func() { s.stopErr = s.stop() })
+	s.stopping.Do(func() {
+		if s.stopErr = s.stop(); s.spooler != nil {
+			_ = s.spooler.Close(context.WithoutCancel(ctx)) // Its writes are durable without that.
+		}
+	})
 	return errors.Join(err, s.stopErr)
 }
 

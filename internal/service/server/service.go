@@ -105,6 +105,9 @@ func (s *service) view(ctx context.Context, choice *api.View, notice noticer, re
 	if err != nil {
 		return err
 	}
+	if err := e.TakeSpools(ctx); err != nil {
+		return err
+	}
 	view, err := e.Journal().JobView(ctx, choice.GetJob())
 	if err != nil {
 		return err

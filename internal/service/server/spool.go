@@ -10,7 +10,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
-	"github.com/zarrjournal/zarrjournal/journal"
+	"github.com/zarrjournal/zarrjournal/internal/spool"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -22,14 +22,16 @@ const spoolViewAge = time.Second
 // spoolService serves one task's writes straight to the store's inbox, under the owner's API.
 type spoolService struct {
 	*service
-	spooler *journal.Spooler
+	spooler *spool.Spooler
+	owner   *spoolOwner
 	greeted atomic.Bool
 }
 
 // StartSpool serves a store without owning it. Writes go to its inbox. Reads see the newest version,
 // with all acknowledged metadata, and are refused for what is known to wait in a spool.
 func StartSpool(ctx context.Context, store storage.Store) (*Server, error) {
-	spooler, err := journal.NewSpooler(ctx, store, &herald{store: store})
+	way := &spoolOwner{store: store}
+	spooler, err := spool.NewSpooler(ctx, store, way)
 	if err != nil {
 		return nil, err
 	}
@@ -37,9 +39,9 @@ func StartSpool(ctx context.Context, store storage.Store) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, service := &Server{}, &service{store: store, ready: make(chan struct{}), unowned: spooler.View}
+	s, service := &Server{spooler: spooler}, &service{store: store, ready: make(chan struct{}), unowned: spooler.View}
 	service.open(history, nil)
-	if s.transport, err = listen(Network{}, &spoolService{service: service, spooler: spooler}); err != nil {
+	if s.transport, err = listen(Network{}, &spoolService{service: service, spooler: spooler, owner: way}); err != nil {
 		return nil, err
 	}
 	s.record = owner.Private(store, s.endpoint)
@@ -54,7 +56,7 @@ func (s *spoolService) Hello(ctx context.Context, request *api.HelloRequest) (*a
 	}
 	response, err := s.service.Hello(ctx, request)
 	if err == nil {
-		response.Mark = spoolMark
+		response.Mark, response.Journal = spoolMark, s.spooler.JournalID()
 	}
 	return response, err
 }
@@ -62,7 +64,7 @@ func (s *spoolService) Hello(ctx context.Context, request *api.HelloRequest) (*a
 // spoolMark only has to be there, so that a resend can be told from a first try.
 var spoolMark = []byte("spool")
 
-func respond(ctx context.Context, frames *journal.SpoolStream, request *api.WriteRequest) *api.WriteResponse {
+func respond(ctx context.Context, frames *spool.Stream, request *api.WriteRequest) *api.WriteResponse {
 	defer wire.Release(request.Data)
 	return &api.WriteResponse{Counter: request.Counter, Outcome: frames.Add(ctx, request), Mark: spoolMark}
 }
@@ -101,7 +103,7 @@ func (s *spoolService) prepareRead(ctx context.Context, view *api.View, name *st
 	if err := s.spooler.Refresh(ctx, spoolViewAge); err != nil || name == nil || manifest.IsDocument(*name) {
 		return err
 	}
-	return s.spooler.CheckReadable(view.GetJob(), *name)
+	return s.spooler.CheckReadable(ctx, view.GetJob(), *name)
 }
 
 func (s *spoolService) Describe(ctx context.Context, request *api.DescribeRequest) (*api.DescribeResponse, error) {
@@ -133,7 +135,7 @@ func (s *spoolService) Get(request *api.GetRequest, stream api.JournalService_Ge
 }
 
 func (s *spoolService) Status(ctx context.Context, request *api.StatusRequest) (status *api.StatusResponse, err error) {
-	err = throughOwner(ctx, s.store, func(service api.JournalServiceClient) error {
+	err = s.throughOwner(ctx, func(service api.JournalServiceClient) error {
 		status, err = service.Status(ctx, request)
 		return err
 	})
@@ -142,11 +144,17 @@ func (s *spoolService) Status(ctx context.Context, request *api.StatusRequest) (
 
 func (s *spoolService) Compact(request *api.CompactRequest, stream api.JournalService_CompactServer) error {
 	ctx := stream.Context()
-	err := throughOwner(ctx, s.store, func(service api.JournalServiceClient) error { return compact(ctx, service, request, stream.Send) })
-	if err != nil {
+	return s.spooler.Compact(ctx, func() error {
+		return s.throughOwner(ctx, func(service api.JournalServiceClient) error { return compact(ctx, service, request, stream.Send) })
+	})
+}
+
+// throughOwner never gives a store whose journal is gone a new one.
+func (s *spoolService) throughOwner(ctx context.Context, calls func(api.JournalServiceClient) error) error {
+	if err := s.spooler.CheckJournal(ctx); err != nil {
 		return err
 	}
-	return s.spooler.Refresh(ctx, 0)
+	return s.owner.call(ctx, nil, calls)
 }
 
 var errSpooling = fault.Unsupported.Errorf("a store in spool mode only writes and compacts: open it without spool")

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -13,19 +14,36 @@ import (
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/internal/plainview"
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
-	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
-// settlePatience is how long a spooler waits for another process that is adopting or compacting the store.
-const settlePatience = 10 * time.Minute
+const (
+	// ownerPatience is how long a spooler waits for an owner that is busy, such as with adopting the store.
+	ownerPatience = 10 * time.Minute
+	// reachPatience is how long it tries to connect to one that is alive, only to learn its metadata.
+	reachPatience = 3 * time.Second
+)
 
-func quickRetries() backoff.RetryOption {
-	return backoff.WithBackOff(&backoff.ExponentialBackOff{
-		InitialInterval: 10 * time.Millisecond, MaxInterval: time.Second, Multiplier: 1.5, RandomizationFactor: 0.5,
-	})
+// spoolOwner is a spooler's way to the store's owner. It implements package spool's Owner.
+type spoolOwner struct {
+	store storage.Store
+	// outOfReach has the ids of owners that were alive, but could not be asked for metadata.
+	outOfReach sync.Map
+}
+
+// persist calls try until it does not fail with fault.Unavailable.
+func persist(ctx context.Context, try func() error) error {
+	pauses := &backoff.ExponentialBackOff{InitialInterval: 2 * time.Millisecond, MaxInterval: 250 * time.Millisecond, Multiplier: 1.5, RandomizationFactor: 0.5}
+	_, err := backoff.Retry(ctx, func() (none struct{}, _ error) {
+		err := try()
+		if err != nil && (!errors.Is(err, fault.Unavailable) || errors.Is(err, wire.ErrOutOfReach)) {
+			return none, backoff.Permanent(err)
+		}
+		return none, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(ownerPatience))
+	return err
 }
 
 func loadHead(ctx context.Context, store storage.Store) (*manifest.Snapshot, error) {
@@ -45,91 +63,90 @@ func isCurrent(ctx context.Context, head *manifest.Snapshot) (bool, error) {
 	return len(names) == 0, err
 }
 
-// Head usually returns the newest version. If that lacks metadata, the first task to notice has the
-// store adopted or compacted.
-func (h *herald) Head(ctx context.Context) (*manifest.Snapshot, error) {
-	settled, err := owner.Settled(ctx, h.store)
+// Head usually returns the newest version. If that lacks metadata, or has an earlier format, the first task to
+// notice has the store adopted, migrated or compacted.
+func (o *spoolOwner) Head(ctx context.Context) (*manifest.Snapshot, error) {
+	last, err := owner.Last(ctx, o.store)
 	if err != nil {
 		return nil, err
 	}
-	head, err := loadHead(ctx, h.store)
-	if err == nil && settled {
+	head, err := loadHead(ctx, o.store)
+	usable := err == nil && !last.Detached && head.History().Format() == manifest.Format
+	if usable && last.Left {
 		if current, err := isCurrent(ctx, head); err != nil || current {
 			return head, err
 		}
 	}
-	if err == nil && h.isOutOfReach(ctx) {
-		return head, nil // that journald compacts by itself
+	var watch owner.Watch
+	began := time.Now()
+	// An owner that cannot be reached compacts by itself, and spools need no connection.
+	isOutOfReach := func() bool {
+		record, _ := watch.Find(ctx, o.store)
+		if record == nil || !usable {
+			return false
+		}
+		if watch.Alive() && time.Since(began) > reachPatience {
+			o.outOfReach.Store(record.ID, true)
+		}
+		_, known := o.outOfReach.Load(record.ID)
+		return known
 	}
-	err = throughOwner(ctx, h.store, func(service api.JournalServiceClient) error {
-		status, err := service.Status(ctx, &api.StatusRequest{LookForEdits: head != nil && settled})
-		if err != nil || !status.WaitingMetadata {
-			return err
-		}
-		before := status.Version
-		err = compact(ctx, service, &api.CompactRequest{}, func(*api.CompactResponse) error { return nil })
-		if status, _ = service.Status(ctx, &api.StatusRequest{}); status.GetVersion() > before {
-			return nil // what failed after the swap, such as another task's spool, is not this task's failure
-		}
-		return err
+	if !last.Left && isOutOfReach() {
+		return head, nil
+	}
+	err = o.call(ctx, isOutOfReach, func(service api.JournalServiceClient) error {
+		return commitMetadata(ctx, service, head != nil && last.Left)
 	})
-	if held, ok := errors.AsType[*owner.HeldError](err); ok && head != nil {
-		h.outOfReach.Store(held.Record.ID, true)
+	if errors.Is(err, wire.ErrOutOfReach) && usable {
+		if record, _ := watch.Find(ctx, o.store); record != nil {
+			o.outOfReach.Store(record.ID, true)
+		}
 	} else if err != nil {
 		return nil, err
 	}
-	return loadHead(ctx, h.store)
-}
-
-func (h *herald) isOutOfReach(ctx context.Context) bool {
-	record, err := owner.Find(ctx, h.store)
-	if err != nil || record == nil {
-		return false
+	if head, err = loadHead(ctx, o.store); err == nil && head.History().Format() != manifest.Format {
+		return nil, fault.Unsupported.Errorf("an earlier release runs the journal of %s, and would not see these spools: stop or upgrade it", o.store.Location())
 	}
-	_, known := h.outOfReach.Load(record.ID)
-	return known
+	return head, err
 }
 
-// throughOwner makes calls to a store's owner, which this process is for the while if there is none.
-// The error wraps an [*owner.HeldError] if a journald is alive but out of reach.
-func throughOwner(ctx context.Context, store storage.Store, call func(api.JournalServiceClient) error) error {
-	_, err := backoff.Retry(ctx, func() (none struct{}, _ error) {
-		err := tryOwner(ctx, store, call)
-		if held, ok := errors.AsType[*owner.HeldError](err); ok && !held.Record.Transient {
-			if _, routeErr := wire.RouteTo(held.Record); errors.Is(routeErr, wire.ErrOutOfReach) || !held.Record.Local() && greet(ctx, held.Record) != nil {
-				return none, backoff.Permanent(fault.Denied.Errorf("%w; it cannot be reached from here", held))
-			}
-		} else if !ok && !errors.Is(err, fault.Unavailable) {
-			return none, backoff.Permanent(err)
-		}
-		return none, err
-	}, quickRetries(), backoff.WithMaxElapsedTime(settlePatience))
+// commitMetadata has an owner compact, if metadata is waiting that spoolers cannot see.
+func commitMetadata(ctx context.Context, service api.JournalServiceClient, lookForEdits bool) error {
+	status, err := service.Status(ctx, &api.StatusRequest{LookForEdits: lookForEdits})
+	if err != nil || !status.WaitingMetadata {
+		return err
+	}
+	before := status.Version
+	err = compact(ctx, service, &api.CompactRequest{}, func(*api.CompactResponse) error { return nil })
+	if status, _ = service.Status(ctx, &api.StatusRequest{}); status.GetVersion() > before {
+		return nil // What failed after the swap, such as another task's spool, is not this task's failure.
+	}
 	return err
 }
 
-func tryOwner(ctx context.Context, store storage.Store, call func(api.JournalServiceClient) error) error {
-	ask := func(record *owner.Record) error {
-		conn, _, err := wire.Greet(ctx, record)
-		if err != nil {
-			return err
+// call makes calls to the store's owner, which this process is for the while if there is none. After each failure
+// to connect it asks giveUp, which may be nil, whether to fail with [wire.ErrOutOfReach].
+func (o *spoolOwner) call(ctx context.Context, giveUp func() bool, calls func(api.JournalServiceClient) error) error {
+	var own *Server
+	seeker := &wire.Seeker{Store: o.store, Become: func(ctx context.Context, overdue uint64) (_ *owner.Record, err error) {
+		if own, err = Start(ctx, o.store, Options{Transient: true, Overdue: overdue}); err != nil {
+			return nil, err
 		}
-		defer conn.Close()
-		return wire.Error(call(api.NewJournalServiceClient(conn)))
-	}
-	record, err := owner.Find(ctx, store)
-	if err != nil {
-		return err
-	}
-	if record != nil {
-		if err := ask(record); !errors.Is(err, fault.Unavailable) {
-			return err
+		return own.Record(), nil
+	}}
+	return persist(ctx, func() error {
+		conn, err := seeker.Try(ctx)
+		if err == nil {
+			err = wire.Error(calls(api.NewJournalServiceClient(conn)))
+			_ = conn.Close()
+		} else if reason, _ := fault.ReasonOf(err); reason == fault.OwnerUnreachable && giveUp != nil && giveUp() {
+			err = errors.Join(err, wire.ErrOutOfReach)
 		}
-	}
-	s, err := Start(ctx, store, Options{Transient: true})
-	if err != nil {
+		if own != nil {
+			err, own = errors.Join(err, own.Close(context.WithoutCancel(ctx), false)), nil
+		}
 		return err
-	}
-	return errors.Join(ask(s.Record()), s.Close(context.WithoutCancel(ctx), false))
+	})
 }
 
 func compact(ctx context.Context, service api.JournalServiceClient, request *api.CompactRequest, report func(*api.CompactResponse) error) error {
@@ -146,55 +163,43 @@ func compact(ctx context.Context, service api.JournalServiceClient, request *api
 	return err
 }
 
-// herald is a spooler's way to the store's owner.
-type herald struct {
-	store storage.Store
-	// outOfReach has the ids of journalds that were alive, but could not be asked for metadata.
-	outOfReach sync.Map
-
-	mu sync.Mutex
-	// silent is an owner that could not be reached, and took no spool for a whole lease.
-	silent string
-}
-
-// Tell sees to it that an owner, if there is one, has taken a spool.
-func (h *herald) Tell(ctx context.Context, number uint64) error {
-	began, tried := time.Now(), ""
-	_, err := backoff.Retry(ctx, func() (none struct{}, _ error) {
-		// With no owner, the next one takes the inbox before any other write.
-		record, err := owner.Find(ctx, h.store)
-		if err != nil || record == nil || h.isSilent(record.ID, time.Since(began) > record.Lease) {
-			return none, backoff.Permanent(err)
-		}
-		if tried != record.ID {
-			tried = record.ID
-			if greet(ctx, record) == nil { // which has it look in the inbox
-				return none, nil
-			}
-		}
-		if ingested, err := journal.Ingested(ctx, h.store); err != nil || ingested >= number {
-			return none, backoff.Permanent(err)
-		}
-		return none, fault.Unavailable
-	}, quickRetries(), backoff.WithMaxElapsedTime(0))
-	return err
-}
-
-func greet(ctx context.Context, record *owner.Record) error {
-	ctx, cancel := context.WithTimeout(ctx, record.Lease/4)
+// Summon needs no connection: an owner looks in the inbox when it starts, and then every second.
+func (o *spoolOwner) Summon(ctx context.Context, done func() (bool, error)) error {
+	greeting, cancel := context.WithCancel(ctx)
 	defer cancel()
-	conn, _, err := wire.Greet(ctx, record)
-	if err != nil {
-		return err
-	}
-	return conn.Close()
+	var watch owner.Watch
+	var greeted string
+	unheard := fault.Unavailable.Errorf("the owner of %s has not answered its inbox", o.store.Location())
+	return persist(ctx, func() error {
+		record, err := watch.Find(ctx, o.store)
+		// In this order, a journal that was removed is not taken for one without an owner.
+		if over, doneErr := done(); over || doneErr != nil {
+			return doneErr
+		}
+		if err != nil {
+			return err
+		}
+		if record != nil && watch.Overdue() == 0 {
+			if greeted != record.ID {
+				greeted = record.ID
+				go greet(greeting, record)
+			}
+			return unheard
+		}
+		own, err := Start(ctx, o.store, Options{Transient: true, Overdue: watch.Overdue()})
+		if _, held := errors.AsType[*owner.HeldError](err); held {
+			return unheard
+		}
+		if err == nil {
+			err = own.Close(context.WithoutCancel(ctx), false)
+		}
+		return cmp.Or(err, unheard)
+	})
 }
 
-func (h *herald) isSilent(id string, overdue bool) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if overdue {
-		h.silent = id
+// greet has an owner look in the inbox at once, if it can be reached.
+func greet(ctx context.Context, record *owner.Record) {
+	if conn, _, err := wire.Greet(ctx, record); err == nil {
+		_ = conn.Close()
 	}
-	return h.silent == id
 }

@@ -49,7 +49,7 @@ func (s *Seeker) Try(ctx context.Context) (*Conn, error) {
 	}
 	if s.Rejoins {
 		if err := manifest.CheckFormat(ctx, s.Store); errors.Is(err, fault.NotFound) {
-			return nil, Replaced(s.Store.Location())
+			return nil, owner.Replaced(s.Store.Location())
 		}
 	}
 	if s.Become == nil {
@@ -63,11 +63,6 @@ func (s *Seeker) Try(ctx context.Context) (*Conn, error) {
 		return nil, err
 	}
 	return s.greet(ctx, record)
-}
-
-// Replaced is the error for a handle that has outlived its journal.
-func Replaced(location string) error {
-	return fault.Because(fault.JournalReplaced, nil, fault.Stale.Errorf("the journal of %s was removed or replaced after this handle was opened", location))
 }
 
 func (s *Seeker) greet(ctx context.Context, record *owner.Record) (*Conn, error) {

@@ -86,7 +86,9 @@ def test_every_way_to_write_can_be_spooled(path):
             for step in range(100, 150):
                 writer[step] = CELLS[step]
         u.write(np.s_[150:], CELLS[150:], key="rest")
-        u.write(np.s_[150:], 0, key="rest")
+        u.write(np.s_[150:], CELLS[150:], key="rest")
+        with pytest.raises(zarrjournal.ConflictError, match='"rest"'):
+            u.write(np.s_[150:], 0, key="rest")
         assert store.status().waiting_writes > 0
         assert not (path / "u").exists()
         assert store.compact() == 1

@@ -156,7 +156,8 @@ def test_a_keyed_append_applies_once_across_compaction_and_restart(journald, pat
         journald.restart()
         array.append([4])
         assert array.append([1, 2, 3], key="K") == slice(2, 5)
-        array.write(0, 8, key="W")
+        with pytest.raises(zarrjournal.ConflictError, match='"W"'):
+            array.write(0, 8, key="W")
     assert zarr.open_array(path)[:].tolist() == [7, 0, 1, 2, 3, 4]
 
 

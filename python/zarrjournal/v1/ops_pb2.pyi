@@ -159,7 +159,7 @@ class DeleteNode(_message.Message):
     def __init__(self, path: _Optional[str] = ...) -> None: ...
 
 class Outcome(_message.Message):
-    __slots__ = ("code", "message", "appended", "generations", "repeated", "job", "reason", "details")
+    __slots__ = ("code", "message", "appended", "generations", "repeated", "job", "key_digest", "reason", "details")
     class DetailsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -173,6 +173,7 @@ class Outcome(_message.Message):
     GENERATIONS_FIELD_NUMBER: _ClassVar[int]
     REPEATED_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
+    KEY_DIGEST_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
     code: int
@@ -181,9 +182,10 @@ class Outcome(_message.Message):
     generations: _containers.RepeatedScalarFieldContainer[int]
     repeated: bool
     job: int
+    key_digest: bytes
     reason: str
     details: _containers.ScalarMap[str, str]
-    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., appended: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., generations: _Optional[_Iterable[int]] = ..., repeated: _Optional[bool] = ..., job: _Optional[int] = ..., reason: _Optional[str] = ..., details: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., appended: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., generations: _Optional[_Iterable[int]] = ..., repeated: _Optional[bool] = ..., job: _Optional[int] = ..., key_digest: _Optional[bytes] = ..., reason: _Optional[str] = ..., details: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Span(_message.Message):
     __slots__ = ("start", "count")

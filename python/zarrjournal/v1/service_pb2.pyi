@@ -51,7 +51,7 @@ class LeaveResponse(_message.Message):
     def __init__(self, stopped: _Optional[bool] = ...) -> None: ...
 
 class WriteRequest(_message.Message):
-    __slots__ = ("session", "counter", "answered", "resent_since", "more", "job", "key", "key_digests", "job_base", "ops", "begin_job", "commit_job", "abort_job", "data")
+    __slots__ = ("session", "counter", "answered", "resent_since", "more", "job", "key", "key_digests", "job_base", "job_disposable", "ops", "begin_job", "commit_job", "abort_job", "data")
     class KeyDigestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -68,6 +68,7 @@ class WriteRequest(_message.Message):
     KEY_FIELD_NUMBER: _ClassVar[int]
     KEY_DIGESTS_FIELD_NUMBER: _ClassVar[int]
     JOB_BASE_FIELD_NUMBER: _ClassVar[int]
+    JOB_DISPOSABLE_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
     BEGIN_JOB_FIELD_NUMBER: _ClassVar[int]
     COMMIT_JOB_FIELD_NUMBER: _ClassVar[int]
@@ -82,12 +83,13 @@ class WriteRequest(_message.Message):
     key: str
     key_digests: _containers.ScalarMap[str, bytes]
     job_base: int
+    job_disposable: bool
     ops: _containers.RepeatedCompositeFieldContainer[_ops_pb2.Op]
     begin_job: str
     commit_job: int
     abort_job: int
     data: bytes
-    def __init__(self, session: _Optional[bytes] = ..., counter: _Optional[int] = ..., answered: _Optional[int] = ..., resent_since: _Optional[bytes] = ..., more: _Optional[bool] = ..., job: _Optional[int] = ..., key: _Optional[str] = ..., key_digests: _Optional[_Mapping[str, bytes]] = ..., job_base: _Optional[int] = ..., ops: _Optional[_Iterable[_Union[_ops_pb2.Op, _Mapping]]] = ..., begin_job: _Optional[str] = ..., commit_job: _Optional[int] = ..., abort_job: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, session: _Optional[bytes] = ..., counter: _Optional[int] = ..., answered: _Optional[int] = ..., resent_since: _Optional[bytes] = ..., more: _Optional[bool] = ..., job: _Optional[int] = ..., key: _Optional[str] = ..., key_digests: _Optional[_Mapping[str, bytes]] = ..., job_base: _Optional[int] = ..., job_disposable: _Optional[bool] = ..., ops: _Optional[_Iterable[_Union[_ops_pb2.Op, _Mapping]]] = ..., begin_job: _Optional[str] = ..., commit_job: _Optional[int] = ..., abort_job: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class WriteResponse(_message.Message):
     __slots__ = ("counter", "outcome", "mark")
@@ -306,18 +308,20 @@ class StatusResponse(_message.Message):
     def __init__(self, version: _Optional[int] = ..., published: _Optional[int] = ..., waiting_writes: _Optional[int] = ..., waiting_bytes: _Optional[int] = ..., complete: _Optional[bool] = ..., log_bytes: _Optional[int] = ..., epoch: _Optional[int] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., conflicts: _Optional[_Iterable[str]] = ..., compaction_error: _Optional[str] = ..., url: _Optional[str] = ..., waiting_metadata: _Optional[bool] = ..., compaction_failure: _Optional[_Union[_ops_pb2.Outcome, _Mapping]] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "name", "began", "writes", "bytes")
+    __slots__ = ("id", "name", "began", "writes", "bytes", "disposable")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     BEGAN_FIELD_NUMBER: _ClassVar[int]
     WRITES_FIELD_NUMBER: _ClassVar[int]
     BYTES_FIELD_NUMBER: _ClassVar[int]
+    DISPOSABLE_FIELD_NUMBER: _ClassVar[int]
     id: int
     name: str
     began: _timestamp_pb2.Timestamp
     writes: int
     bytes: int
-    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., began: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[int] = ..., bytes: _Optional[int] = ...) -> None: ...
+    disposable: bool
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., began: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[int] = ..., bytes: _Optional[int] = ..., disposable: _Optional[bool] = ...) -> None: ...
 
 class CompactRequest(_message.Message):
     __slots__ = ("message", "resolution", "phase", "look_for_edits", "leaving")

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
@@ -175,24 +173,4 @@ func (s *store) Delete(ctx context.Context, key string) error {
 		return err
 	}
 	return s.remove(ctx, key, "")
-}
-
-// RemoveJournal takes the manifests first, so that a crash leaves no version whose chunks are gone.
-func (s *store) RemoveJournal(ctx context.Context) error {
-	for _, folder := range []string{"manifests", ""} {
-		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(Parallel)
-		for info, err := range s.journal.List(ctx, folder) {
-			group.Go(func() error {
-				if err != nil {
-					return err
-				}
-				return s.Delete(ctx, info.Key)
-			})
-		}
-		if err := group.Wait(); err != nil {
-			return err
-		}
-	}
-	return nil
 }
