@@ -2,6 +2,7 @@
 // from stored bytes to cells and back.
 //
 // Cells are always in C order and little-endian in memory, whatever the store holds. A stored chunk
+// is a box of the array's [Grid], and its [Form] reads and writes it. It
 // consists of units that are encoded on their own: one, or the innermost chunks of a shard. Memory
 // follows the unit.
 //

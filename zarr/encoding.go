@@ -132,7 +132,7 @@ func (e *encoding) addTranspose(v value) error {
 	before := e.unit.order
 	after := slices.Clone(before)
 	switch v.text() {
-	case "C": // spellings from drafts of v3
+	case "C": // spellings from before v3 was final
 	case "F":
 		slices.Reverse(after)
 	default:

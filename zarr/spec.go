@@ -189,14 +189,14 @@ func (s Spec) fill(t cellType) (value, error) {
 		given, _ = json.Marshal(fill) // what fails leaves nothing, and is refused below
 	}
 	cell, ok := t.parseFill(given)
-	if !ok || len(given) == 0 || t.cutsOff(given, cell) {
+	if !ok || len(given) == 0 || t.distorts(given, cell) {
 		return nil, fault.Invalid.Errorf("type %s cannot hold the fill value %v", t.Name, s.Fill)
 	}
 	return t.spellFill(cell, s.Format), nil
 }
 
-// cutsOff reports whether a fill value became cell only by overflow or truncation, as readers allow.
-func (t cellType) cutsOff(given value, cell []byte) bool {
+// distorts reports whether a fill value became cell only by overflow or truncation, as readers allow.
+func (t cellType) distorts(given value, cell []byte) bool {
 	switch t.kind {
 	case 'f', 'c':
 		size := wordSize(t.kind, t.Size)

@@ -2,7 +2,14 @@
 // that chunks have yet to undergo. It decides whether a write fits (see [Editor]).
 //
 // A Catalog is immutable and cheap to derive from another, so every reader keeps the one it began with.
-// A sequence number of 0 means "as in the base version".
+//
+// The terms:
+//   - The base version is the newest committed one. A change that it does not hold yet is waiting.
+//   - Each step of a write has a sequence number. The number 0 means "as in the base version".
+//   - A generation tells an array apart from earlier and later ones at the same path.
+//   - A clip is a shrink: cells outside its shape that were written before it read as the fill value,
+//     even if the array grows again.
+//   - A [Clearing] is the deletion and the clips that are waiting at one path.
 package catalog
 
 import (
@@ -103,7 +110,7 @@ func (c *Catalog) addDeletion(deletion *stored.Deletion) {
 	c.clearings.ReplaceOrInsert(clearing)
 }
 
-// Rebase returns the catalog with another base version, and only the changes that this one lacks.
+// Rebase returns the catalog on a later base version. The changes that that version holds no longer wait.
 func (c *Catalog) Rebase(ctx context.Context, from, to *manifest.Snapshot) (*Catalog, error) {
 	next, held := c.clone(), to.Checkpoint.GetSeq()
 	var stale []string
@@ -167,7 +174,7 @@ func (c *Catalog) scan(prefix, from string, keep func(*Document) bool) iter.Seq[
 	}
 }
 
-// Documents yields, in order, those whose keys start with prefix and are not less than from.
+// Documents yields, in order, the documents whose keys start with prefix and are not less than from.
 func (c *Catalog) Documents(prefix, from string) iter.Seq[*Document] {
 	return c.scan(prefix, from, func(document *Document) bool { return !document.Deleted })
 }

@@ -16,8 +16,9 @@ type Document struct {
 	Data []byte
 	// Generation is set if the document describes an array.
 	Generation uint64
-	Seq        uint64
-	Deleted    bool
+	// Seq is when a waiting change last wrote or deleted the document, or 0.
+	Seq     uint64
+	Deleted bool
 
 	parse func() (*Array, error)
 }
@@ -27,7 +28,7 @@ type Array struct {
 	*zarr.Array
 	Path       string
 	Generation uint64
-	// Key is that of its document.
+	// Key is the key of the array's document.
 	Key string
 }
 

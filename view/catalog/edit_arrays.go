@@ -10,6 +10,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
+// placedAppend is the range of an axis that an append added.
 type placedAppend struct {
 	axis         uint32
 	start, count int64
@@ -27,17 +28,14 @@ func (e *Editor) putCells(step *stored.Step, array *Array, op *api.PutCells) err
 		if err := region.Check(array.Shape); err != nil {
 			return err
 		}
-		if moved, ok := e.moved[array.Generation]; ok {
-			before := slices.Clone(array.Shape)
-			if before[moved.axis] = moved.start; region.Check(before) != nil {
-				return fault.Conflict.Errorf("another writer appended first, so region %v is no longer what this write appended", region)
-			}
+		if err := e.checkNotMoved(array, region); err != nil {
+			return err
 		}
 		return keepGrid(step, array.Units, region, len(step.PointUnits) > 0)
 	}
 	placed, ok := e.appends[array.Path]
 	if !ok {
-		return fault.Invalid.Errorf("cells are marked as appended, but no append to it comes before them in the write")
+		return fault.Invalid.Errorf("cells are sent as appended, but no append to it comes before them in the write")
 	}
 	added := slices.Clone(array.Shape)
 	added[placed.axis] = placed.count
@@ -48,7 +46,18 @@ func (e *Editor) putCells(step *stored.Step, array *Array, op *api.PutCells) err
 	return keepGrid(step, array.Units, region, false)
 }
 
-func checkChunk(step *stored.Step, array *Array, op *api.PutChunk) error {
+// checkNotMoved refuses a region that its writer took for its own append, if that has landed elsewhere.
+func (e *Editor) checkNotMoved(array *Array, region zarr.Region) error {
+	if moved, ok := e.moved[array.Generation]; ok {
+		before := slices.Clone(array.Shape)
+		if before[moved.axis] = moved.start; region.Check(before) != nil {
+			return fault.Conflict.Errorf("another writer appended first, so region %v is no longer what this write appended", region)
+		}
+	}
+	return nil
+}
+
+func (e *Editor) putChunk(step *stored.Step, array *Array, op *api.PutChunk) error {
 	coords, ok := array.ParseChunkKey(op.Key)
 	if !ok {
 		return fault.Invalid.Errorf("%q is not the key of one of its chunks", op.Key)
@@ -63,10 +72,11 @@ func checkChunk(step *stored.Step, array *Array, op *api.PutChunk) error {
 	if !slices.Equal(inside, array.InsideOf(op.Shape, coords)) {
 		return fault.Conflict.Errorf("its shape is now %v, which changes the edge of chunk %q: open it again", array.Shape, op.Key)
 	}
-	if array.Chunks.Regular() {
-		return nil
+	region := zarr.Box(array.Chunks.Corner(coords), inside)
+	if err := e.checkNotMoved(array, region); err != nil {
+		return err
 	}
-	return keepGrid(step, array.Chunks, zarr.Box(array.Chunks.Corner(coords), inside), true)
+	return keepGrid(step, array.Chunks, region, true)
 }
 
 func (e *Editor) resize(array *Array, op *api.Resize) error {
@@ -83,7 +93,6 @@ func (e *Editor) setShape(array *Array, shape []int64) error {
 	if slices.Equal(shape, array.Shape) {
 		return nil
 	}
-	delete(e.appends, array.Path)
 	data, err := zarr.WithShape(e.current.Get(array.Key).Data, shape)
 	if err != nil {
 		return err
@@ -91,12 +100,15 @@ func (e *Editor) setShape(array *Array, shape []int64) error {
 	return e.replaceArray(array, data)
 }
 
-// replaceArray gives an array another document of the same layout.
+// replaceArray gives an array another document of the same layout, and records a clip if that shrinks it.
 func (e *Editor) replaceArray(old *Array, data []byte) error {
 	e.change(&stored.DocumentChange{Key: old.Key, Document: data, Generation: old.Generation})
 	array, err := e.current.Get(old.Key).Array()
 	if err != nil {
 		return fault.Invalid.Errorf("%w", err)
+	}
+	if !slices.Equal(array.Shape, old.Shape) {
+		delete(e.appends, old.Path) // the array no longer ends with what was appended
 	}
 	limits, shrinks := make([]int64, len(old.Shape)), false
 	for axis, size := range array.Shape {

@@ -37,7 +37,7 @@ func (e *Editor) putKey(op *api.PutKey) error {
 	return nil
 }
 
-// checkOpaque refuses a key that is, or would stand in the way of, a chunk.
+// checkOpaque refuses to treat a key as a plain file if it is a chunk, or would stand in the way of one.
 func (e *Editor) checkOpaque(key string) error {
 	if err := storage.CheckKey(key); err != nil {
 		return err

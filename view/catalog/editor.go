@@ -93,7 +93,7 @@ func (e *Editor) Apply(step *stored.Step) (array *Array, err error) {
 	case *api.Op_PutCells:
 		return e.onArray(&op.PutCells.Array, func(array *Array) error { return e.putCells(step, array, op.PutCells) })
 	case *api.Op_PutChunk:
-		return e.onArray(&op.PutChunk.Array, func(array *Array) error { return checkChunk(step, array, op.PutChunk) })
+		return e.onArray(&op.PutChunk.Array, func(array *Array) error { return e.putChunk(step, array, op.PutChunk) })
 	case *api.Op_Resize:
 		_, err = e.onArray(&op.Resize.Array, func(array *Array) error { return e.resize(array, op.Resize) })
 	case *api.Op_Append:

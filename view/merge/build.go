@@ -17,7 +17,8 @@ type Built struct {
 	Unchanged bool
 	// Contents is nil if the key is absent.
 	Contents io.WriterTo
-	// Entry lacks its object. It is nil if nothing is to be recorded for the key.
+	// Entry has the coverage, and the caller adds the object once it has stored Contents.
+	// It is nil if nothing is to be recorded for the key.
 	Entry *stored.Entry
 
 	release []func()

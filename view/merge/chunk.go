@@ -13,14 +13,15 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-// chunk is one chunk or shard under a view. Boxes in it are given by their shape, since all start at its corner.
+// chunk is one chunk or shard under a view. Its methods give a box by its shape alone, since each starts
+// at the corner of the chunk or of a unit.
 type chunk struct {
 	base
 	array  *catalog.Array
 	coords []int64
-	inside []int64 // the part within the array
+	inside []int64 // the part of the chunk that lies within the array
 	form   *zarr.Form
-	clips  []*stored.Clip
+	clips  []*stored.Clip // the shrinks that came after the base
 
 	opening sync.Once
 	value   Value
@@ -64,7 +65,7 @@ func (c *chunk) explain(err error) error {
 	return err
 }
 
-// kept returns the part of the chunk that no shrink has cut off since a sequence number.
+// kept returns the part of the chunk that no shrink has cleared since a sequence number.
 func (c *chunk) kept(seq uint64) []int64 {
 	kept := c.form.Shape
 	for _, clip := range c.clips {
@@ -92,6 +93,7 @@ func within(box, corner, shape []int64) []int64 {
 	return part
 }
 
+// least returns the part that two boxes at the origin share.
 func least(a, b []int64) []int64 { return within(a, make([]int64, len(a)), b) }
 
 // unitsIn returns, in order, the units that a box of the chunk meets.

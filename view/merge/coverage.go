@@ -37,7 +37,8 @@ func (c *chunk) baseCoverage() *stored.Coverage {
 	return &stored.Coverage{}
 }
 
-// written returns the cells of a unit that were written: those of the base that are kept, and more.
+// written returns the cells of a unit that were written: those of the base that no shrink has cleared,
+// and those in more, which may be nil.
 func (c *chunk) written(unit int64, more *mask) (*mask, error) {
 	if more != nil && more.full() {
 		return more, nil

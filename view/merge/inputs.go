@@ -21,8 +21,8 @@ func (v *View) Inputs(ctx context.Context, key string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The span of the pieces stands for them all. Their numbers are reused only after a log was given up,
-	// and then the last is in another place.
+	// The first and the last sequence number identify all the pieces between them. A number is used again
+	// only after a log was abandoned, and then the last piece lies elsewhere in the new log.
 	last, newest := b.seq, &stored.Piece{}
 	units, err := v.Waiting.Units(key, b.seq)
 	for _, unit := range units {

@@ -120,7 +120,7 @@ func (v *View) keys(ctx context.Context, prefix, from string) iter.Seq2[string, 
 }
 
 // List yields, in order, the keys that start with prefix. If shallow, those with a "/" past the
-// prefix are cut after it and given once.
+// prefix end at it, and each such folder is given once.
 func (v *View) List(ctx context.Context, prefix string, shallow bool) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		for from, more := "", true; more; {

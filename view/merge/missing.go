@@ -73,10 +73,10 @@ func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, both bool) (missing,
 	return unwritten.finish(array, grid), uncovered.finish(array, grid), nil
 }
 
-// gaps is some boxes in the chunks that were touched, and all of every other chunk.
+// gaps is a set of cells: some boxes within the chunks that were touched, and all of every other chunk.
 type gaps struct {
 	boxes
-	touched []int64
+	touched []int64 // C-order indexes of chunks
 }
 
 // addUncovered adds what would be missing from a chunk if nothing were stored, and reports whether that is nothing.
@@ -109,7 +109,7 @@ func (c *chunk) addMissing(ctx context.Context, missing *boxes) error {
 	chunkCorner := c.array.Chunks.Corner(c.coords)
 	for coords, inside := range zarr.Whole(c.inside).Tiles(c.form.Units) {
 		unit := zarr.Ravel(coords, c.form.UnitCount)
-		s, err := c.survey(ctx, unit)
+		s, err := c.overlayOf(ctx, unit)
 		if err != nil {
 			return err
 		}

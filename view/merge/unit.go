@@ -12,19 +12,20 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-// survey is what the waiting pieces of a unit amount to.
-type survey struct {
+// overlay is what the waiting pieces of a unit amount to.
+type overlay struct {
 	written *mask
-	// covers says that they hold every cell within the array.
+	// covers says that the pieces hold every cell of the unit that lies within the array.
 	covers bool
 	// after is the sequence number up to which pieces are hidden by later ones.
 	after uint64
-	any   bool
+	// any says that the unit has pieces at all.
+	any bool
 }
 
-// survey goes back through a unit's pieces until they cover it.
-func (c *chunk) survey(ctx context.Context, unit int64) (survey, error) {
-	s := survey{written: newMask(c.form.Unit), after: c.seq}
+// overlayOf goes back through a unit's pieces until they cover it.
+func (c *chunk) overlayOf(ctx context.Context, unit int64) (overlay, error) {
+	s := overlay{written: newMask(c.form.Unit), after: c.seq}
 	needed := zarr.Cells(c.inUnit(c.inside, unit))
 	for piece, err := range c.view.Waiting.Pieces(c.key, unit, c.seq, NewestFirst) {
 		if err != nil {
@@ -50,8 +51,8 @@ func regionOf(piece *stored.Piece) zarr.Region {
 }
 
 // buildUnit fills dst, a block of the unit's shape, with its cells.
-func (c *chunk) buildUnit(ctx context.Context, unit int64, dst *zarr.Block) (survey, error) {
-	s, err := c.survey(ctx, unit)
+func (c *chunk) buildUnit(ctx context.Context, unit int64, dst *zarr.Block) (overlay, error) {
+	s, err := c.overlayOf(ctx, unit)
 	if err != nil {
 		return s, err
 	}

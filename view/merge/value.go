@@ -24,7 +24,7 @@ func (memoryValue) Close() error { return nil }
 type base struct {
 	view *View
 	key  string
-	// seq is when the key was last replaced or deleted. Earlier pieces are dead.
+	// seq is when the key was last replaced or deleted. Earlier pieces no longer count.
 	seq   uint64
 	whole *stored.Piece
 	entry *stored.Entry

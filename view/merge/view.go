@@ -1,9 +1,15 @@
 // Package merge combines stored chunks with the writes that wait for them. It serves live reads,
 // pinned reads and compaction alike, so that all three agree.
 //
-// A unit (a chunk, or a shard's innermost chunk) is built by going back through its pieces until they
-// cover it, starting there or else from what is stored, and applying the rest in order. What the
-// pieces cover is never read. Merging changes nothing, and a [View] is safe for concurrent use.
+// The terms:
+//   - A unit is what is encoded on its own: a chunk, or a shard's innermost chunk.
+//   - A piece is the part of a waiting write that concerns one unit, and its tile holds the cells.
+//   - A key's base is what the pieces apply to: the stored chunk, unless a later write replaced it whole.
+//   - Coverage is the record of which cells of a chunk anybody has written.
+//
+// A unit is built by going back through its pieces until they cover it, starting there or else from
+// its base, and applying the later pieces in order. A base that the pieces cover is never read.
+// Merging changes nothing, and a [View] is safe for concurrent use.
 package merge
 
 import (
@@ -16,7 +22,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
 
-// WholeKey stands for a unit in the pieces that replace or delete a whole key.
+// WholeKey takes the place of a unit's index in the pieces that replace or delete a whole key.
 const WholeKey = -1
 
 // Waiting is the pieces that a version does not hold yet.
@@ -25,7 +31,7 @@ type Waiting interface {
 	Keys(prefix, from string) iter.Seq2[string, error]
 	// Units returns, in order, the units of a key that have pieces later than a sequence number.
 	Units(key string, after uint64) ([]int64, error)
-	// Pieces yields those of a unit that are later than a sequence number.
+	// Pieces yields the pieces of a unit that are later than a sequence number.
 	Pieces(key string, unit int64, after uint64, order Order) iter.Seq2[*stored.Piece, error]
 	// ReadTile reads a piece's tile into a buffer of its size, and checks it.
 	ReadTile(ctx context.Context, piece *stored.Piece, tile []byte) error

@@ -33,7 +33,7 @@ const (
 	bloscMinStreamLen = 128
 )
 
-// bloscLayout says how a buffer is cut into blocks and streams.
+// bloscLayout says how a buffer is divided into blocks and streams.
 type bloscLayout struct {
 	flags                     byte
 	cellSize, size, blockSize int

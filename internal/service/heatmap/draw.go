@@ -130,7 +130,7 @@ func (side Side) edges(box zarr.Region) [4]edge {
 	return [4]edge{{first, side.Step - before}, {first + 1, before}, {last, within - side.Step}, {last + 1, -within}}
 }
 
-// sum returns how many cells of some boxes are behind each pixel. It marks only their edges, and then
+// sum returns how many cells of some boxes are behind each pixel. It notes only their edges, and then
 // adds those up along both sides. Overflows on the way cancel out.
 func (m *Map) sum(boxes []zarr.Region) []int64 {
 	height, width := m.Rows.Pixels, m.Columns.Pixels

@@ -17,8 +17,8 @@ import (
 const (
 	maxRun     = 32
 	longLength = 7
-	farMark    = 1<<13 - 1
-	maxBack    = farMark + 1<<16
+	farEscape  = 1<<13 - 1
+	maxBack    = farEscape + 1<<16
 	hashBits   = 13
 	minMatch   = 6
 )
@@ -31,7 +31,7 @@ func Decode(dst, src []byte) (int, error) {
 	for in := 0; in < len(src); {
 		control := int(src[in])
 		if in == 0 {
-			control %= maxRun // the top bits are a version mark
+			control %= maxRun // the top bits give the version
 		}
 		in++
 		if control < maxRun {
@@ -53,7 +53,7 @@ func Decode(dst, src []byte) (int, error) {
 		}
 		back := control%maxRun<<8 | int(src[in])
 		in++
-		if back == farMark {
+		if back == farEscape {
 			if len(src)-in < 2 {
 				return 0, errMalformed
 			}
@@ -105,14 +105,14 @@ func appendLiterals(dst, literals []byte) []byte {
 }
 
 func appendMatch(dst []byte, length, back int) []byte {
-	near := min(back, farMark)
+	near := min(back, farEscape)
 	dst = append(dst, byte(min(length, longLength)<<5|near>>8))
 	for rest := length - longLength; rest >= 0; rest -= 255 {
 		dst = append(dst, byte(min(rest, 255)))
 	}
 	dst = append(dst, byte(near))
-	if near == farMark {
-		dst = binary.BigEndian.AppendUint16(dst, uint16(back-farMark))
+	if near == farEscape {
+		dst = binary.BigEndian.AppendUint16(dst, uint16(back-farEscape))
 	}
 	return dst
 }

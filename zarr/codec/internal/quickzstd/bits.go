@@ -24,7 +24,7 @@ func (w *bitWriter) put(value, width uint64) {
 // align pads to a whole byte.
 func (w *bitWriter) align() { w.put(0, -w.count&7) }
 
-// endStream closes a stream that is read backwards, from the mark that this puts.
+// endStream closes a stream that is read backwards, from the one bit that this puts.
 func (w *bitWriter) endStream() {
 	w.put(1, 1)
 	w.align()

@@ -70,7 +70,7 @@ func countWidths(leaves []uint32) (perWidth [maxCodeWidth + 1]int) {
 		perWidth[width]++
 		excess += 1 << (maxCodeWidth - width)
 	}
-	// Codes that were cut short overfill the code space. Pair each with the widest code that can grow.
+	// Codes that were shortened overfill the code space. Pair each with the widest code that can grow.
 	for ; excess > 0; excess-- {
 		width := maxCodeWidth - 1
 		for perWidth[width] == 0 {
@@ -123,17 +123,17 @@ func (h *huffman) build(w *bitWriter, counts *histogram) bool {
 }
 
 func (h *huffman) describe(w *bitWriter, weights []byte) bool {
-	const plainMark, weightsTableLog = 127, 6
+	const plainBase, weightsTableLog = 127, 6
 	h.weights.TableLog = weightsTableLog
-	if packed, err := fse.Compress(weights, h.weights); err == nil && len(packed) < min(len(weights)/2, plainMark) {
+	if packed, err := fse.Compress(weights, h.weights); err == nil && len(packed) < min(len(weights)/2, plainBase) {
 		w.put(uint64(len(packed)), 8)
 		w.putBytes(packed)
 		return true
 	}
-	if plainMark+len(weights) > 255 {
+	if plainBase+len(weights) > 255 {
 		return false
 	}
-	w.put(uint64(plainMark+len(weights)), 8)
+	w.put(uint64(plainBase+len(weights)), 8)
 	for i := 0; i < len(weights); i += 2 {
 		pair := weights[i] << 4
 		if i+1 < len(weights) {
