@@ -2,9 +2,8 @@
 // from stored bytes to cells and back.
 //
 // Cells are always in C order and little-endian in memory, whatever the store holds. A stored chunk
-// is a box of the array's [Grid], and its [Form] reads and writes it. It
-// consists of units that are encoded on their own: one, or the innermost chunks of a shard. Memory
-// follows the unit.
+// is a box of the array's [Grid], and its [Form] reads and writes it. It consists of units that are
+// encoded on their own: one, or the innermost chunks of a shard. Memory follows the unit.
 //
 // An array whose codec, type or grid is unknown still parses, and [Array.Unreadable] says what is
 // missing. Errors carry a kind from package fault; the caller adds the name of the key.

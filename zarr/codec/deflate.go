@@ -21,8 +21,9 @@ type deflateWriter interface {
 
 // deflateFormat is a wrapping of DEFLATE streams, with its idle readers and writers.
 type deflateFormat struct {
-	id        string
-	newWriter func(level int) (deflateWriter, error)
+	id                      string
+	headerSize, trailerSize int
+	newWriter               func(level int) (deflateWriter, error)
 	// open starts reading src, with the idle reader if that is not nil.
 	open    func(idle any, src io.Reader) (io.Reader, error)
 	readers sync.Pool
@@ -30,7 +31,8 @@ type deflateFormat struct {
 }
 
 var gzipFormat = deflateFormat{
-	id:        "gzip",
+	id:         "gzip",
+	headerSize: 10, trailerSize: 8,
 	newWriter: func(level int) (deflateWriter, error) { return gzip.NewWriterLevel(nil, level) },
 	open: func(idle any, src io.Reader) (io.Reader, error) {
 		if r, ok := idle.(*gzip.Reader); ok {
@@ -41,7 +43,8 @@ var gzipFormat = deflateFormat{
 }
 
 var zlibFormat = deflateFormat{
-	id:        "zlib",
+	id:         "zlib",
+	headerSize: 2, trailerSize: 4,
 	newWriter: func(level int) (deflateWriter, error) { return zlib.NewWriterLevel(nil, level) },
 	open: func(idle any, src io.Reader) (io.Reader, error) {
 		if r, ok := idle.(zlib.Resetter); ok {
@@ -68,9 +71,9 @@ func newDeflate(id string, config json.RawMessage) (Codec, error) {
 	return c, err
 }
 
-// libraryLevels gives, for each of zlib's levels, the lowest of klauspost's that is about as small on
+// libraryLevels gives, for each of zlib's levels, one of klauspost's that is about as small on
 // data that is not repetitive. That one is still the faster.
-var libraryLevels = [...]int{0, 5, 6, 6, 6, 6, 7, 8, 9, 9}
+var libraryLevels = [...]int{0, 6, 6, 6, 6, 6, 7, 8, 9, 9}
 
 const (
 	firstLazyLevel    = 4 // from here on, zlib searches hard enough to do well on repetitive data
@@ -83,10 +86,14 @@ func (c deflate) Encode(dst, src []byte) ([]byte, error) {
 	dst, err := deflate{c.format, level}.encodeByLibrary(dst, src)
 	switch {
 	case err != nil, level == flate.NoCompression:
+		return dst, err
 	case c.level >= firstLazyLevel && level < thoroughLevel && isRepetitive(dst, src):
-		return keepShorter(dst, src, deflate{c.format, thoroughLevel}.encodeByLibrary)
+		dst, err = keepShorter(dst, src, deflate{c.format, thoroughLevel}.encodeByLibrary)
 	case level < firstChainedLevel && 10*len(dst) > 9*len(src): // they store a block with few matches as it is
-		return keepShorter(dst, src, deflate{c.format, flate.HuffmanOnly}.encodeByLibrary)
+		dst, err = keepShorter(dst, src, deflate{c.format, flate.HuffmanOnly}.encodeByLibrary)
+	}
+	if err == nil && hasShortMatches(src) {
+		return c.withShortMatches(dst, src)
 	}
 	return dst, err
 }

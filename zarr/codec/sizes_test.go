@@ -3,11 +3,17 @@ package codec
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
+	"github.com/klauspost/compress/flate"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/zarrjournal/zarrjournal/zarr/codec/internal/sample"
 )
 
 // blockLabels numbers the cubes of a volume, in cells of some size.
@@ -55,12 +61,14 @@ func TestRepetitiveDataTakesAboutAsManyBytesAsInNumcodecs(t *testing.T) {
 		{"small frames, 10% changed", 2, changingFrames(r, 5, 64*64, 10)},
 		{"a repeated plane", 4, bytes.Repeat(floats(500*500, func(int) float64 { return r.Float64() }), 8)},
 		{"a broadcast coordinate", 4, floats(1<<20, func(i int) float64 { return float64(i/700) / 4 })},
+		{"a coordinate", 4, floats(50_000, func(i int) float64 { return float64(i)/4 - 90 })},
 		{"a constant", 4, floats(1<<21, func(int) float64 { return 1.5 })},
 		{"a few cells", 4, floats(100, func(i int) float64 { return float64(i % 7) })},
 	}
 	configs := []string{
 		`{"id":"zstd","level":0}`, `{"id":"zstd","level":3}`, `{"id":"zstd","level":7}`,
 		`{"id":"blosc","cname":"lz4","clevel":5,"shuffle":1}`, `{"id":"blosc","cname":"zstd","clevel":5,"shuffle":1}`,
+		`{"id":"gzip","level":5}`, `{"id":"zlib","level":1}`,
 	}
 	var cases []peerCase
 	for _, array := range arrays {
@@ -71,5 +79,21 @@ func TestRepetitiveDataTakesAboutAsManyBytesAsInNumcodecs(t *testing.T) {
 	exchange(t, "numcodecs", cases)
 	for i, c := range cases {
 		assert.LessOrEqual(t, len(c.ours), len(c.theirs)*5/4, "%s, %s", arrays[i/len(configs)].name, c.Config)
+	}
+}
+
+func TestStreamsWithShortMatchesHoldAnyData(t *testing.T) {
+	generator, c := sample.NewGenerator(), deflate{&gzipFormat, flate.NoCompression}
+	for seed := range uint64(200) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		raw := make([]byte, sample.Length(r, 200_000))
+		generator.Fill(r, raw)
+		uncompressed := encode(t, c, raw)
+		stored, err := c.withShortMatches(slices.Clone(uncompressed), raw)
+		require.NoError(t, err)
+		requireDecodes(t, c, stored, raw, fmt.Sprint("seed ", seed))
+		if usual := encode(t, deflate{&gzipFormat, 1}, raw); len(usual) < len(raw)/2 {
+			require.Less(t, len(stored), len(uncompressed), "seed %d: the stream was dropped as wrong", seed)
+		}
 	}
 }
