@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -153,6 +154,19 @@ func (s *Store) Plan(ctx context.Context) (Plan, error) {
 // with [fault.Conflict] and changes nothing.
 func (s *Store) CommitPlan(ctx context.Context, options ...CompactOption) (Compaction, error) {
 	return compactionOf(s.compact(ctx, &api.CompactRequest{Phase: api.CompactRequest_PHASE_COMMIT}, options))
+}
+
+// Export is [History.Export] that also takes an empty version, for one with every acknowledged write and every
+// other tool's edit.
+func (s *Store) Export(ctx context.Context, version, location string, options ...Option) (uint64, error) {
+	if version == "" {
+		result, err := s.Compact(ctx, LookForEdits())
+		if err != nil {
+			return 0, err
+		}
+		version = strconv.FormatUint(result.Version, 10)
+	}
+	return s.History.Export(ctx, version, location, options...)
 }
 
 // Restore compacts, and then makes an old version's contents the newest version, without copying

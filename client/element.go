@@ -67,8 +67,8 @@ func blockOf[T Element](shape []int64, itemSize int, values []T) *zarr.Block {
 	return block
 }
 
-// settle gives values their own copies of the items that were read into their block.
-func settle[T Element](values []T, block *zarr.Block) {
+// takeItems gives values their own copies of the items that were read into their block.
+func takeItems[T Element](values []T, block *zarr.Block) {
 	switch typed := any(values).(type) {
 	case [][]byte:
 		for i, item := range block.Items {
@@ -101,6 +101,6 @@ func valuesOf[T Element](block *zarr.Block) []T {
 		return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(block.Data))), len(block.Data)/int(unsafe.Sizeof(*new(T))))
 	}
 	values := make([]T, len(block.Items))
-	settle(values, block)
+	takeItems(values, block)
 	return values
 }

@@ -154,22 +154,6 @@ func (h *History) Summary(ctx context.Context) (summary Summary, err error) {
 	return summary, nil
 }
 
-// Difference is how two versions differ.
-type Difference = history.Difference
-
-// Diff compares two versions.
-func (h *History) Diff(ctx context.Context, from, to string) (*Difference, error) {
-	before, err := h.load(ctx, from)
-	if err != nil {
-		return nil, err
-	}
-	after, err := h.load(ctx, to)
-	if err != nil {
-		return nil, err
-	}
-	return history.Diff(ctx, before, after)
-}
-
 // Export copies a version to a new plain Zarr store at a path or URL, and returns its number. The
 // options are the destination's [StorageOptions].
 func (h *History) Export(ctx context.Context, version, location string, options ...Option) (uint64, error) {

@@ -84,7 +84,7 @@ func (a *Array[T]) read(ctx context.Context, selection *api.Selection, shape []i
 	if err := a.tree.source.readInto(ctx, a.ref, selection, block); err != nil {
 		return err
 	}
-	settle(values, block)
+	takeItems(values, block)
 	return nil
 }
 

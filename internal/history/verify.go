@@ -1,3 +1,4 @@
+// Package history exports and verifies versions. It needs neither an owner nor write permission.
 package history
 
 import (

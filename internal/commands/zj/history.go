@@ -135,6 +135,7 @@ func newRestore() *cobra.Command {
 }
 
 func newExport() *cobra.Command {
+	const destinationFlag = "destination-options-file"
 	var version string
 	command := &cobra.Command{
 		Use:               "export STORE DESTINATION",
@@ -142,13 +143,23 @@ func newExport() *cobra.Command {
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completes(nil),
 		RunE: func(command *cobra.Command, args []string) error {
-			return withHistory(command, args[0], func(ctx context.Context, history *client.History) error {
+			options, err := cli.ReadStorageOptions(command, destinationFlag)
+			if err != nil {
+				return err
+			}
+			return withHistory(command, args[0], func(ctx context.Context, history *client.History) (err error) {
+				var number uint64
+				opened := false
 				if version == "" {
-					if err := withStore(command, args[0], compactQuietly); err != nil && !errors.Is(err, fault.Denied) {
+					err = withStore(command, args[0], func(ctx context.Context, store *client.Store) (err error) {
+						opened = true
+						number, err = store.Export(ctx, "", args[1], client.StorageOptions(options))
 						return err
-					}
+					})
 				}
-				number, err := history.Export(ctx, cmp.Or(version, client.Latest), args[1])
+				if version != "" || !opened && errors.Is(err, fault.Denied) {
+					number, err = history.Export(ctx, cmp.Or(version, client.Latest), args[1], client.StorageOptions(options))
+				}
 				if err != nil {
 					return err
 				}
@@ -158,13 +169,8 @@ func newExport() *cobra.Command {
 		},
 	}
 	addVersionFlag(command, &version, "the `version` to copy (default: the latest, after a compaction if you may write the store)")
+	command.Flags().String(destinationFlag, "", "a JSON `file` with the storage options of DESTINATION")
 	return command
-}
-
-// compactQuietly makes the latest version hold every acknowledged write.
-func compactQuietly(ctx context.Context, store *client.Store) error {
-	_, err := store.Compact(ctx, client.LookForEdits())
-	return err
 }
 
 func addVersionFlag(command *cobra.Command, version *string, usage string) {

@@ -10,18 +10,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import psutil
 import pytest
 import zarr
+from connection_support import journalds_of
 
 import zarrjournal
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
-
-
-def journalds_of(path):
-    found = psutil.process_iter(["name", "cmdline"])
-    return [p for p in found if p.info["name"] == "journald" and str(path) in (p.info["cmdline"] or ())]
 
 
 def run_all(method, target, arguments):

@@ -140,6 +140,3 @@ func (f *FS) closed(l *link) {
 	delete(h.opened, l)
 	delete(h.leftovers, l)
 }
-
-// CachingView is the old name of NFSHost.
-func (f *FS) CachingView() *FS { return f.NFSHost() }

@@ -1,5 +1,4 @@
-// Package history compares, exports and verifies versions. It needs neither an owner nor write permission.
-package history
+package client
 
 import (
 	"bytes"
@@ -58,7 +57,20 @@ func sameContents(a, b *stored.Entry) bool {
 }
 
 // Diff compares two versions, at the cost of what differs.
-func Diff(ctx context.Context, from, to *manifest.Snapshot) (*Difference, error) {
+func (h *History) Diff(ctx context.Context, from, to string) (*Difference, error) {
+	before, err := h.load(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	after, err := h.load(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	difference, err := compare(ctx, before, after)
+	return difference, advice.Add(err)
+}
+
+func compare(ctx context.Context, from, to *manifest.Snapshot) (*Difference, error) {
 	before, err := catalog.Load(ctx, from)
 	if err != nil {
 		return nil, err
