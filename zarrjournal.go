@@ -28,10 +28,11 @@ func Open(ctx context.Context, location string, options ...client.Option) (*clie
 }
 
 func serve(ctx context.Context, files storage.Store, settings client.ServerSettings) (client.Server, error) {
+	network := server.Network{Listen: settings.Listen, OpensOnRequest: true}
 	if settings.Spools {
-		return server.StartSpool(ctx, files)
+		return server.StartSpool(ctx, files, network)
 	}
-	options := server.Options{Network: server.Network{Listen: settings.Listen, OpensOnRequest: true}, Transient: true, Overdue: settings.Overdue}
+	options := server.Options{Network: network, Transient: true, Overdue: settings.Overdue}
 	if settings.Compacts {
 		options.IdleCompaction = idleCompaction
 	}

@@ -194,7 +194,7 @@ func (l *link) findSpooler(ctx context.Context) (*wire.Conn, error) {
 		return nil, fault.Invalid.Errorf("client.Spool needs zarrjournal.Open")
 	}
 	if l.own == nil {
-		own, err := l.start(ctx, l.files, ServerSettings{Spools: true})
+		own, err := l.start(ctx, l.files, ServerSettings{Spools: true, Listen: l.listen})
 		if err != nil {
 			return nil, err
 		}

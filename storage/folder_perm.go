@@ -126,7 +126,7 @@ func (s *folderStore) matchJournalACL(perm fs.FileMode) error {
 		return err
 	}
 	if err := s.fs.SetACL(s.journal.root, want.WithMode(perm), true); err != nil {
-		return fault.KindOf(err).Errorf("its access list is not the store's; have its owner run compact, which copies that: %w", err)
+		return fault.KindOf(err).Errorf("its access list is not the store's; have its owner open the store, which copies that: %w", err)
 	}
 	return nil
 }

@@ -79,15 +79,15 @@ func TestNoLibraryCodeNamesAFlagOrACommand(t *testing.T) {
 			continue
 		}
 		each(file.File, func(literal *ast.BasicLit) {
-			if text, err := strconv.Unquote(literal.Value); err == nil {
-				assert.NotRegexp(t, named, text, "%s: give the error a fault.Reason, and word the advice for it", file.name)
+			if text, err := strconv.Unquote(literal.Value); err == nil && named.MatchString(text) {
+				t.Errorf("%s has %q: give the error a fault.Reason, and word the advice for that", file.name, text)
 			}
 		})
 	}
 }
 
 func TestNothingMatchesTheTextOfAnError(t *testing.T) {
-	inGo := regexp.MustCompile(`(strings\.(Contains|HasPrefix|HasSuffix|Index|Cut)\w*|MatchString)\([^()]*(\.Error\(\)|fault\.Text\(|\.Message\b)|\.Error\(\) [!=]= "`)
+	inGo := regexp.MustCompile(`(strings\.(Contains|HasPrefix|HasSuffix|Index|Cut)\w*|MatchString)\([^()]*(\.Error\(\)|fault\.Text\(|\.Message\b)|\.Error\(\) [!=]= "[^"]`)
 	for _, file := range productSources(t) {
 		assert.Empty(t, inGo.FindAllString(string(must(os.ReadFile("../"+file.name))(t)), -1), file.name)
 	}

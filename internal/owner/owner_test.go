@@ -118,7 +118,7 @@ func TestCopyOrMoveOfALiveStoreHasNoOwner(t *testing.T) {
 func TestOtherOwnersAreJudgedByTheirHeartbeat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simfs.New(simfs.Options{NoHardLinks: true})
-		here, there := disk.NFSHost(), disk.CachingView()
+		here, there := disk.NFSHost(), disk.NFSHost()
 		remote, store := mustClaim(t, open(t, there, "/s"), Options{FS: there}), open(t, here, "/s")
 		record := remote.record
 		record.Host, record.Place.Host = "elsewhere", "another kernel"

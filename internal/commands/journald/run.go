@@ -108,7 +108,7 @@ func startServer(ctx context.Context, store storage.Store, o options) (*server.S
 		return server.StartReadOnly(ctx, store, o.Network)
 	}
 	if o.spool {
-		return server.StartSpool(ctx, store)
+		return server.StartSpool(ctx, store, o.Network)
 	}
 	for began := time.Now(); ; {
 		s, err := server.Start(ctx, store, o.Options)

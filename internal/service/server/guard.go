@@ -3,7 +3,9 @@ package server
 import (
 	"context"
 	"crypto/subtle"
+	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -12,6 +14,7 @@ import (
 	"google.golang.org/grpc/tap"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
@@ -29,6 +32,8 @@ type guard struct {
 	authorization []byte
 	closing       context.Context
 	close         context.CancelFunc
+	// claim is nil in a server that is not the owner.
+	claim atomic.Pointer[owner.Claimed]
 
 	mu      sync.Mutex
 	calls   int
@@ -89,7 +94,20 @@ func (g *guard) within(ctx context.Context, call func(context.Context) error) er
 	defer context.AfterFunc(g.closing, cancel)()
 	err := call(ctx)
 	if err != nil && g.closing.Err() != nil {
-		err = errClosing
+		return errClosing
+	}
+	return g.explain(ctx, err)
+}
+
+// explain replaces the failure of a call whose journal was removed or taken over under it, so that its client
+// looks for the owner again.
+func (g *guard) explain(ctx context.Context, err error) error {
+	claim := g.claim.Load()
+	if err == nil || claim == nil || fault.KindOf(err) != fault.Internal && fault.KindOf(err) != fault.Damaged {
+		return err
+	}
+	if lost := claim.Confirm(ctx); errors.Is(lost, fault.Unavailable) {
+		return lost
 	}
 	return err
 }

@@ -83,7 +83,8 @@ func (s *Server) answerRequest(ctx context.Context, options Options) {
 	if s.claim.AwaitRequest(ctx) != nil {
 		return
 	}
-	spare := options.HandsOver && (s.dismissed.Load() && s.unheldFor(0) || s.Unused() >= firstClientGrace)
+	since := s.servingSince.Load()
+	spare := options.HandsOver && since != nil && (s.dismissed.Load() && s.unheldFor(0) || min(s.Unused(), time.Since(*since)) >= firstClientGrace)
 	if spare && s.canHandOver() && s.closeOnceCallsEnd(0) {
 		_ = s.resign(context.WithoutCancel(ctx), true) // Close returns the error.
 		return

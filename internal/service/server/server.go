@@ -64,6 +64,8 @@ type Server struct {
 	untilClosed bool
 	// dismissed says that a client has left, so that the server need not wait for its first.
 	dismissed atomic.Bool
+	// servingSince is nil until the engine is open.
+	servingSince atomic.Pointer[time.Time]
 
 	resigning, stopping sync.Once
 	resignErr, stopErr  error
@@ -90,6 +92,11 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 	if err != nil {
 		return nil, errors.Join(err, s.stop())
 	}
+	s.record = s.claim.Record()
+	s.guard.claim.Store(s.claim)
+	if s.record.OpensOnRequest || options.HandsOver {
+		go s.answerRequest(s.closing, options) // Other hosts can then wait for the recovery, as this one's clients do.
+	}
 	settings := engine.Options{Idle: options.IdleCompaction, MaxLogBytes: options.MaxLogBytes}
 	settings.Journal.Salvage = options.SalvageLog
 	if o := options.Observer; o != nil {
@@ -98,14 +105,11 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 	if s.engine, err = engine.Open(ctx, store, s.claim, settings); err != nil {
 		return nil, errors.Join(err, s.claim.Release(context.WithoutCancel(ctx)), s.stop())
 	}
-	s.record = s.claim.Record()
 	log := s.engine.Journal()
 	s.claim.RestWhen(func() bool { return len(log.KeptJobs()) == 0 && !log.HasWork() && log.Err() == nil })
 	service.rest = s.claim.Rest
 	service.open(options.Front, s.guard, s.engine.Head(), s.engine)
-	if s.record.OpensOnRequest || options.HandsOver {
-		go s.answerRequest(s.closing, options)
-	}
+	s.servingSince.Store(new(time.Now()))
 	if s.untilClosed {
 		go s.stopWhenDone(s.closing)
 	}

@@ -29,8 +29,8 @@ type spoolService struct {
 
 // StartSpool serves a store without owning it. Writes go to its inbox. Reads see the newest version,
 // with all acknowledged metadata, and are refused for what is known to wait in a spool.
-func StartSpool(ctx context.Context, store storage.Store) (*Server, error) {
-	way := &spoolOwner{store: store}
+func StartSpool(ctx context.Context, store storage.Store, network Network) (*Server, error) {
+	way := &spoolOwner{store: store, network: network}
 	spooler, err := spool.NewSpooler(ctx, store, way)
 	if err != nil {
 		return nil, err

@@ -29,6 +29,8 @@ const (
 // spoolOwner is a spooler's way to the store's owner. It implements package spool's Owner.
 type spoolOwner struct {
 	store storage.Store
+	// network is that of an owner in this process.
+	network Network
 	// outOfReach has the ids of owners that were alive, but could not be asked for metadata.
 	outOfReach sync.Map
 }
@@ -129,7 +131,7 @@ func commitMetadata(ctx context.Context, service api.JournalServiceClient, lookF
 func (o *spoolOwner) call(ctx context.Context, giveUp func() bool, calls func(api.JournalServiceClient) error) error {
 	var own *Server
 	seeker := &wire.Seeker{Store: o.store, Become: func(ctx context.Context, overdue uint64) (_ *owner.Record, err error) {
-		if own, err = Start(ctx, o.store, Options{Transient: true, Overdue: overdue}); err != nil {
+		if own, err = Start(ctx, o.store, Options{Network: o.network, Transient: true, Overdue: overdue}); err != nil {
 			return nil, err
 		}
 		return own.Record(), nil

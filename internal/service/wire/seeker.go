@@ -73,7 +73,7 @@ func (s *Seeker) greet(ctx context.Context, record *owner.Record) (*Conn, error)
 	}
 	reason, _ := fault.ReasonOf(err)
 	blocked := reason == fault.OwnerUnreachable
-	if record.ID != s.failed || !blocked {
+	if record.ID != s.failed || !blocked || record.Address == "" {
 		s.failed, s.blockedSince = record.ID, time.Now()
 	}
 	if reason != fault.OwnerKeepsToItsHost && !blocked {

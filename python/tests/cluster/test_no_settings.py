@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -42,6 +43,7 @@ class Script:
         print(line, file=self.process.stdin, flush=True)
 
     def answer(self):
+        assert select.select([self.process.stdout], [], [], 120)[0], "the script hangs"
         return self.process.stdout.readline()
 
     def do(self, *lines):

@@ -65,7 +65,10 @@ def find_owner(address: Address, wait: float) -> Endpoint:
 
 def start_private(address: Address) -> tuple[Endpoint, subprocess.Popen[bytes]]:
     """Start a journald for this process alone. It exits when its stdin closes."""
-    return _start(["journald", f"--{address.mode}", "--private"], address, subprocess.PIPE)
+    line = ["journald", f"--{address.mode}", "--private"]
+    # One that spools is the owner while it compacts.
+    line += [f"--listen={address.listen}"] * bool(address.listen and address.mode == "spool")
+    return _start(line, address, subprocess.PIPE)
 
 
 def run_part(part: int, *, parts: int, address: Address) -> None:
