@@ -32,7 +32,7 @@ func serve(ctx context.Context, files storage.Store, settings client.ServerSetti
 	if settings.Spools {
 		return server.StartSpool(ctx, files, network)
 	}
-	options := server.Options{Network: network, Transient: true, Overdue: settings.Overdue}
+	options := server.Options{Network: network, Transient: true, Watched: true, Overdue: settings.Overdue}
 	if settings.Compacts {
 		options.IdleCompaction = idleCompaction
 	}

@@ -38,7 +38,9 @@ type Options struct {
 	// Transient and Messages are as in [Record].
 	Transient bool
 	Messages  string
-	// Overdue is the epoch of an owner that a [Watch] has found silent for too long. Claim does not wait for that one again.
+	// Watched says that the caller follows the owner with a [Watch], so Claim need not: it takes any that may be
+	// alive for alive, but for the one whose epoch is Overdue.
+	Watched bool
 	Overdue uint64
 	// Force takes over without waiting. That is safe, since the lease only decides when.
 	Force bool
@@ -60,7 +62,7 @@ func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed,
 	}
 	last, err := newest(ctx, store)
 	if err == nil && last.epoch > 0 && last.epoch != options.Overdue && !options.Force {
-		err = awaitVacancy(ctx, store, &last, options.Lease)
+		err = awaitVacancy(ctx, store, &last, options)
 	}
 	if err == nil && last.isDetached() {
 		err = finishRemoval(ctx, store, last.record)
@@ -127,10 +129,14 @@ func orHeld(ctx context.Context, store storage.Store, epoch uint64, ownID string
 }
 
 // awaitVacancy returns nil once the last owner has left, is gone, or has been silent for its lease.
-func awaitVacancy(ctx context.Context, store storage.Store, last *tenure, lease time.Duration) error {
+func awaitVacancy(ctx context.Context, store storage.Store, last *tenure, options Options) error {
+	lease := options.Lease
 	holder := &Record{Epoch: last.epoch, Host: "an unknown host", Store: store.Location()}
 	if last.record != nil {
 		holder, lease = last.record, last.record.Lease
+	}
+	if options.Watched && last.record != nil && !last.beat.Released && probe(ctx, store, holder, 0) != gone {
+		return &HeldError{holder}
 	}
 	interval := lease / looksPerLease
 	ticker := time.NewTicker(interval)

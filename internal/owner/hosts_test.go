@@ -116,8 +116,10 @@ func TestAWatchTellsASilentOwnerFromALiveOne(t *testing.T) {
 			assert.False(t, watch.Alive(), name)
 
 			start := time.Now()
-			mustClaim(t, store, Options{FS: disk, Overdue: watch.Overdue()})
-			assert.Zero(t, time.Since(start), "%s: the claim waits out no second lease", name)
+			_, err := tryClaim(t, store, Options{FS: disk, Watched: true})
+			assert.ErrorAs(t, err, new(*HeldError), name)
+			mustClaim(t, store, Options{FS: disk, Watched: true, Overdue: watch.Overdue()})
+			assert.Zero(t, time.Since(start), "%s: neither claim waits", name)
 			assertFenced(t, claim)
 		})
 	}

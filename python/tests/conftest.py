@@ -15,6 +15,14 @@ import zarrjournal_bin
 os.environ.setdefault("ZJ_LINGER", "1s")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _state_folder(tmp_path_factory):
+    """Keep the messages of journalds that tests kill out of the user's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "data.zarr"

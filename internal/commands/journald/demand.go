@@ -26,7 +26,7 @@ func runOnDemand(ctx context.Context, store storage.Store, o options) error {
 		if messages == nil {
 			messages = keepMessages(store.Location(), &o)
 		}
-		o.Overdue = overdue
+		o.Watched, o.Overdue = true, overdue
 		if own, err = start(ctx, store, o); err != nil {
 			return nil, err
 		}

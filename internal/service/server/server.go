@@ -36,6 +36,7 @@ type Options struct {
 	MaxLogBytes int64
 	// These are as in [owner.Options].
 	LogDir, AbandonLog, Messages string
+	Watched                      bool
 	Overdue                      uint64
 	Lease                        time.Duration
 	// SalvageLog drops the log from its first damage on.
@@ -87,7 +88,7 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 	}
 	s.claim, err = owner.Claim(ctx, store, owner.Options{
 		Endpoint: s.endpoint, LogDir: options.LogDir, Lease: options.Lease, Transient: options.Transient, AbandonLog: options.AbandonLog,
-		Messages: options.Messages, Overdue: options.Overdue,
+		Messages: options.Messages, Watched: options.Watched, Overdue: options.Overdue,
 	})
 	if err != nil {
 		return nil, errors.Join(err, s.stop())

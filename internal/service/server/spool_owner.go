@@ -131,7 +131,7 @@ func commitMetadata(ctx context.Context, service api.JournalServiceClient, lookF
 func (o *spoolOwner) call(ctx context.Context, giveUp func() bool, calls func(api.JournalServiceClient) error) error {
 	var own *Server
 	seeker := &wire.Seeker{Store: o.store, Become: func(ctx context.Context, overdue uint64) (_ *owner.Record, err error) {
-		if own, err = Start(ctx, o.store, Options{Network: o.network, Transient: true, Overdue: overdue}); err != nil {
+		if own, err = Start(ctx, o.store, Options{Network: o.network, Transient: true, Watched: true, Overdue: overdue}); err != nil {
 			return nil, err
 		}
 		return own.Record(), nil
@@ -188,7 +188,7 @@ func (o *spoolOwner) Summon(ctx context.Context, done func() (bool, error)) erro
 			}
 			return unheard
 		}
-		own, err := Start(ctx, o.store, Options{Transient: true, Overdue: watch.Overdue()})
+		own, err := Start(ctx, o.store, Options{Transient: true, Watched: true, Overdue: watch.Overdue()})
 		if _, held := errors.AsType[*owner.HeldError](err); held {
 			return unheard
 		}

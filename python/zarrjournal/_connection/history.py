@@ -200,8 +200,8 @@ class History(KeyStore):
         result = self._client.stream("Compact", request, consume)
         if result.damaged_versions:
             warnings.warn(
-                f"another tool overwrote the only copy of chunks of the versions {[*result.damaged_versions]} of {self}: "
-                "store.log() has the details, and a tag would have kept them",
+                f"another tool overwrote the only copy of chunks of the versions {[*result.damaged_versions]} "
+                f"of {self}: store.log() has the details, and a tag would have kept them",
                 stacklevel=4,
             )
         return result
