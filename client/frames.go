@@ -45,8 +45,8 @@ type framer struct {
 	open   frame
 }
 
-// cut ends the open frame, unless it can take size more bytes.
-func (f *framer) cut(size int) error {
+// makeRoom ends the open frame, unless it can take size more bytes.
+func (f *framer) makeRoom(size int) error {
 	if len(f.open.ops) == 0 || f.open.head < wire.FrameSize &&
 		(size == 0 || !f.open.borrowed && len(f.open.data)+size <= wire.FrameSize) {
 		return nil
@@ -62,7 +62,7 @@ func (f *framer) take() frame {
 
 // reserve adds an op, and returns the room for its data.
 func (f *framer) reserve(op *api.Op, size int) ([]byte, error) {
-	if err := f.cut(size); err != nil {
+	if err := f.makeRoom(size); err != nil {
 		return nil, err
 	}
 	data, at := f.open.data, len(f.open.data)
@@ -79,7 +79,7 @@ func (f *framer) reserve(op *api.Op, size int) ([]byte, error) {
 
 // add adds an op with its data.
 func (f *framer) add(op *api.Op, data []byte) error {
-	if err := f.cut(len(data)); err != nil {
+	if err := f.makeRoom(len(data)); err != nil {
 		return err
 	}
 	if f.borrow && len(data) >= borrowFrom && len(f.open.data) == 0 {

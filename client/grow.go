@@ -9,7 +9,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-// Resize sets the array's shape. What a shrink cuts off is cleared. It fails with [fault.Conflict]
+// Resize sets the array's shape. A shrink clears the cells that it removes. It fails with [fault.Conflict]
 // if the array no longer has the shape that [Array.Shape] gives.
 func (a *Array[T]) Resize(ctx context.Context, shape []int64) error {
 	if _, err := a.tree.Apply(ctx, a.PutShape(shape)); err != nil {

@@ -117,7 +117,7 @@ func (a *Array[T]) packPoints(points [][]int64) ([]byte, error) {
 
 func cellsOp(put *api.PutCells) *api.Op { return &api.Op{Kind: &api.Op_PutCells{PutCells: put}} }
 
-// packCells adds the cells of a block at tile.At as ops that each fit a frame, cut along a grid of units.
+// packCells adds the cells of a block at tile.At as ops that each fit a frame, split along a grid of units.
 func packCells(f *framer, block *zarr.Block, tile zarr.Tile, units *zarr.Grid, put func(zarr.Region) *api.PutCells) error {
 	cells, size := zarr.Cells(tile.Count), wireSize(block, tile.At)
 	if size > wire.FrameSize && cells > 1 {

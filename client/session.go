@@ -26,9 +26,9 @@ type write struct {
 	size int
 
 	counter uint64
-	mark    []byte // the newest at the first attempt
+	mark    []byte // The newest mark that the client had at the first attempt.
 	tried   bool
-	sent    bool // all its frames have left once, so it may have been applied
+	sent    bool // All its frames have been sent once, so it may have been applied.
 }
 
 // session sends writes in order, and resends those without a response. It serves one caller at a
@@ -55,7 +55,7 @@ type stream struct {
 
 func newSession(link *link) *session {
 	s := &session{link: link}
-	_, _ = rand.Read(s.id[:]) // never fails
+	_, _ = rand.Read(s.id[:]) // It never fails.
 	return s
 }
 
@@ -74,8 +74,9 @@ func (s *session) submit(ctx context.Context, next *write, room int) error {
 	}
 	doubtful := len(s.pending) > 0 && s.pending[0].sent
 	s.abandon()
+	reason, _ := fault.ReasonOf(err)
 	switch kind := fault.KindOf(err); {
-	case !doubtful:
+	case !doubtful, reason == fault.JournalReplaced: // No journal is left in which the write could take effect.
 		return err
 	case kind == fault.Canceled || kind == fault.Unavailable:
 		return kind.Errorf("%w; the write may or may not have been applied", err)
@@ -96,7 +97,7 @@ func (s *session) attempt(ctx context.Context, connection *connection, room int)
 	stop := context.AfterFunc(ctx, s.stream.cancel)
 	defer func() {
 		if lostOwner(ctx, err) {
-			connection.close() // a broken one never returns its loans
+			connection.close() // A broken connection never returns the memory that it was lent.
 		}
 		if !stop() || err != nil || room == 0 && s.stream.indebted() {
 			s.hangUp()

@@ -33,7 +33,7 @@ type Writer struct {
 	mutex   sync.Mutex
 	session *session
 	framer  framer
-	frames  []frame // those before framer.open
+	frames  []frame // The full frames, which come before the one that the framer has open.
 	size    int
 	err     error
 }

@@ -75,7 +75,7 @@ class JournalStore(History, HookedStore):
     @property
     def version(self) -> int:
         """The pinned version, or else the newest."""
-        return self.status().version if self._client.version is None else self._client.version
+        return self._status(api.StatusRequest()).version if self._client.version is None else self._client.version
 
     def array(self, path: str = "/") -> JournalArray:
         """Return the array at `path`, with NumPy's indexing and less cost per call than zarr-python's."""

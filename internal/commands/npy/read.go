@@ -123,7 +123,7 @@ type Part struct {
 	Data   []byte
 }
 
-// Parts yields the file's cells for an array in which they begin at origin, cut along its grid of units.
+// Parts yields the file's cells for an array in which they begin at origin, split along its grid of units.
 func (r *Reader) Parts(origin, unit []int64) iter.Seq2[Part, error] {
 	return func(yield func(Part, error) bool) {
 		if zarr.Cells(r.Shape) == 0 {

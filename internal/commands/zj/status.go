@@ -45,7 +45,7 @@ func runStatus(command *cobra.Command, args []string) error {
 		err = withStore(command, args[0], func(ctx context.Context, store *client.Store) error {
 			status, err := store.Status(ctx)
 			if store.IsOwner() {
-				status.URL = "" // it ends with this process
+				status.URL = "" // The page would end with this process.
 			}
 			if status.CompactionFailure != nil {
 				status.CompactionError = cli.Advice.Add(status.CompactionFailure).Error()

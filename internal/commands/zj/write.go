@@ -85,7 +85,7 @@ func (w *writing) write(ctx context.Context, store *client.Store, path string) (
 	if err != nil {
 		return client.Result{}, err
 	}
-	if w.job != "" && tree == store.Tree { // only now, so that a mistake leaves no empty job
+	if w.job != "" && tree == store.Tree { // The job begins only now, so that bad input leaves no empty one.
 		job, err := store.Job(ctx, w.job)
 		if err != nil {
 			return client.Result{}, err

@@ -60,7 +60,7 @@ func withProgress(ctx context.Context, s *service, work func(*engine.Engine, eng
 			return report(done.Load(), total.Load(), true)
 		case <-ticker.C:
 			if total.Load() > 0 {
-				_ = report(done.Load(), total.Load(), false) // a lost client ends the context
+				_ = report(done.Load(), total.Load(), false) // If the client is lost, the context ends.
 			}
 		}
 	}

@@ -40,7 +40,7 @@ func (d *directServer) serve(listener net.Listener) {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
-			time.Sleep(acceptPause) // out of descriptors, for now
+			time.Sleep(acceptPause) // The process is out of file descriptors for now.
 		default:
 			go d.serveConn(conn.(*pacedConn))
 		}

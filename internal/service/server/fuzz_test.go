@@ -128,7 +128,7 @@ func (s *served) send(ctx context.Context, frames []*api.WriteRequest, oneWrite,
 		proto.Merge(request, writeOf(nil))
 		response, err := s.Write(ctx, request)
 		require.NoError(s.t, err)
-		requireOrderly(s.t, wire.OutcomeError(response.Outcome))
+		requireOrderly(s.t, response.Outcome.Err())
 		return response.Outcome
 	}
 	var job uint64
@@ -155,7 +155,7 @@ func (s *served) send(ctx context.Context, frames []*api.WriteRequest, oneWrite,
 			}
 			return
 		}
-		requireOrderly(s.t, wire.OutcomeError(response.Outcome))
+		requireOrderly(s.t, response.Outcome.Err())
 	}
 }
 

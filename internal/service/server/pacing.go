@@ -50,9 +50,9 @@ type pacedConn struct {
 	trusted atomic.Bool
 
 	mu       sync.Mutex
-	received int       // since the last turn, or the last write
-	inHand   int       // writes that have arrived and are not yet logged
-	began    time.Time // of the turn that it has; zero for none
+	received int       // The bytes that have arrived since the last turn or write.
+	inHand   int       // The writes that have arrived and are not yet logged.
+	began    time.Time // When its turn began, or zero if it has none.
 }
 
 // awaitTurn returns once the connection may send so much more.
@@ -61,7 +61,7 @@ func (c *pacedConn) awaitTurn(bytes int) {
 	needsTurn := c.trusted.Load() && c.received+bytes >= bulkBytes && c.began.IsZero()
 	c.mu.Unlock()
 	if needsTurn {
-		c.turns <- struct{}{} // every turn ends in time
+		c.turns <- struct{}{} // This wait is bounded, since a timer ends every turn.
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -63,7 +63,7 @@ func (s *served) write(request *api.WriteRequest) error {
 	if err != nil {
 		return wire.Error(err)
 	}
-	return wire.OutcomeError(response.Outcome)
+	return response.Outcome.Err()
 }
 
 func (s *served) compact() error {

@@ -85,7 +85,7 @@ func (t *transport) serve(listener net.Listener, options ...grpc.ServerOption) {
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	reflection.Register(server)
 	t.servers = append(t.servers, server)
-	go func() { _ = server.Serve(paced(listener)) }() // it ends with stop
+	go func() { _ = server.Serve(paced(listener)) }() // Serve returns when stop is called.
 }
 
 func (t *transport) stop() error {

@@ -16,7 +16,7 @@ import (
 
 const dataField = 15
 
-// Codec is protobuf for gRPC, with a short cut for the data of a WriteRequest, ReadResponse or
+// Codec is protobuf for gRPC, with a fast path for the data of a WriteRequest, ReadResponse or
 // GetResponse. Data that is received is gathered once, into memory to give back with [Release].
 // Data that is sent is not copied, and gRPC reads it after Send has returned: never change it
 // again, or send a [Loan].
@@ -126,7 +126,7 @@ func (Codec) Unmarshal(encoded mem.BufferSlice, value any) error {
 type splitter struct {
 	from       *mem.Reader
 	data, rest []byte
-	groups     int // how deep in unknown groups, which may have a field 15 of their own
+	groups     int // The depth in unknown groups, which may have a field 15 of their own.
 }
 
 func (s *splitter) next() error {
@@ -157,7 +157,7 @@ func (s *splitter) next() error {
 		return io.ErrUnexpectedEOF
 	}
 	if number == dataField && kind == protowire.BytesType && s.groups == 0 {
-		Release(s.data) // of repeated fields, the last counts
+		Release(s.data) // If a field is repeated, the last one counts.
 		s.data = pool.Get(int(size))
 		_, err = io.ReadFull(s.from, s.data)
 		return err

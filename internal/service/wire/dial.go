@@ -30,13 +30,13 @@ type Conn struct {
 	Hello *api.HelloResponse
 
 	open   context.Context
-	cut    context.CancelFunc
+	hangUp context.CancelFunc
 	direct *direct // nil on another host
 }
 
-// Close cuts the socket at once, even if the owner has stopped reading it.
+// Close closes the socket at once, even if the owner has stopped reading it.
 func (c *Conn) Close() error {
-	c.cut()
+	c.hangUp()
 	return c.ClientConn.Close()
 }
 
@@ -51,7 +51,7 @@ func Dial(record *owner.Record) (*Conn, error) {
 
 func dial(record *owner.Record, route Route) (_ *Conn, err error) {
 	conn := &Conn{Record: record, Route: route}
-	conn.open, conn.cut = context.WithCancel(context.Background())
+	conn.open, conn.hangUp = context.WithCancel(context.Background())
 	if route.Network == "unix" {
 		conn.direct = &direct{DirectSocket(route.Address), record.Token, conn.open, make(chan *line, idleLines)}
 	}
@@ -78,7 +78,7 @@ func dial(record *owner.Record, route Route) (_ *Conn, err error) {
 		grpc.WithIdleTimeout(0),
 	)
 	if err != nil {
-		conn.cut()
+		conn.hangUp()
 		return nil, err
 	}
 	return conn, nil

@@ -68,7 +68,7 @@ func (d *direct) dial(ctx context.Context) (*line, error) {
 	}}
 	l.Pipe = NewPipe(l)
 	defer context.AfterFunc(ctx, l.close)()
-	_, _ = l.WriteText(TokenFrame, d.token), l.Flush() // the read reports a failure
+	_, _ = l.WriteText(TokenFrame, d.token), l.Flush() // The read below reports a failure.
 	if err := l.ReadMessage(nil); !errors.Is(err, io.EOF) {
 		l.close()
 		return nil, err
@@ -99,7 +99,7 @@ func (d *direct) begin(ctx context.Context, method string) *directCall {
 		}
 	}
 	l.alive = func() bool { return d.answers(ctx) }
-	_ = l.WriteText(MethodFrame, method) // it leaves with the first message
+	_ = l.WriteText(MethodFrame, method) // The first message flushes it.
 	return &directCall{line: l, ctx: ctx, idle: d.idle, keep: context.AfterFunc(ctx, l.close)}
 }
 
@@ -128,7 +128,7 @@ func (c *directCall) SendMsg(message any) error {
 	case broke == nil:
 		return err
 	case errors.Is(broke, os.ErrDeadlineExceeded):
-		c.line.close() // no reason will come
+		c.line.close() // The owner is silent, so RecvMsg would wait in vain for its error.
 	}
 	if c.streams {
 		return io.EOF
@@ -185,6 +185,6 @@ func (c *Conn) Invoke(ctx context.Context, method string, request, response any,
 	if err := call.RecvMsg(response); err != nil {
 		return err
 	}
-	_ = call.RecvMsg(nil) // its End
+	_ = call.RecvMsg(nil) // This reads the End frame.
 	return nil
 }

@@ -48,9 +48,6 @@ func Error(err error) error {
 	return outcome.Err()
 }
 
-// OutcomeError returns the error in an outcome. It is nil for a write that was applied.
-func OutcomeError(outcome *api.Outcome) error { return outcome.Err() }
-
 func kindOf(code codes.Code) fault.Kind {
 	switch {
 	case code == codes.DeadlineExceeded:

@@ -33,13 +33,13 @@ import (
 func TestErrorsKeepKindAndMessage(t *testing.T) {
 	for _, kind := range []fault.Kind{fault.Canceled, fault.OutcomeUnknown, fault.Conflict, fault.Unavailable, fault.Damaged} {
 		sent := fmt.Errorf("outer: %w", kind.Errorf("100%% \xff"))
-		for _, got := range []error{wire.Error(wire.Status(sent)), wire.OutcomeError(&api.Outcome{Code: uint32(kind), Message: fault.Text(sent)})} {
+		for _, got := range []error{wire.Error(wire.Status(sent)), api.OutcomeOf(sent).Err()} {
 			assert.Equal(t, kind, fault.KindOf(got))
 			assert.EqualError(t, got, "outer: 100% \uFFFD")
 		}
 	}
 	assert.NoError(t, wire.Error(wire.Status(nil)))
-	assert.NoError(t, wire.OutcomeError(&api.Outcome{}))
+	assert.NoError(t, api.OutcomeOf(nil).Err())
 	assert.Equal(t, io.EOF, wire.Error(io.EOF))
 }
 

@@ -91,7 +91,7 @@ class Link:
         self.closed = False
         self.greeted = False
         self.child = child
-        self.callers: list[None] = []  # a count that needs no lock
+        self.callers: list[None] = []  # Its length counts the threads in a call, without a lock.
         self._authorization = (("authorization", f"Bearer {endpoint.token}"),)
         if endpoint.certificate:
             trusted = grpc.ssl_channel_credentials(endpoint.certificate.encode())
@@ -134,7 +134,7 @@ class Link:
         if self._lines is not None:
             self._lines.hang_up()
         self._channel.close()
-        deadline = time.monotonic() + 1  # a caller may be this very thread, in a signal handler
+        deadline = time.monotonic() + 1  # In a signal handler, this very thread may be one of the callers.
         while self.callers and time.monotonic() < deadline:
             time.sleep(0.0005)
 

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -29,8 +30,8 @@ def service_at(address: Address) -> Service:
 def _register(address: Address) -> Service:
     with _lock:
         service = _services.setdefault(address, Service(address))
-        older = [*_services.values()][:-_CONNECTED_SERVICES]
-    for each in older:
+        displaced = [*itertools.islice(reversed(_services.values()), _CONNECTED_SERVICES, _CONNECTED_SERVICES + 1)]
+    for each in displaced:
         each.hang_up_if_idle()
     return service
 

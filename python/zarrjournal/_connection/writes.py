@@ -120,7 +120,7 @@ class Pipeline:
                 self._hang_up()
                 outage = self._service.recover(link, error, outage)
             except BaseException:
-                self._hang_up()  # it may have stopped within a frame
+                self._hang_up()  # The call may have stopped in the middle of a frame.
                 raise
 
     def _send_rest(self, call: Call) -> None:
