@@ -6,11 +6,12 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
 // firstOverlaySeq puts a job's steps after all of the journal's own, for as long as it is open.
 // Each overlay has 2^32 numbers to itself.
-const firstOverlaySeq = 1 << 63
+const firstOverlaySeq = merge.FirstJobSeq
 
 // overlay is a job as if it were committed now. It is worked out again when the store's metadata
 // changes, and its pieces go into the index only if somebody reads the job.

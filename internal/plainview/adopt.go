@@ -83,7 +83,7 @@ func (r *recorder) entryOf(ctx context.Context, e *edit) (*stored.Entry, error) 
 		}
 	}
 	coverage, err := r.coverageOf(ctx, e.key)
-	return &stored.Entry{Object: object, Coverage: coverage}, err
+	return &stored.Entry{Object: object, Coverage: coverage, Adopted: true}, err
 }
 
 func (r *recorder) documentEntry(ctx context.Context, e *edit) (*stored.Entry, error) {

@@ -40,6 +40,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Whose writes count.
+type MissingRequest_Writers int32
+
+const (
+	// Anybody's. A chunk that another tool stored counts as written in full.
+	MissingRequest_WRITERS_UNSPECIFIED MissingRequest_Writers = 0
+	// Only those that went through the journal.
+	MissingRequest_WRITERS_JOURNAL MissingRequest_Writers = 1
+	// Only those of the view's job.
+	MissingRequest_WRITERS_JOB MissingRequest_Writers = 2
+)
+
+// Enum value maps for MissingRequest_Writers.
+var (
+	MissingRequest_Writers_name = map[int32]string{
+		0: "WRITERS_UNSPECIFIED",
+		1: "WRITERS_JOURNAL",
+		2: "WRITERS_JOB",
+	}
+	MissingRequest_Writers_value = map[string]int32{
+		"WRITERS_UNSPECIFIED": 0,
+		"WRITERS_JOURNAL":     1,
+		"WRITERS_JOB":         2,
+	}
+)
+
+func (x MissingRequest_Writers) Enum() *MissingRequest_Writers {
+	p := new(MissingRequest_Writers)
+	*p = x
+	return p
+}
+
+func (x MissingRequest_Writers) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (MissingRequest_Writers) Descriptor() protoreflect.EnumDescriptor {
+	return file_zarrjournal_v1_service_proto_enumTypes[0].Descriptor()
+}
+
+func (MissingRequest_Writers) Type() protoreflect.EnumType {
+	return &file_zarrjournal_v1_service_proto_enumTypes[0]
+}
+
+func (x MissingRequest_Writers) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use MissingRequest_Writers.Descriptor instead.
+func (MissingRequest_Writers) EnumDescriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{16, 0}
+}
+
 // What to do where another tool's edit meets waiting writes.
 type CompactRequest_Resolution int32
 
@@ -77,11 +130,11 @@ func (x CompactRequest_Resolution) String() string {
 }
 
 func (CompactRequest_Resolution) Descriptor() protoreflect.EnumDescriptor {
-	return file_zarrjournal_v1_service_proto_enumTypes[0].Descriptor()
+	return file_zarrjournal_v1_service_proto_enumTypes[1].Descriptor()
 }
 
 func (CompactRequest_Resolution) Type() protoreflect.EnumType {
-	return &file_zarrjournal_v1_service_proto_enumTypes[0]
+	return &file_zarrjournal_v1_service_proto_enumTypes[1]
 }
 
 func (x CompactRequest_Resolution) Number() protoreflect.EnumNumber {
@@ -130,11 +183,11 @@ func (x CompactRequest_Phase) String() string {
 }
 
 func (CompactRequest_Phase) Descriptor() protoreflect.EnumDescriptor {
-	return file_zarrjournal_v1_service_proto_enumTypes[1].Descriptor()
+	return file_zarrjournal_v1_service_proto_enumTypes[2].Descriptor()
 }
 
 func (CompactRequest_Phase) Type() protoreflect.EnumType {
-	return &file_zarrjournal_v1_service_proto_enumTypes[1]
+	return &file_zarrjournal_v1_service_proto_enumTypes[2]
 }
 
 func (x CompactRequest_Phase) Number() protoreflect.EnumNumber {
@@ -1340,6 +1393,7 @@ type MissingRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	View          *View                  `protobuf:"bytes,1,opt,name=view,proto3" json:"view,omitempty"`
 	Array         *ArrayRef              `protobuf:"bytes,2,opt,name=array,proto3" json:"array,omitempty"`
+	Writers       MissingRequest_Writers `protobuf:"varint,3,opt,name=writers,proto3,enum=zarrjournal.v1.MissingRequest_Writers" json:"writers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1386,6 +1440,13 @@ func (x *MissingRequest) GetArray() *ArrayRef {
 		return x.Array
 	}
 	return nil
+}
+
+func (x *MissingRequest) GetWriters() MissingRequest_Writers {
+	if x != nil {
+		return x.Writers
+	}
+	return MissingRequest_WRITERS_UNSPECIFIED
 }
 
 type MissingResponse struct {
@@ -3251,10 +3312,15 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x18\n" +
 	"\ashallow\x18\x03 \x01(\bR\ashallow\"\"\n" +
 	"\fListResponse\x12\x12\n" +
-	"\x04keys\x18\x01 \x03(\tR\x04keys\"j\n" +
+	"\x04keys\x18\x01 \x03(\tR\x04keys\"\xf6\x01\n" +
 	"\x0eMissingRequest\x12(\n" +
 	"\x04view\x18\x01 \x01(\v2\x14.zarrjournal.v1.ViewR\x04view\x12.\n" +
-	"\x05array\x18\x02 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\"B\n" +
+	"\x05array\x18\x02 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x12@\n" +
+	"\awriters\x18\x03 \x01(\x0e2&.zarrjournal.v1.MissingRequest.WritersR\awriters\"H\n" +
+	"\aWriters\x12\x17\n" +
+	"\x13WRITERS_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fWRITERS_JOURNAL\x10\x01\x12\x0f\n" +
+	"\vWRITERS_JOB\x10\x02\"B\n" +
 	"\x0fMissingResponse\x12/\n" +
 	"\x05boxes\x18\x01 \x03(\v2\x19.zarrjournal.v1.SelectionR\x05boxes\"\xa8\x01\n" +
 	"\n" +
@@ -3435,141 +3501,143 @@ func file_zarrjournal_v1_service_proto_rawDescGZIP() []byte {
 	return file_zarrjournal_v1_service_proto_rawDescData
 }
 
-var file_zarrjournal_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_zarrjournal_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
 var file_zarrjournal_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_zarrjournal_v1_service_proto_goTypes = []any{
-	(CompactRequest_Resolution)(0), // 0: zarrjournal.v1.CompactRequest.Resolution
-	(CompactRequest_Phase)(0),      // 1: zarrjournal.v1.CompactRequest.Phase
-	(*StatusDetails)(nil),          // 2: zarrjournal.v1.StatusDetails
-	(*HelloRequest)(nil),           // 3: zarrjournal.v1.HelloRequest
-	(*HelloResponse)(nil),          // 4: zarrjournal.v1.HelloResponse
-	(*LeaveRequest)(nil),           // 5: zarrjournal.v1.LeaveRequest
-	(*LeaveResponse)(nil),          // 6: zarrjournal.v1.LeaveResponse
-	(*WriteRequest)(nil),           // 7: zarrjournal.v1.WriteRequest
-	(*WriteResponse)(nil),          // 8: zarrjournal.v1.WriteResponse
-	(*View)(nil),                   // 9: zarrjournal.v1.View
-	(*DescribeRequest)(nil),        // 10: zarrjournal.v1.DescribeRequest
-	(*DescribeResponse)(nil),       // 11: zarrjournal.v1.DescribeResponse
-	(*ReadRequest)(nil),            // 12: zarrjournal.v1.ReadRequest
-	(*ReadResponse)(nil),           // 13: zarrjournal.v1.ReadResponse
-	(*GetRequest)(nil),             // 14: zarrjournal.v1.GetRequest
-	(*GetResponse)(nil),            // 15: zarrjournal.v1.GetResponse
-	(*ListRequest)(nil),            // 16: zarrjournal.v1.ListRequest
-	(*ListResponse)(nil),           // 17: zarrjournal.v1.ListResponse
-	(*MissingRequest)(nil),         // 18: zarrjournal.v1.MissingRequest
-	(*MissingResponse)(nil),        // 19: zarrjournal.v1.MissingResponse
-	(*MapRequest)(nil),             // 20: zarrjournal.v1.MapRequest
-	(*MapResponse)(nil),            // 21: zarrjournal.v1.MapResponse
-	(*StatusRequest)(nil),          // 22: zarrjournal.v1.StatusRequest
-	(*StatusResponse)(nil),         // 23: zarrjournal.v1.StatusResponse
-	(*Job)(nil),                    // 24: zarrjournal.v1.Job
-	(*CompactRequest)(nil),         // 25: zarrjournal.v1.CompactRequest
-	(*CompactResponse)(nil),        // 26: zarrjournal.v1.CompactResponse
-	(*Compaction)(nil),             // 27: zarrjournal.v1.Compaction
-	(*TagRequest)(nil),             // 28: zarrjournal.v1.TagRequest
-	(*TagResponse)(nil),            // 29: zarrjournal.v1.TagResponse
-	(*RestoreRequest)(nil),         // 30: zarrjournal.v1.RestoreRequest
-	(*RestoreResponse)(nil),        // 31: zarrjournal.v1.RestoreResponse
-	(*CollectRequest)(nil),         // 32: zarrjournal.v1.CollectRequest
-	(*CollectResponse)(nil),        // 33: zarrjournal.v1.CollectResponse
-	(*VerifyRequest)(nil),          // 34: zarrjournal.v1.VerifyRequest
-	(*VerifyResponse)(nil),         // 35: zarrjournal.v1.VerifyResponse
-	(*DetachRequest)(nil),          // 36: zarrjournal.v1.DetachRequest
-	(*DetachResponse)(nil),         // 37: zarrjournal.v1.DetachResponse
-	(*LogRequest)(nil),             // 38: zarrjournal.v1.LogRequest
-	(*LogResponse)(nil),            // 39: zarrjournal.v1.LogResponse
-	(*DiffRequest)(nil),            // 40: zarrjournal.v1.DiffRequest
-	(*DiffResponse)(nil),           // 41: zarrjournal.v1.DiffResponse
-	(*TagsRequest)(nil),            // 42: zarrjournal.v1.TagsRequest
-	(*TagsResponse)(nil),           // 43: zarrjournal.v1.TagsResponse
-	(*ExportRequest)(nil),          // 44: zarrjournal.v1.ExportRequest
-	(*ExportResponse)(nil),         // 45: zarrjournal.v1.ExportResponse
-	nil,                            // 46: zarrjournal.v1.WriteRequest.KeyDigestsEntry
-	(*MapResponse_Side)(nil),       // 47: zarrjournal.v1.MapResponse.Side
-	(*MapResponse_Key)(nil),        // 48: zarrjournal.v1.MapResponse.Key
-	nil,                            // 49: zarrjournal.v1.TagsResponse.VersionsEntry
-	(*anypb.Any)(nil),              // 50: google.protobuf.Any
-	(*Op)(nil),                     // 51: zarrjournal.v1.Op
-	(*Outcome)(nil),                // 52: zarrjournal.v1.Outcome
-	(*Grid)(nil),                   // 53: zarrjournal.v1.Grid
-	(*ArrayRef)(nil),               // 54: zarrjournal.v1.ArrayRef
-	(*Selection)(nil),              // 55: zarrjournal.v1.Selection
-	(*timestamppb.Timestamp)(nil),  // 56: google.protobuf.Timestamp
+	(MissingRequest_Writers)(0),    // 0: zarrjournal.v1.MissingRequest.Writers
+	(CompactRequest_Resolution)(0), // 1: zarrjournal.v1.CompactRequest.Resolution
+	(CompactRequest_Phase)(0),      // 2: zarrjournal.v1.CompactRequest.Phase
+	(*StatusDetails)(nil),          // 3: zarrjournal.v1.StatusDetails
+	(*HelloRequest)(nil),           // 4: zarrjournal.v1.HelloRequest
+	(*HelloResponse)(nil),          // 5: zarrjournal.v1.HelloResponse
+	(*LeaveRequest)(nil),           // 6: zarrjournal.v1.LeaveRequest
+	(*LeaveResponse)(nil),          // 7: zarrjournal.v1.LeaveResponse
+	(*WriteRequest)(nil),           // 8: zarrjournal.v1.WriteRequest
+	(*WriteResponse)(nil),          // 9: zarrjournal.v1.WriteResponse
+	(*View)(nil),                   // 10: zarrjournal.v1.View
+	(*DescribeRequest)(nil),        // 11: zarrjournal.v1.DescribeRequest
+	(*DescribeResponse)(nil),       // 12: zarrjournal.v1.DescribeResponse
+	(*ReadRequest)(nil),            // 13: zarrjournal.v1.ReadRequest
+	(*ReadResponse)(nil),           // 14: zarrjournal.v1.ReadResponse
+	(*GetRequest)(nil),             // 15: zarrjournal.v1.GetRequest
+	(*GetResponse)(nil),            // 16: zarrjournal.v1.GetResponse
+	(*ListRequest)(nil),            // 17: zarrjournal.v1.ListRequest
+	(*ListResponse)(nil),           // 18: zarrjournal.v1.ListResponse
+	(*MissingRequest)(nil),         // 19: zarrjournal.v1.MissingRequest
+	(*MissingResponse)(nil),        // 20: zarrjournal.v1.MissingResponse
+	(*MapRequest)(nil),             // 21: zarrjournal.v1.MapRequest
+	(*MapResponse)(nil),            // 22: zarrjournal.v1.MapResponse
+	(*StatusRequest)(nil),          // 23: zarrjournal.v1.StatusRequest
+	(*StatusResponse)(nil),         // 24: zarrjournal.v1.StatusResponse
+	(*Job)(nil),                    // 25: zarrjournal.v1.Job
+	(*CompactRequest)(nil),         // 26: zarrjournal.v1.CompactRequest
+	(*CompactResponse)(nil),        // 27: zarrjournal.v1.CompactResponse
+	(*Compaction)(nil),             // 28: zarrjournal.v1.Compaction
+	(*TagRequest)(nil),             // 29: zarrjournal.v1.TagRequest
+	(*TagResponse)(nil),            // 30: zarrjournal.v1.TagResponse
+	(*RestoreRequest)(nil),         // 31: zarrjournal.v1.RestoreRequest
+	(*RestoreResponse)(nil),        // 32: zarrjournal.v1.RestoreResponse
+	(*CollectRequest)(nil),         // 33: zarrjournal.v1.CollectRequest
+	(*CollectResponse)(nil),        // 34: zarrjournal.v1.CollectResponse
+	(*VerifyRequest)(nil),          // 35: zarrjournal.v1.VerifyRequest
+	(*VerifyResponse)(nil),         // 36: zarrjournal.v1.VerifyResponse
+	(*DetachRequest)(nil),          // 37: zarrjournal.v1.DetachRequest
+	(*DetachResponse)(nil),         // 38: zarrjournal.v1.DetachResponse
+	(*LogRequest)(nil),             // 39: zarrjournal.v1.LogRequest
+	(*LogResponse)(nil),            // 40: zarrjournal.v1.LogResponse
+	(*DiffRequest)(nil),            // 41: zarrjournal.v1.DiffRequest
+	(*DiffResponse)(nil),           // 42: zarrjournal.v1.DiffResponse
+	(*TagsRequest)(nil),            // 43: zarrjournal.v1.TagsRequest
+	(*TagsResponse)(nil),           // 44: zarrjournal.v1.TagsResponse
+	(*ExportRequest)(nil),          // 45: zarrjournal.v1.ExportRequest
+	(*ExportResponse)(nil),         // 46: zarrjournal.v1.ExportResponse
+	nil,                            // 47: zarrjournal.v1.WriteRequest.KeyDigestsEntry
+	(*MapResponse_Side)(nil),       // 48: zarrjournal.v1.MapResponse.Side
+	(*MapResponse_Key)(nil),        // 49: zarrjournal.v1.MapResponse.Key
+	nil,                            // 50: zarrjournal.v1.TagsResponse.VersionsEntry
+	(*anypb.Any)(nil),              // 51: google.protobuf.Any
+	(*Op)(nil),                     // 52: zarrjournal.v1.Op
+	(*Outcome)(nil),                // 53: zarrjournal.v1.Outcome
+	(*Grid)(nil),                   // 54: zarrjournal.v1.Grid
+	(*ArrayRef)(nil),               // 55: zarrjournal.v1.ArrayRef
+	(*Selection)(nil),              // 56: zarrjournal.v1.Selection
+	(*timestamppb.Timestamp)(nil),  // 57: google.protobuf.Timestamp
 }
 var file_zarrjournal_v1_service_proto_depIdxs = []int32{
-	50, // 0: zarrjournal.v1.StatusDetails.details:type_name -> google.protobuf.Any
-	46, // 1: zarrjournal.v1.WriteRequest.key_digests:type_name -> zarrjournal.v1.WriteRequest.KeyDigestsEntry
-	51, // 2: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
-	52, // 3: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
-	9,  // 4: zarrjournal.v1.DescribeRequest.view:type_name -> zarrjournal.v1.View
-	53, // 5: zarrjournal.v1.DescribeResponse.grid:type_name -> zarrjournal.v1.Grid
-	9,  // 6: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
-	54, // 7: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	55, // 8: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
-	9,  // 9: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
-	9,  // 10: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
-	9,  // 11: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
-	54, // 12: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	55, // 13: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
-	9,  // 14: zarrjournal.v1.MapRequest.view:type_name -> zarrjournal.v1.View
-	54, // 15: zarrjournal.v1.MapRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	47, // 16: zarrjournal.v1.MapResponse.rows:type_name -> zarrjournal.v1.MapResponse.Side
-	47, // 17: zarrjournal.v1.MapResponse.columns:type_name -> zarrjournal.v1.MapResponse.Side
-	48, // 18: zarrjournal.v1.MapResponse.legend:type_name -> zarrjournal.v1.MapResponse.Key
-	24, // 19: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
-	52, // 20: zarrjournal.v1.StatusResponse.compaction_failure:type_name -> zarrjournal.v1.Outcome
-	56, // 21: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
-	0,  // 22: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
-	1,  // 23: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
-	27, // 24: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
-	49, // 25: zarrjournal.v1.TagsResponse.versions:type_name -> zarrjournal.v1.TagsResponse.VersionsEntry
-	3,  // 26: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
-	5,  // 27: zarrjournal.v1.JournalService.Leave:input_type -> zarrjournal.v1.LeaveRequest
-	7,  // 28: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
-	7,  // 29: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
-	10, // 30: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
-	12, // 31: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
-	14, // 32: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
-	16, // 33: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
-	18, // 34: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
-	20, // 35: zarrjournal.v1.JournalService.Map:input_type -> zarrjournal.v1.MapRequest
-	22, // 36: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
-	25, // 37: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
-	28, // 38: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
-	30, // 39: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
-	32, // 40: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
-	34, // 41: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
-	36, // 42: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
-	38, // 43: zarrjournal.v1.JournalService.Log:input_type -> zarrjournal.v1.LogRequest
-	40, // 44: zarrjournal.v1.JournalService.Diff:input_type -> zarrjournal.v1.DiffRequest
-	42, // 45: zarrjournal.v1.JournalService.Tags:input_type -> zarrjournal.v1.TagsRequest
-	44, // 46: zarrjournal.v1.JournalService.Export:input_type -> zarrjournal.v1.ExportRequest
-	4,  // 47: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
-	6,  // 48: zarrjournal.v1.JournalService.Leave:output_type -> zarrjournal.v1.LeaveResponse
-	8,  // 49: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
-	8,  // 50: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
-	11, // 51: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
-	13, // 52: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
-	15, // 53: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
-	17, // 54: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
-	19, // 55: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
-	21, // 56: zarrjournal.v1.JournalService.Map:output_type -> zarrjournal.v1.MapResponse
-	23, // 57: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
-	26, // 58: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
-	29, // 59: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
-	31, // 60: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
-	33, // 61: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
-	35, // 62: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
-	37, // 63: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
-	39, // 64: zarrjournal.v1.JournalService.Log:output_type -> zarrjournal.v1.LogResponse
-	41, // 65: zarrjournal.v1.JournalService.Diff:output_type -> zarrjournal.v1.DiffResponse
-	43, // 66: zarrjournal.v1.JournalService.Tags:output_type -> zarrjournal.v1.TagsResponse
-	45, // 67: zarrjournal.v1.JournalService.Export:output_type -> zarrjournal.v1.ExportResponse
-	47, // [47:68] is the sub-list for method output_type
-	26, // [26:47] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	51, // 0: zarrjournal.v1.StatusDetails.details:type_name -> google.protobuf.Any
+	47, // 1: zarrjournal.v1.WriteRequest.key_digests:type_name -> zarrjournal.v1.WriteRequest.KeyDigestsEntry
+	52, // 2: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
+	53, // 3: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
+	10, // 4: zarrjournal.v1.DescribeRequest.view:type_name -> zarrjournal.v1.View
+	54, // 5: zarrjournal.v1.DescribeResponse.grid:type_name -> zarrjournal.v1.Grid
+	10, // 6: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
+	55, // 7: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	56, // 8: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
+	10, // 9: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
+	10, // 10: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
+	10, // 11: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
+	55, // 12: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	0,  // 13: zarrjournal.v1.MissingRequest.writers:type_name -> zarrjournal.v1.MissingRequest.Writers
+	56, // 14: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
+	10, // 15: zarrjournal.v1.MapRequest.view:type_name -> zarrjournal.v1.View
+	55, // 16: zarrjournal.v1.MapRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	48, // 17: zarrjournal.v1.MapResponse.rows:type_name -> zarrjournal.v1.MapResponse.Side
+	48, // 18: zarrjournal.v1.MapResponse.columns:type_name -> zarrjournal.v1.MapResponse.Side
+	49, // 19: zarrjournal.v1.MapResponse.legend:type_name -> zarrjournal.v1.MapResponse.Key
+	25, // 20: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
+	53, // 21: zarrjournal.v1.StatusResponse.compaction_failure:type_name -> zarrjournal.v1.Outcome
+	57, // 22: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
+	1,  // 23: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
+	2,  // 24: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
+	28, // 25: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
+	50, // 26: zarrjournal.v1.TagsResponse.versions:type_name -> zarrjournal.v1.TagsResponse.VersionsEntry
+	4,  // 27: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
+	6,  // 28: zarrjournal.v1.JournalService.Leave:input_type -> zarrjournal.v1.LeaveRequest
+	8,  // 29: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
+	8,  // 30: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
+	11, // 31: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
+	13, // 32: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
+	15, // 33: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
+	17, // 34: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
+	19, // 35: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
+	21, // 36: zarrjournal.v1.JournalService.Map:input_type -> zarrjournal.v1.MapRequest
+	23, // 37: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
+	26, // 38: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
+	29, // 39: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
+	31, // 40: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
+	33, // 41: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
+	35, // 42: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
+	37, // 43: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
+	39, // 44: zarrjournal.v1.JournalService.Log:input_type -> zarrjournal.v1.LogRequest
+	41, // 45: zarrjournal.v1.JournalService.Diff:input_type -> zarrjournal.v1.DiffRequest
+	43, // 46: zarrjournal.v1.JournalService.Tags:input_type -> zarrjournal.v1.TagsRequest
+	45, // 47: zarrjournal.v1.JournalService.Export:input_type -> zarrjournal.v1.ExportRequest
+	5,  // 48: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
+	7,  // 49: zarrjournal.v1.JournalService.Leave:output_type -> zarrjournal.v1.LeaveResponse
+	9,  // 50: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
+	9,  // 51: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
+	12, // 52: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
+	14, // 53: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
+	16, // 54: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
+	18, // 55: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
+	20, // 56: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
+	22, // 57: zarrjournal.v1.JournalService.Map:output_type -> zarrjournal.v1.MapResponse
+	24, // 58: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
+	27, // 59: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
+	30, // 60: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
+	32, // 61: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
+	34, // 62: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
+	36, // 63: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
+	38, // 64: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
+	40, // 65: zarrjournal.v1.JournalService.Log:output_type -> zarrjournal.v1.LogResponse
+	42, // 66: zarrjournal.v1.JournalService.Diff:output_type -> zarrjournal.v1.DiffResponse
+	44, // 67: zarrjournal.v1.JournalService.Tags:output_type -> zarrjournal.v1.TagsResponse
+	46, // 68: zarrjournal.v1.JournalService.Export:output_type -> zarrjournal.v1.ExportResponse
+	48, // [48:69] is the sub-list for method output_type
+	27, // [27:48] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_v1_service_proto_init() }
@@ -3594,7 +3662,7 @@ func file_zarrjournal_v1_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_v1_service_proto_rawDesc), len(file_zarrjournal_v1_service_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      3,
 			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   1,

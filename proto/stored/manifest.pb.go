@@ -496,7 +496,10 @@ type Entry struct {
 	// For an array's metadata: what tells it from earlier arrays at the same path.
 	Generation uint64 `protobuf:"fixed64,3,opt,name=generation,proto3" json:"generation,omitempty"`
 	// For a chunk. Unset means that every cell was written.
-	Coverage      *Coverage `protobuf:"bytes,4,opt,name=coverage,proto3" json:"coverage,omitempty"`
+	Coverage *Coverage `protobuf:"bytes,4,opt,name=coverage,proto3" json:"coverage,omitempty"`
+	// Another tool stored the chunk, so the coverage may count cells that nobody wrote.
+	// It stays set until one commit holds writes to all of the chunk.
+	Adopted       bool `protobuf:"varint,9,opt,name=adopted,proto3" json:"adopted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -557,6 +560,13 @@ func (x *Entry) GetCoverage() *Coverage {
 		return x.Coverage
 	}
 	return nil
+}
+
+func (x *Entry) GetAdopted() bool {
+	if x != nil {
+		return x.Adopted
+	}
+	return false
 }
 
 // Object is an immutable file of chunks/, or a borrowed one at the plain key.
@@ -795,14 +805,15 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\x04Page\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06values\x18\x02 \x03(\fR\x06values\x12:\n" +
-	"\bchildren\x18\x03 \x03(\v2\x1e.zarrjournal.stored.v1.PageRefR\bchildren\"\xb7\x01\n" +
+	"\bchildren\x18\x03 \x03(\v2\x1e.zarrjournal.stored.v1.PageRefR\bchildren\"\xd1\x01\n" +
 	"\x05Entry\x125\n" +
 	"\x06object\x18\x01 \x01(\v2\x1d.zarrjournal.stored.v1.ObjectR\x06object\x12\x1a\n" +
 	"\bdocument\x18\x02 \x01(\fR\bdocument\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x03 \x01(\x06R\n" +
 	"generation\x12;\n" +
-	"\bcoverage\x18\x04 \x01(\v2\x1f.zarrjournal.stored.v1.CoverageR\bcoverage\"`\n" +
+	"\bcoverage\x18\x04 \x01(\v2\x1f.zarrjournal.stored.v1.CoverageR\bcoverage\x12\x18\n" +
+	"\aadopted\x18\t \x01(\bR\aadopted\"`\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x14\n" +

@@ -77,7 +77,7 @@ func (c *chunk) build(ctx context.Context, built *Built, cores *semaphore.Weight
 	}
 	written, some, err := coverage.finish()
 	if some || built.Contents != nil {
-		built.Entry = &stored.Entry{Coverage: written}
+		built.Entry = &stored.Entry{Coverage: written, Adopted: c.entry.GetAdopted() && coverage.newCells < zarr.Cells(c.inside)}
 	}
 	return err
 }

@@ -74,6 +74,7 @@ type coverageBuilder struct {
 	coverage stored.Coverage
 	added    map[int64]bool
 	cells    int64
+	newCells int64 // those that the waiting pieces cover
 }
 
 func (b *coverageBuilder) add(unit int64, more *mask) error {
@@ -91,6 +92,9 @@ func (b *coverageBuilder) add(unit int64, more *mask) error {
 		b.added = map[int64]bool{}
 	}
 	b.added[unit], b.cells = true, b.cells+written.count
+	if more != nil {
+		b.newCells += more.count
+	}
 	if partial != nil {
 		b.coverage.PartialUnits = append(b.coverage.PartialUnits, partial)
 	} else if written.count > 0 {

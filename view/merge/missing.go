@@ -3,6 +3,7 @@ package merge
 import (
 	"cmp"
 	"context"
+	"iter"
 	"math"
 	"slices"
 
@@ -18,16 +19,49 @@ import (
 // Missing returns disjoint boxes that hold exactly the cells of an array that nobody has written.
 // Its time follows the chunks that were written to, not the array's size.
 func (v *View) Missing(ctx context.Context, ref *api.ArrayRef) ([]zarr.Region, error) {
-	missing, _, err := v.gaps(ctx, ref, false)
+	return v.MissingFrom(ctx, ref, api.MissingRequest_WRITERS_UNSPECIFIED)
+}
+
+// MissingFrom is Missing if only the writes of some writers count.
+func (v *View) MissingFrom(ctx context.Context, ref *api.ArrayRef, writers api.MissingRequest_Writers) ([]zarr.Region, error) {
+	counts := everyEntry
+	switch writers {
+	case api.MissingRequest_WRITERS_UNSPECIFIED:
+	case api.MissingRequest_WRITERS_JOURNAL:
+		counts = func(entry *stored.Entry) bool { return !entry.GetAdopted() }
+	case api.MissingRequest_WRITERS_JOB:
+		ofJob := *v
+		ofJob.Waiting = jobPieces{v.Waiting}
+		v, counts = &ofJob, func(*stored.Entry) bool { return false }
+	default:
+		return nil, fault.Invalid.Errorf("there is no kind of writers with the number %d", writers)
+	}
+	missing, _, err := v.gaps(ctx, ref, counts, false)
 	return missing, err
+}
+
+func everyEntry(*stored.Entry) bool { return true }
+
+// FirstJobSeq is where the sequence numbers of an open job's pieces begin, after all of the journal's own.
+const FirstJobSeq = 1 << 63
+
+// jobPieces leaves out the pieces that are not a job's.
+type jobPieces struct{ Waiting }
+
+func (j jobPieces) Units(key string, after uint64) ([]int64, error) {
+	return j.Waiting.Units(key, max(after, FirstJobSeq))
+}
+
+func (j jobPieces) Pieces(key string, unit int64, after uint64, order Order) iter.Seq2[*stored.Piece, error] {
+	return j.Waiting.Pieces(key, unit, max(after, FirstJobSeq), order)
 }
 
 // Gaps is Missing, and also returns the cells that no waiting write covers, the missing ones included.
 func (v *View) Gaps(ctx context.Context, ref *api.ArrayRef) (missing, notWaiting []zarr.Region, _ error) {
-	return v.gaps(ctx, ref, true)
+	return v.gaps(ctx, ref, everyEntry, true)
 }
 
-func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, both bool) (missing, notWaiting []zarr.Region, _ error) {
+func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, counts func(*stored.Entry) bool, both bool) (missing, notWaiting []zarr.Region, _ error) {
 	array, err := v.Catalog.Resolve(ref)
 	if err != nil {
 		return nil, nil, err
@@ -47,7 +81,7 @@ func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, both bool) (missing,
 			return nil, nil, err
 		}
 		coords, ok := array.ParseChunkKey(pair.Key[len(prefix):])
-		if !ok || zarr.Cells(array.Inside(coords)) == 0 {
+		if !ok || zarr.Cells(array.Inside(coords)) == 0 || !pair.InB && !counts(pair.A.Value) {
 			continue
 		}
 		index := zarr.Ravel(coords, grid)
@@ -58,6 +92,9 @@ func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, both bool) (missing,
 			b, err = v.baseOf(ctx, pair.Key)
 		} else if b.entry.Coverage == nil && !v.Catalog.AwaitsClearing(array.Path) {
 			continue
+		}
+		if !counts(b.entry) {
+			b.entry = nil
 		}
 		covered := false
 		if both && pair.InB && err == nil {

@@ -178,7 +178,7 @@ func (s *service) Missing(request *api.MissingRequest, stream api.JournalService
 	}
 	notice := func(e *engine.Engine, _ *merge.View) error { return e.Notice(ctx, nil, []string{path}) }
 	return s.view(ctx, request.View, notice, func(view *merge.View) error {
-		missing, err := view.Missing(ctx, request.Array)
+		missing, err := view.MissingFrom(ctx, request.Array, request.Writers)
 		for boxes := range slices.Chunk(missing, itemsPerMessage) {
 			response := &api.MissingResponse{}
 			for _, box := range boxes {

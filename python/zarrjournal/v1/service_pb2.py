@@ -6,17 +6,8 @@
 """Generated protocol buffer code."""
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import descriptor_pool as _descriptor_pool
-from google.protobuf import runtime_version as _runtime_version
 from google.protobuf import symbol_database as _symbol_database
 from google.protobuf.internal import builder as _builder
-_runtime_version.ValidateProtobufRuntimeVersion(
-    _runtime_version.Domain.PUBLIC,
-    7,
-    35,
-    1,
-    '',
-    'zarrjournal/v1/service.proto'
-)
 # @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
@@ -27,7 +18,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from zarrjournal.v1 import ops_pb2 as zarrjournal_dot_v1_dot_ops__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1czarrjournal/v1/service.proto\x12\x0ezarrjournal.v1\x1a\x19google/protobuf/any.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18zarrjournal/v1/ops.proto\"6\n\rStatusDetails\x12%\n\x07\x64\x65tails\x18\x03 \x03(\x0b\x32\x14.google.protobuf.Any\"A\n\x0cHelloRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0f\n\x07passing\x18\x02 \x01(\x08\x12\x0f\n\x07may_own\x18\x03 \x01(\x08\"?\n\rHelloResponse\x12\x0c\n\x04mark\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x04\x12\x0f\n\x07journal\x18\x03 \x01(\x06\"\x1f\n\x0cLeaveRequest\x12\x0f\n\x07starter\x18\x01 \x01(\x08\" \n\rLeaveResponse\x12\x0f\n\x07stopped\x18\x01 \x01(\x08\"\xac\x03\n\x0cWriteRequest\x12\x0f\n\x07session\x18\x01 \x01(\x0c\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x04\x12\x10\n\x08\x61nswered\x18\x03 \x01(\x04\x12\x14\n\x0cresent_since\x18\x04 \x01(\x0c\x12\x0c\n\x04more\x18\x05 \x01(\x08\x12\x0b\n\x03job\x18\x06 \x01(\x06\x12\x0b\n\x03key\x18\x07 \x01(\t\x12\x41\n\x0bkey_digests\x18\x0c \x03(\x0b\x32,.zarrjournal.v1.WriteRequest.KeyDigestsEntry\x12\x15\n\x08job_base\x18\r \x01(\x04H\x01\x88\x01\x01\x12\x16\n\x0ejob_disposable\x18\x0e \x01(\x08\x12\x1f\n\x03ops\x18\x08 \x03(\x0b\x32\x12.zarrjournal.v1.Op\x12\x13\n\tbegin_job\x18\t \x01(\tH\x00\x12\x14\n\ncommit_job\x18\n \x01(\x06H\x00\x12\x13\n\tabort_job\x18\x0b \x01(\x06H\x00\x12\x0c\n\x04\x64\x61ta\x18\x0f \x01(\x0c\x1a\x31\n\x0fKeyDigestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x42\t\n\x07\x63ontrolB\x0b\n\t_job_base\"X\n\rWriteResponse\x12\x0f\n\x07\x63ounter\x18\x01 \x01(\x04\x12(\n\x07outcome\x18\x02 \x01(\x0b\x32\x17.zarrjournal.v1.Outcome\x12\x0c\n\x04mark\x18\x03 \x01(\x0c\"0\n\x04View\x12\x11\n\x07version\x18\x01 \x01(\x04H\x00\x12\r\n\x03job\x18\x02 \x01(\x06H\x00\x42\x06\n\x04kind\"C\n\x0f\x44\x65scribeRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\x0c\n\x04path\x18\x02 \x01(\t\"\xfa\x01\n\x10\x44\x65scribeResponse\x12\x12\n\ngeneration\x18\x01 \x01(\x06\x12\x13\n\x0bzarr_format\x18\x02 \x01(\r\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x0e\n\x06\x63hunks\x18\x04 \x03(\x03\x12\x0c\n\x04unit\x18\x05 \x03(\x03\x12\x11\n\tdata_type\x18\x06 \x01(\t\x12\x11\n\titem_size\x18\x07 \x01(\r\x12\x0c\n\x04\x66ill\x18\x08 \x01(\x0c\x12\x10\n\x08\x64ocument\x18\t \x01(\x0c\x12\x12\n\nunreadable\x18\n \x01(\t\x12\x12\n\nunwritable\x18\x0b \x01(\t\x12\"\n\x04grid\x18\x0c \x01(\x0b\x32\x14.zarrjournal.v1.Grid\"\x89\x01\n\x0bReadRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\'\n\x05\x61rray\x18\x02 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12-\n\nselections\x18\x03 \x03(\x0b\x32\x19.zarrjournal.v1.Selection\"M\n\x0cReadResponse\x12\x11\n\tselection\x18\x01 \x01(\r\x12\r\n\x05start\x18\x02 \x03(\x03\x12\r\n\x05\x63ount\x18\x03 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x0f \x01(\x0c\"m\n\nGetRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\x13\n\x06length\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\t\n\x07_length\"L\n\x0bGetResponse\x12\r\n\x05\x66ound\x18\x01 \x01(\x08\x12\x0c\n\x04size\x18\x02 \x01(\x03\x12\x12\n\ngeneration\x18\x03 \x01(\x06\x12\x0c\n\x04\x64\x61ta\x18\x0f \x01(\x0c\"R\n\x0bListRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\x0e\n\x06prefix\x18\x02 \x01(\t\x12\x0f\n\x07shallow\x18\x03 \x01(\x08\"\x1c\n\x0cListResponse\x12\x0c\n\x04keys\x18\x01 \x03(\t\"]\n\x0eMissingRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\'\n\x05\x61rray\x18\x02 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\";\n\x0fMissingResponse\x12(\n\x05\x62oxes\x18\x01 \x03(\x0b\x32\x19.zarrjournal.v1.Selection\"\x86\x01\n\nMapRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\'\n\x05\x61rray\x18\x02 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12\x0c\n\x04\x61xes\x18\x03 \x03(\r\x12\x0e\n\x06height\x18\x04 \x01(\r\x12\r\n\x05width\x18\x05 \x01(\r\"\xde\x02\n\x0bMapResponse\x12.\n\x04rows\x18\x01 \x01(\x0b\x32 .zarrjournal.v1.MapResponse.Side\x12\x31\n\x07\x63olumns\x18\x02 \x01(\x0b\x32 .zarrjournal.v1.MapResponse.Side\x12\x0e\n\x06states\x18\x03 \x01(\x0c\x12\x0b\n\x03png\x18\x04 \x01(\x0c\x12/\n\x06legend\x18\x05 \x03(\x0b\x32\x1f.zarrjournal.v1.MapResponse.Key\x12\x17\n\x0f\x63ompacted_cells\x18\x06 \x01(\x03\x12\x15\n\rwaiting_cells\x18\x07 \x01(\x03\x12\x15\n\rmissing_cells\x18\x08 \x01(\x03\x1a\x32\n\x04Side\x12\x0c\n\x04\x61xis\x18\x01 \x01(\x05\x12\x0c\n\x04step\x18\x02 \x01(\x03\x12\x0e\n\x06pixels\x18\x03 \x01(\r\x1a#\n\x03Key\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x63olour\x18\x02 \x01(\t\"\'\n\rStatusRequest\x12\x16\n\x0elook_for_edits\x18\x01 \x01(\x08\"\xc3\x02\n\x0eStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\x04\x12\x11\n\tpublished\x18\x02 \x01(\x04\x12\x16\n\x0ewaiting_writes\x18\x03 \x01(\x04\x12\x15\n\rwaiting_bytes\x18\x04 \x01(\x04\x12\x10\n\x08\x63omplete\x18\x05 \x01(\x08\x12\x11\n\tlog_bytes\x18\x06 \x01(\x04\x12\r\n\x05\x65poch\x18\x07 \x01(\x04\x12!\n\x04jobs\x18\x08 \x03(\x0b\x32\x13.zarrjournal.v1.Job\x12\x11\n\tconflicts\x18\t \x03(\t\x12\x18\n\x10\x63ompaction_error\x18\n \x01(\t\x12\x0b\n\x03url\x18\x0b \x01(\t\x12\x18\n\x10waiting_metadata\x18\x14 \x01(\x08\x12\x33\n\x12\x63ompaction_failure\x18\x15 \x01(\x0b\x32\x17.zarrjournal.v1.Outcome\"}\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\x06\x12\x0c\n\x04name\x18\x02 \x01(\t\x12)\n\x05\x62\x65gan\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06writes\x18\x04 \x01(\x04\x12\r\n\x05\x62ytes\x18\x05 \x01(\x04\x12\x12\n\ndisposable\x18\x06 \x01(\x08\"\xe1\x02\n\x0e\x43ompactRequest\x12\x0f\n\x07message\x18\x01 \x01(\t\x12=\n\nresolution\x18\x02 \x01(\x0e\x32).zarrjournal.v1.CompactRequest.Resolution\x12\x33\n\x05phase\x18\x03 \x01(\x0e\x32$.zarrjournal.v1.CompactRequest.Phase\x12\x16\n\x0elook_for_edits\x18\x04 \x01(\x08\x12\x0f\n\x07leaving\x18\x05 \x01(\x08\"_\n\nResolution\x12\x1a\n\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x1a\n\x16RESOLUTION_KEEP_WRITES\x10\x01\x12\x19\n\x15RESOLUTION_KEEP_EDITS\x10\x02\"@\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x0e\n\nPHASE_PLAN\x10\x01\x12\x10\n\x0cPHASE_COMMIT\x10\x02\"d\n\x0f\x43ompactResponse\x12\x11\n\tdone_keys\x18\x01 \x01(\x04\x12\x12\n\ntotal_keys\x18\x02 \x01(\x04\x12*\n\x06result\x18\x03 \x01(\x0b\x32\x1a.zarrjournal.v1.Compaction\"\xbe\x01\n\nCompaction\x12\x0f\n\x07version\x18\x01 \x01(\x04\x12\x0e\n\x06writes\x18\x02 \x01(\x04\x12\x14\n\x0c\x63hanged_keys\x18\x03 \x01(\x04\x12\x14\n\x0cstored_bytes\x18\x04 \x01(\x04\x12\x0f\n\x07seconds\x18\x05 \x01(\x01\x12\r\n\x05parts\x18\x06 \x01(\x04\x12\x14\n\x0cplanned_keys\x18\x07 \x01(\x04\x12\x13\n\x0breused_keys\x18\x08 \x01(\x04\x12\x18\n\x10\x64\x61maged_versions\x18\t \x03(\x04\"L\n\nTagRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65lete\x18\x03 \x01(\x08\x12\x0f\n\x07no_copy\x18\x04 \x01(\x08\"X\n\x0bTagResponse\x12\x14\n\x07version\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12\x12\n\ndone_bytes\x18\x02 \x01(\x04\x12\x13\n\x0btotal_bytes\x18\x03 \x01(\x04\x42\n\n\x08_version\"2\n\x0eRestoreRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\"\n\x0fRestoreResponse\x12\x0f\n\x07version\x18\x01 \x01(\x04\"7\n\x0e\x43ollectRequest\x12\x14\n\x0ckeep_seconds\x18\x01 \x01(\x01\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\"G\n\x0f\x43ollectResponse\x12\x10\n\x08versions\x18\x01 \x03(\x04\x12\r\n\x05\x66iles\x18\x02 \x01(\x04\x12\x13\n\x0b\x66reed_bytes\x18\x03 \x01(\x04\"\x0f\n\rVerifyRequest\"R\n\x0eVerifyResponse\x12\x10\n\x08versions\x18\x01 \x01(\x04\x12\r\n\x05\x66iles\x18\x02 \x01(\x04\x12\r\n\x05\x62ytes\x18\x03 \x01(\x04\x12\x10\n\x08problems\x18\x04 \x03(\t\"\x0f\n\rDetachRequest\"!\n\x0e\x44\x65tachResponse\x12\x0f\n\x07version\x18\x01 \x01(\x04\"\x0c\n\nLogRequest\"\x1b\n\x0bLogResponse\x12\x0c\n\x04json\x18\x01 \x01(\x0c\"7\n\x0b\x44iffRequest\x12\x13\n\x0bold_version\x18\x01 \x01(\t\x12\x13\n\x0bnew_version\x18\x02 \x01(\t\"\x1c\n\x0c\x44iffResponse\x12\x0c\n\x04json\x18\x01 \x01(\x0c\"\r\n\x0bTagsRequest\"}\n\x0cTagsResponse\x12<\n\x08versions\x18\x01 \x03(\x0b\x32*.zarrjournal.v1.TagsResponse.VersionsEntry\x1a/\n\rVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"N\n\rExportRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x02 \x01(\t\x12\x17\n\x0fstorage_options\x18\x03 \x01(\t\"!\n\x0e\x45xportResponse\x12\x0f\n\x07version\x18\x01 \x01(\x04\x32\xef\x0b\n\x0eJournalService\x12\x44\n\x05Hello\x12\x1c.zarrjournal.v1.HelloRequest\x1a\x1d.zarrjournal.v1.HelloResponse\x12\x44\n\x05Leave\x12\x1c.zarrjournal.v1.LeaveRequest\x1a\x1d.zarrjournal.v1.LeaveResponse\x12\x44\n\x05Write\x12\x1c.zarrjournal.v1.WriteRequest\x1a\x1d.zarrjournal.v1.WriteResponse\x12N\n\x0bWriteStream\x12\x1c.zarrjournal.v1.WriteRequest\x1a\x1d.zarrjournal.v1.WriteResponse(\x01\x30\x01\x12M\n\x08\x44\x65scribe\x12\x1f.zarrjournal.v1.DescribeRequest\x1a .zarrjournal.v1.DescribeResponse\x12\x43\n\x04Read\x12\x1b.zarrjournal.v1.ReadRequest\x1a\x1c.zarrjournal.v1.ReadResponse0\x01\x12@\n\x03Get\x12\x1a.zarrjournal.v1.GetRequest\x1a\x1b.zarrjournal.v1.GetResponse0\x01\x12\x43\n\x04List\x12\x1b.zarrjournal.v1.ListRequest\x1a\x1c.zarrjournal.v1.ListResponse0\x01\x12L\n\x07Missing\x12\x1e.zarrjournal.v1.MissingRequest\x1a\x1f.zarrjournal.v1.MissingResponse0\x01\x12>\n\x03Map\x12\x1a.zarrjournal.v1.MapRequest\x1a\x1b.zarrjournal.v1.MapResponse\x12G\n\x06Status\x12\x1d.zarrjournal.v1.StatusRequest\x1a\x1e.zarrjournal.v1.StatusResponse\x12L\n\x07\x43ompact\x12\x1e.zarrjournal.v1.CompactRequest\x1a\x1f.zarrjournal.v1.CompactResponse0\x01\x12@\n\x03Tag\x12\x1a.zarrjournal.v1.TagRequest\x1a\x1b.zarrjournal.v1.TagResponse0\x01\x12J\n\x07Restore\x12\x1e.zarrjournal.v1.RestoreRequest\x1a\x1f.zarrjournal.v1.RestoreResponse\x12J\n\x07\x43ollect\x12\x1e.zarrjournal.v1.CollectRequest\x1a\x1f.zarrjournal.v1.CollectResponse\x12G\n\x06Verify\x12\x1d.zarrjournal.v1.VerifyRequest\x1a\x1e.zarrjournal.v1.VerifyResponse\x12G\n\x06\x44\x65tach\x12\x1d.zarrjournal.v1.DetachRequest\x1a\x1e.zarrjournal.v1.DetachResponse\x12@\n\x03Log\x12\x1a.zarrjournal.v1.LogRequest\x1a\x1b.zarrjournal.v1.LogResponse0\x01\x12\x41\n\x04\x44iff\x12\x1b.zarrjournal.v1.DiffRequest\x1a\x1c.zarrjournal.v1.DiffResponse\x12\x41\n\x04Tags\x12\x1b.zarrjournal.v1.TagsRequest\x1a\x1c.zarrjournal.v1.TagsResponse\x12G\n\x06\x45xport\x12\x1d.zarrjournal.v1.ExportRequest\x1a\x1e.zarrjournal.v1.ExportResponseB.Z,github.com/zarrjournal/zarrjournal/proto/apib\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1czarrjournal/v1/service.proto\x12\x0ezarrjournal.v1\x1a\x19google/protobuf/any.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18zarrjournal/v1/ops.proto\"6\n\rStatusDetails\x12%\n\x07\x64\x65tails\x18\x03 \x03(\x0b\x32\x14.google.protobuf.Any\"A\n\x0cHelloRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0f\n\x07passing\x18\x02 \x01(\x08\x12\x0f\n\x07may_own\x18\x03 \x01(\x08\"?\n\rHelloResponse\x12\x0c\n\x04mark\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x04\x12\x0f\n\x07journal\x18\x03 \x01(\x06\"\x1f\n\x0cLeaveRequest\x12\x0f\n\x07starter\x18\x01 \x01(\x08\" \n\rLeaveResponse\x12\x0f\n\x07stopped\x18\x01 \x01(\x08\"\xac\x03\n\x0cWriteRequest\x12\x0f\n\x07session\x18\x01 \x01(\x0c\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x04\x12\x10\n\x08\x61nswered\x18\x03 \x01(\x04\x12\x14\n\x0cresent_since\x18\x04 \x01(\x0c\x12\x0c\n\x04more\x18\x05 \x01(\x08\x12\x0b\n\x03job\x18\x06 \x01(\x06\x12\x0b\n\x03key\x18\x07 \x01(\t\x12\x41\n\x0bkey_digests\x18\x0c \x03(\x0b\x32,.zarrjournal.v1.WriteRequest.KeyDigestsEntry\x12\x15\n\x08job_base\x18\r \x01(\x04H\x01\x88\x01\x01\x12\x16\n\x0ejob_disposable\x18\x0e \x01(\x08\x12\x1f\n\x03ops\x18\x08 \x03(\x0b\x32\x12.zarrjournal.v1.Op\x12\x13\n\tbegin_job\x18\t \x01(\tH\x00\x12\x14\n\ncommit_job\x18\n \x01(\x06H\x00\x12\x13\n\tabort_job\x18\x0b \x01(\x06H\x00\x12\x0c\n\x04\x64\x61ta\x18\x0f \x01(\x0c\x1a\x31\n\x0fKeyDigestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x42\t\n\x07\x63ontrolB\x0b\n\t_job_base\"X\n\rWriteResponse\x12\x0f\n\x07\x63ounter\x18\x01 \x01(\x04\x12(\n\x07outcome\x18\x02 \x01(\x0b\x32\x17.zarrjournal.v1.Outcome\x12\x0c\n\x04mark\x18\x03 \x01(\x0c\"0\n\x04View\x12\x11\n\x07version\x18\x01 \x01(\x04H\x00\x12\r\n\x03job\x18\x02 \x01(\x06H\x00\x42\x06\n\x04kind\"C\n\x0f\x44\x65scribeRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\x0c\n\x04path\x18\x02 \x01(\t\"\xfa\x01\n\x10\x44\x65scribeResponse\x12\x12\n\ngeneration\x18\x01 \x01(\x06\x12\x13\n\x0bzarr_format\x18\x02 \x01(\r\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x0e\n\x06\x63hunks\x18\x04 \x03(\x03\x12\x0c\n\x04unit\x18\x05 \x03(\x03\x12\x11\n\tdata_type\x18\x06 \x01(\t\x12\x11\n\titem_size\x18\x07 \x01(\r\x12\x0c\n\x04\x66ill\x18\x08 \x01(\x0c\x12\x10\n\x08\x64ocument\x18\t \x01(\x0c\x12\x12\n\nunreadable\x18\n \x01(\t\x12\x12\n\nunwritable\x18\x0b \x01(\t\x12\"\n\x04grid\x18\x0c \x01(\x0b\x32\x14.zarrjournal.v1.Grid\"\x89\x01\n\x0bReadRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\'\n\x05\x61rray\x18\x02 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12-\n\nselections\x18\x03 \x03(\x0b\x32\x19.zarrjournal.v1.Selection\"M\n\x0cReadResponse\x12\x11\n\tselection\x18\x01 \x01(\r\x12\r\n\x05start\x18\x02 \x03(\x03\x12\r\n\x05\x63ount\x18\x03 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x0f \x01(\x0c\"m\n\nGetRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\x13\n\x06length\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\t\n\x07_length\"L\n\x0bGetResponse\x12\r\n\x05\x66ound\x18\x01 \x01(\x08\x12\x0c\n\x04size\x18\x02 \x01(\x03\x12\x12\n\ngeneration\x18\x03 \x01(\x06\x12\x0c\n\x04\x64\x61ta\x18\x0f \x01(\x0c\"R\n\x0bListRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\x0e\n\x06prefix\x18\x02 \x01(\t\x12\x0f\n\x07shallow\x18\x03 \x01(\x08\"\x1c\n\x0cListResponse\x12\x0c\n\x04keys\x18\x01 \x03(\t\"\xe0\x01\n\x0eMissingRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\'\n\x05\x61rray\x18\x02 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12\x37\n\x07writers\x18\x03 \x01(\x0e\x32&.zarrjournal.v1.MissingRequest.Writers\"H\n\x07Writers\x12\x17\n\x13WRITERS_UNSPECIFIED\x10\x00\x12\x13\n\x0fWRITERS_JOURNAL\x10\x01\x12\x0f\n\x0bWRITERS_JOB\x10\x02\";\n\x0fMissingResponse\x12(\n\x05\x62oxes\x18\x01 \x03(\x0b\x32\x19.zarrjournal.v1.Selection\"\x86\x01\n\nMapRequest\x12\"\n\x04view\x18\x01 \x01(\x0b\x32\x14.zarrjournal.v1.View\x12\'\n\x05\x61rray\x18\x02 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12\x0c\n\x04\x61xes\x18\x03 \x03(\r\x12\x0e\n\x06height\x18\x04 \x01(\r\x12\r\n\x05width\x18\x05 \x01(\r\"\xde\x02\n\x0bMapResponse\x12.\n\x04rows\x18\x01 \x01(\x0b\x32 .zarrjournal.v1.MapResponse.Side\x12\x31\n\x07\x63olumns\x18\x02 \x01(\x0b\x32 .zarrjournal.v1.MapResponse.Side\x12\x0e\n\x06states\x18\x03 \x01(\x0c\x12\x0b\n\x03png\x18\x04 \x01(\x0c\x12/\n\x06legend\x18\x05 \x03(\x0b\x32\x1f.zarrjournal.v1.MapResponse.Key\x12\x17\n\x0f\x63ompacted_cells\x18\x06 \x01(\x03\x12\x15\n\rwaiting_cells\x18\x07 \x01(\x03\x12\x15\n\rmissing_cells\x18\x08 \x01(\x03\x1a\x32\n\x04Side\x12\x0c\n\x04\x61xis\x18\x01 \x01(\x05\x12\x0c\n\x04step\x18\x02 \x01(\x03\x12\x0e\n\x06pixels\x18\x03 \x01(\r\x1a#\n\x03Key\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x63olour\x18\x02 \x01(\t\"\'\n\rStatusRequest\x12\x16\n\x0elook_for_edits\x18\x01 \x01(\x08\"\xc3\x02\n\x0eStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\x04\x12\x11\n\tpublished\x18\x02 \x01(\x04\x12\x16\n\x0ewaiting_writes\x18\x03 \x01(\x04\x12\x15\n\rwaiting_bytes\x18\x04 \x01(\x04\x12\x10\n\x08\x63omplete\x18\x05 \x01(\x08\x12\x11\n\tlog_bytes\x18\x06 \x01(\x04\x12\r\n\x05\x65poch\x18\x07 \x01(\x04\x12!\n\x04jobs\x18\x08 \x03(\x0b\x32\x13.zarrjournal.v1.Job\x12\x11\n\tconflicts\x18\t \x03(\t\x12\x18\n\x10\x63ompaction_error\x18\n \x01(\t\x12\x0b\n\x03url\x18\x0b \x01(\t\x12\x18\n\x10waiting_metadata\x18\x14 \x01(\x08\x12\x33\n\x12\x63ompaction_failure\x18\x15 \x01(\x0b\x32\x17.zarrjournal.v1.Outcome\"}\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\x06\x12\x0c\n\x04name\x18\x02 \x01(\t\x12)\n\x05\x62\x65gan\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06writes\x18\x04 \x01(\x04\x12\r\n\x05\x62ytes\x18\x05 \x01(\x04\x12\x12\n\ndisposable\x18\x06 \x01(\x08\"\xe1\x02\n\x0e\x43ompactRequest\x12\x0f\n\x07message\x18\x01 \x01(\t\x12=\n\nresolution\x18\x02 \x01(\x0e\x32).zarrjournal.v1.CompactRequest.Resolution\x12\x33\n\x05phase\x18\x03 \x01(\x0e\x32$.zarrjournal.v1.CompactRequest.Phase\x12\x16\n\x0elook_for_edits\x18\x04 \x01(\x08\x12\x0f\n\x07leaving\x18\x05 \x01(\x08\"_\n\nResolution\x12\x1a\n\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x1a\n\x16RESOLUTION_KEEP_WRITES\x10\x01\x12\x19\n\x15RESOLUTION_KEEP_EDITS\x10\x02\"@\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x0e\n\nPHASE_PLAN\x10\x01\x12\x10\n\x0cPHASE_COMMIT\x10\x02\"d\n\x0f\x43ompactResponse\x12\x11\n\tdone_keys\x18\x01 \x01(\x04\x12\x12\n\ntotal_keys\x18\x02 \x01(\x04\x12*\n\x06result\x18\x03 \x01(\x0b\x32\x1a.zarrjournal.v1.Compaction\"\xbe\x01\n\nCompaction\x12\x0f\n\x07version\x18\x01 \x01(\x04\x12\x0e\n\x06writes\x18\x02 \x01(\x04\x12\x14\n\x0c\x63hanged_keys\x18\x03 \x01(\x04\x12\x14\n\x0cstored_bytes\x18\x04 \x01(\x04\x12\x0f\n\x07seconds\x18\x05 \x01(\x01\x12\r\n\x05parts\x18\x06 \x01(\x04\x12\x14\n\x0cplanned_keys\x18\x07 \x01(\x04\x12\x13\n\x0breused_keys\x18\x08 \x01(\x04\x12\x18\n\x10\x64\x61maged_versions\x18\t \x03(\x04\"L\n\nTagRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65lete\x18\x03 \x01(\x08\x12\x0f\n\x07no_copy\x18\x04 \x01(\x08\"X\n\x0bTagResponse\x12\x14\n\x07version\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12\x12\n\ndone_bytes\x18\x02 \x01(\x04\x12\x13\n\x0btotal_bytes\x18\x03 \x01(\x04\x42\n\n\x08_version\"2\n\x0eRestoreRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\"\n\x0fRestoreResponse\x12\x0f\n\x07version\x18\x01 \x01(\x04\"7\n\x0e\x43ollectRequest\x12\x14\n\x0ckeep_seconds\x18\x01 \x01(\x01\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\"G\n\x0f\x43ollectResponse\x12\x10\n\x08versions\x18\x01 \x03(\x04\x12\r\n\x05\x66iles\x18\x02 \x01(\x04\x12\x13\n\x0b\x66reed_bytes\x18\x03 \x01(\x04\"\x0f\n\rVerifyRequest\"R\n\x0eVerifyResponse\x12\x10\n\x08versions\x18\x01 \x01(\x04\x12\r\n\x05\x66iles\x18\x02 \x01(\x04\x12\r\n\x05\x62ytes\x18\x03 \x01(\x04\x12\x10\n\x08problems\x18\x04 \x03(\t\"\x0f\n\rDetachRequest\"!\n\x0e\x44\x65tachResponse\x12\x0f\n\x07version\x18\x01 \x01(\x04\"\x0c\n\nLogRequest\"\x1b\n\x0bLogResponse\x12\x0c\n\x04json\x18\x01 \x01(\x0c\"7\n\x0b\x44iffRequest\x12\x13\n\x0bold_version\x18\x01 \x01(\t\x12\x13\n\x0bnew_version\x18\x02 \x01(\t\"\x1c\n\x0c\x44iffResponse\x12\x0c\n\x04json\x18\x01 \x01(\x0c\"\r\n\x0bTagsRequest\"}\n\x0cTagsResponse\x12<\n\x08versions\x18\x01 \x03(\x0b\x32*.zarrjournal.v1.TagsResponse.VersionsEntry\x1a/\n\rVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"N\n\rExportRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x02 \x01(\t\x12\x17\n\x0fstorage_options\x18\x03 \x01(\t\"!\n\x0e\x45xportResponse\x12\x0f\n\x07version\x18\x01 \x01(\x04\x32\xef\x0b\n\x0eJournalService\x12\x44\n\x05Hello\x12\x1c.zarrjournal.v1.HelloRequest\x1a\x1d.zarrjournal.v1.HelloResponse\x12\x44\n\x05Leave\x12\x1c.zarrjournal.v1.LeaveRequest\x1a\x1d.zarrjournal.v1.LeaveResponse\x12\x44\n\x05Write\x12\x1c.zarrjournal.v1.WriteRequest\x1a\x1d.zarrjournal.v1.WriteResponse\x12N\n\x0bWriteStream\x12\x1c.zarrjournal.v1.WriteRequest\x1a\x1d.zarrjournal.v1.WriteResponse(\x01\x30\x01\x12M\n\x08\x44\x65scribe\x12\x1f.zarrjournal.v1.DescribeRequest\x1a .zarrjournal.v1.DescribeResponse\x12\x43\n\x04Read\x12\x1b.zarrjournal.v1.ReadRequest\x1a\x1c.zarrjournal.v1.ReadResponse0\x01\x12@\n\x03Get\x12\x1a.zarrjournal.v1.GetRequest\x1a\x1b.zarrjournal.v1.GetResponse0\x01\x12\x43\n\x04List\x12\x1b.zarrjournal.v1.ListRequest\x1a\x1c.zarrjournal.v1.ListResponse0\x01\x12L\n\x07Missing\x12\x1e.zarrjournal.v1.MissingRequest\x1a\x1f.zarrjournal.v1.MissingResponse0\x01\x12>\n\x03Map\x12\x1a.zarrjournal.v1.MapRequest\x1a\x1b.zarrjournal.v1.MapResponse\x12G\n\x06Status\x12\x1d.zarrjournal.v1.StatusRequest\x1a\x1e.zarrjournal.v1.StatusResponse\x12L\n\x07\x43ompact\x12\x1e.zarrjournal.v1.CompactRequest\x1a\x1f.zarrjournal.v1.CompactResponse0\x01\x12@\n\x03Tag\x12\x1a.zarrjournal.v1.TagRequest\x1a\x1b.zarrjournal.v1.TagResponse0\x01\x12J\n\x07Restore\x12\x1e.zarrjournal.v1.RestoreRequest\x1a\x1f.zarrjournal.v1.RestoreResponse\x12J\n\x07\x43ollect\x12\x1e.zarrjournal.v1.CollectRequest\x1a\x1f.zarrjournal.v1.CollectResponse\x12G\n\x06Verify\x12\x1d.zarrjournal.v1.VerifyRequest\x1a\x1e.zarrjournal.v1.VerifyResponse\x12G\n\x06\x44\x65tach\x12\x1d.zarrjournal.v1.DetachRequest\x1a\x1e.zarrjournal.v1.DetachResponse\x12@\n\x03Log\x12\x1a.zarrjournal.v1.LogRequest\x1a\x1b.zarrjournal.v1.LogResponse0\x01\x12\x41\n\x04\x44iff\x12\x1b.zarrjournal.v1.DiffRequest\x1a\x1c.zarrjournal.v1.DiffResponse\x12\x41\n\x04Tags\x12\x1b.zarrjournal.v1.TagsRequest\x1a\x1c.zarrjournal.v1.TagsResponse\x12G\n\x06\x45xport\x12\x1d.zarrjournal.v1.ExportRequest\x1a\x1e.zarrjournal.v1.ExportResponseB.Z,github.com/zarrjournal/zarrjournal/proto/apib\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -73,72 +64,74 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTREQUEST']._serialized_end=1772
   _globals['_LISTRESPONSE']._serialized_start=1774
   _globals['_LISTRESPONSE']._serialized_end=1802
-  _globals['_MISSINGREQUEST']._serialized_start=1804
-  _globals['_MISSINGREQUEST']._serialized_end=1897
-  _globals['_MISSINGRESPONSE']._serialized_start=1899
-  _globals['_MISSINGRESPONSE']._serialized_end=1958
-  _globals['_MAPREQUEST']._serialized_start=1961
-  _globals['_MAPREQUEST']._serialized_end=2095
-  _globals['_MAPRESPONSE']._serialized_start=2098
-  _globals['_MAPRESPONSE']._serialized_end=2448
-  _globals['_MAPRESPONSE_SIDE']._serialized_start=2361
-  _globals['_MAPRESPONSE_SIDE']._serialized_end=2411
-  _globals['_MAPRESPONSE_KEY']._serialized_start=2413
-  _globals['_MAPRESPONSE_KEY']._serialized_end=2448
-  _globals['_STATUSREQUEST']._serialized_start=2450
-  _globals['_STATUSREQUEST']._serialized_end=2489
-  _globals['_STATUSRESPONSE']._serialized_start=2492
-  _globals['_STATUSRESPONSE']._serialized_end=2815
-  _globals['_JOB']._serialized_start=2817
-  _globals['_JOB']._serialized_end=2942
-  _globals['_COMPACTREQUEST']._serialized_start=2945
-  _globals['_COMPACTREQUEST']._serialized_end=3298
-  _globals['_COMPACTREQUEST_RESOLUTION']._serialized_start=3137
-  _globals['_COMPACTREQUEST_RESOLUTION']._serialized_end=3232
-  _globals['_COMPACTREQUEST_PHASE']._serialized_start=3234
-  _globals['_COMPACTREQUEST_PHASE']._serialized_end=3298
-  _globals['_COMPACTRESPONSE']._serialized_start=3300
-  _globals['_COMPACTRESPONSE']._serialized_end=3400
-  _globals['_COMPACTION']._serialized_start=3403
-  _globals['_COMPACTION']._serialized_end=3593
-  _globals['_TAGREQUEST']._serialized_start=3595
-  _globals['_TAGREQUEST']._serialized_end=3671
-  _globals['_TAGRESPONSE']._serialized_start=3673
-  _globals['_TAGRESPONSE']._serialized_end=3761
-  _globals['_RESTOREREQUEST']._serialized_start=3763
-  _globals['_RESTOREREQUEST']._serialized_end=3813
-  _globals['_RESTORERESPONSE']._serialized_start=3815
-  _globals['_RESTORERESPONSE']._serialized_end=3849
-  _globals['_COLLECTREQUEST']._serialized_start=3851
-  _globals['_COLLECTREQUEST']._serialized_end=3906
-  _globals['_COLLECTRESPONSE']._serialized_start=3908
-  _globals['_COLLECTRESPONSE']._serialized_end=3979
-  _globals['_VERIFYREQUEST']._serialized_start=3981
-  _globals['_VERIFYREQUEST']._serialized_end=3996
-  _globals['_VERIFYRESPONSE']._serialized_start=3998
-  _globals['_VERIFYRESPONSE']._serialized_end=4080
-  _globals['_DETACHREQUEST']._serialized_start=4082
-  _globals['_DETACHREQUEST']._serialized_end=4097
-  _globals['_DETACHRESPONSE']._serialized_start=4099
-  _globals['_DETACHRESPONSE']._serialized_end=4132
-  _globals['_LOGREQUEST']._serialized_start=4134
-  _globals['_LOGREQUEST']._serialized_end=4146
-  _globals['_LOGRESPONSE']._serialized_start=4148
-  _globals['_LOGRESPONSE']._serialized_end=4175
-  _globals['_DIFFREQUEST']._serialized_start=4177
-  _globals['_DIFFREQUEST']._serialized_end=4232
-  _globals['_DIFFRESPONSE']._serialized_start=4234
-  _globals['_DIFFRESPONSE']._serialized_end=4262
-  _globals['_TAGSREQUEST']._serialized_start=4264
-  _globals['_TAGSREQUEST']._serialized_end=4277
-  _globals['_TAGSRESPONSE']._serialized_start=4279
-  _globals['_TAGSRESPONSE']._serialized_end=4404
-  _globals['_TAGSRESPONSE_VERSIONSENTRY']._serialized_start=4357
-  _globals['_TAGSRESPONSE_VERSIONSENTRY']._serialized_end=4404
-  _globals['_EXPORTREQUEST']._serialized_start=4406
-  _globals['_EXPORTREQUEST']._serialized_end=4484
-  _globals['_EXPORTRESPONSE']._serialized_start=4486
-  _globals['_EXPORTRESPONSE']._serialized_end=4519
-  _globals['_JOURNALSERVICE']._serialized_start=4522
-  _globals['_JOURNALSERVICE']._serialized_end=6041
+  _globals['_MISSINGREQUEST']._serialized_start=1805
+  _globals['_MISSINGREQUEST']._serialized_end=2029
+  _globals['_MISSINGREQUEST_WRITERS']._serialized_start=1957
+  _globals['_MISSINGREQUEST_WRITERS']._serialized_end=2029
+  _globals['_MISSINGRESPONSE']._serialized_start=2031
+  _globals['_MISSINGRESPONSE']._serialized_end=2090
+  _globals['_MAPREQUEST']._serialized_start=2093
+  _globals['_MAPREQUEST']._serialized_end=2227
+  _globals['_MAPRESPONSE']._serialized_start=2230
+  _globals['_MAPRESPONSE']._serialized_end=2580
+  _globals['_MAPRESPONSE_SIDE']._serialized_start=2493
+  _globals['_MAPRESPONSE_SIDE']._serialized_end=2543
+  _globals['_MAPRESPONSE_KEY']._serialized_start=2545
+  _globals['_MAPRESPONSE_KEY']._serialized_end=2580
+  _globals['_STATUSREQUEST']._serialized_start=2582
+  _globals['_STATUSREQUEST']._serialized_end=2621
+  _globals['_STATUSRESPONSE']._serialized_start=2624
+  _globals['_STATUSRESPONSE']._serialized_end=2947
+  _globals['_JOB']._serialized_start=2949
+  _globals['_JOB']._serialized_end=3074
+  _globals['_COMPACTREQUEST']._serialized_start=3077
+  _globals['_COMPACTREQUEST']._serialized_end=3430
+  _globals['_COMPACTREQUEST_RESOLUTION']._serialized_start=3269
+  _globals['_COMPACTREQUEST_RESOLUTION']._serialized_end=3364
+  _globals['_COMPACTREQUEST_PHASE']._serialized_start=3366
+  _globals['_COMPACTREQUEST_PHASE']._serialized_end=3430
+  _globals['_COMPACTRESPONSE']._serialized_start=3432
+  _globals['_COMPACTRESPONSE']._serialized_end=3532
+  _globals['_COMPACTION']._serialized_start=3535
+  _globals['_COMPACTION']._serialized_end=3725
+  _globals['_TAGREQUEST']._serialized_start=3727
+  _globals['_TAGREQUEST']._serialized_end=3803
+  _globals['_TAGRESPONSE']._serialized_start=3805
+  _globals['_TAGRESPONSE']._serialized_end=3893
+  _globals['_RESTOREREQUEST']._serialized_start=3895
+  _globals['_RESTOREREQUEST']._serialized_end=3945
+  _globals['_RESTORERESPONSE']._serialized_start=3947
+  _globals['_RESTORERESPONSE']._serialized_end=3981
+  _globals['_COLLECTREQUEST']._serialized_start=3983
+  _globals['_COLLECTREQUEST']._serialized_end=4038
+  _globals['_COLLECTRESPONSE']._serialized_start=4040
+  _globals['_COLLECTRESPONSE']._serialized_end=4111
+  _globals['_VERIFYREQUEST']._serialized_start=4113
+  _globals['_VERIFYREQUEST']._serialized_end=4128
+  _globals['_VERIFYRESPONSE']._serialized_start=4130
+  _globals['_VERIFYRESPONSE']._serialized_end=4212
+  _globals['_DETACHREQUEST']._serialized_start=4214
+  _globals['_DETACHREQUEST']._serialized_end=4229
+  _globals['_DETACHRESPONSE']._serialized_start=4231
+  _globals['_DETACHRESPONSE']._serialized_end=4264
+  _globals['_LOGREQUEST']._serialized_start=4266
+  _globals['_LOGREQUEST']._serialized_end=4278
+  _globals['_LOGRESPONSE']._serialized_start=4280
+  _globals['_LOGRESPONSE']._serialized_end=4307
+  _globals['_DIFFREQUEST']._serialized_start=4309
+  _globals['_DIFFREQUEST']._serialized_end=4364
+  _globals['_DIFFRESPONSE']._serialized_start=4366
+  _globals['_DIFFRESPONSE']._serialized_end=4394
+  _globals['_TAGSREQUEST']._serialized_start=4396
+  _globals['_TAGSREQUEST']._serialized_end=4409
+  _globals['_TAGSRESPONSE']._serialized_start=4411
+  _globals['_TAGSRESPONSE']._serialized_end=4536
+  _globals['_TAGSRESPONSE_VERSIONSENTRY']._serialized_start=4489
+  _globals['_TAGSRESPONSE_VERSIONSENTRY']._serialized_end=4536
+  _globals['_EXPORTREQUEST']._serialized_start=4538
+  _globals['_EXPORTREQUEST']._serialized_end=4616
+  _globals['_EXPORTRESPONSE']._serialized_start=4618
+  _globals['_EXPORTRESPONSE']._serialized_end=4651
+  _globals['_JOURNALSERVICE']._serialized_start=4654
+  _globals['_JOURNALSERVICE']._serialized_end=6173
 # @@protoc_insertion_point(module_scope)

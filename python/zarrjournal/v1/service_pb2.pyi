@@ -208,12 +208,22 @@ class ListResponse(_message.Message):
     def __init__(self, keys: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class MissingRequest(_message.Message):
-    __slots__ = ("view", "array")
+    __slots__ = ("view", "array", "writers")
+    class Writers(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        WRITERS_UNSPECIFIED: _ClassVar[MissingRequest.Writers]
+        WRITERS_JOURNAL: _ClassVar[MissingRequest.Writers]
+        WRITERS_JOB: _ClassVar[MissingRequest.Writers]
+    WRITERS_UNSPECIFIED: MissingRequest.Writers
+    WRITERS_JOURNAL: MissingRequest.Writers
+    WRITERS_JOB: MissingRequest.Writers
     VIEW_FIELD_NUMBER: _ClassVar[int]
     ARRAY_FIELD_NUMBER: _ClassVar[int]
+    WRITERS_FIELD_NUMBER: _ClassVar[int]
     view: View
     array: _ops_pb2.ArrayRef
-    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., array: _Optional[_Union[_ops_pb2.ArrayRef, _Mapping]] = ...) -> None: ...
+    writers: MissingRequest.Writers
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., array: _Optional[_Union[_ops_pb2.ArrayRef, _Mapping]] = ..., writers: _Optional[_Union[MissingRequest.Writers, str]] = ...) -> None: ...
 
 class MissingResponse(_message.Message):
     __slots__ = ("boxes",)
