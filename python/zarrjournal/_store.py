@@ -17,7 +17,8 @@ from zarrjournal._connection.client import Client
 from zarrjournal._connection.history import History, Version
 from zarrjournal._connection.registry import close_at_exit, open_service
 from zarrjournal._connection.service import LINK_ERRORS
-from zarrjournal._hook.wrappers import HookedStore, check
+from zarrjournal._hook.proof import check
+from zarrjournal._hook.store import HookedStore
 from zarrjournal.errors import InvalidArgumentError, JournalError, StaleHandleError, UnavailableError, UnsupportedError
 from zarrjournal.v1 import service_pb2 as api
 

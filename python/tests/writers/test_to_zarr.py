@@ -208,7 +208,7 @@ def test_an_append_does_not_drop_a_scalar_that_differs(store, path, zarr_format)
 
 def test_common_mistakes_name_the_way_out(store):
     with pytest.raises(GroupNotFoundError, match="first write once"):
-        zarrjournal.to_zarr(weather([0]), store, append_dim="time")
+        zarrjournal.to_zarr(weather([0]), store, region="auto")
     zarrjournal.to_zarr(weather([0]), store)
     with pytest.raises(FileExistsError, match="resume=True"):
         zarrjournal.to_zarr(weather([0]), store)

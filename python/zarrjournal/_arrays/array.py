@@ -2,7 +2,6 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
 from types import TracebackType
 from typing import Any, Self
 
@@ -130,18 +129,17 @@ class JournalArray:
 
         With a `key` that was used before, nothing is added, and the first append's slice comes back.
         """
+        self._check_writable()
         cells = exact(value, self.dtype)
-        return append_together([(self, axis, cells.shape, cells)], key)[0]
+        try:
+            axis = _cells.append_axis(self._layout.shape, cells.shape, axis)
+        except InvalidArgumentError:  # another writer may have changed the shape
+            axis = _cells.append_axis(self.shape, cells.shape, axis)
+        return _cells.append(self._client, self._layout, axis, cells, key)
 
     def missing(self) -> list[tuple[slice, ...]]:
         """Return disjoint regions that hold exactly the cells that nobody has written."""
-
-        def consume(responses: Iterator[bytes]) -> list[tuple[slice, ...]]:
-            boxes = (box for response in responses for box in api.MissingResponse.FromString(response).boxes)
-            return [tuple(slice(a, a + n) for a, n in zip(box.start, box.count, strict=True)) for box in boxes]
-
-        request = api.MissingRequest(view=self._client.view, array=self._layout.ref)
-        return self._client.stream("Missing", request, consume)
+        return _cells.missing(self._client, self._layout)
 
     def _refresh(self) -> Layout:
         layout = self._layout
@@ -152,23 +150,6 @@ class JournalArray:
     def _check_writable(self) -> None:
         if self._read_only:
             raise PermissionDeniedError(f"{self._client.address.location} was opened read-only")
-
-
-def append_together(
-    blocks: Sequence[tuple[JournalArray, int, tuple[int, ...], NDArray[Any] | None]], key: str | None
-) -> tuple[slice, bool]:
-    """Append an (array, axis, shape, cells) to each of a store's arrays in one write. None leaves a hole."""
-    checked, counts = [], set()
-    for array, axis, shape, cells in blocks:
-        array._check_writable()
-        try:
-            axis = _cells.append_axis(array._layout.shape, shape, axis)
-        except InvalidArgumentError:
-            axis = _cells.append_axis(array.shape, shape, axis)
-        checked.append((array._layout, axis, cells))
-        counts.add(shape[axis])
-    (count,) = counts
-    return _cells.append(blocks[0][0]._client, checked, count, key)
 
 
 class BufferedWriter:

@@ -59,7 +59,9 @@ def _real(source: NDArray[Any]) -> NDArray[Any]:
 def _integers(source: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     source = _real(source)
     if source.size and not np.can_cast(source.dtype, dtype):
-        if source.dtype.kind in "fO":
+        if source.dtype.kind == "f":
+            _require((np.rint(source) == source) & np.isfinite(source), source)
+        elif source.dtype.kind == "O":
             _require(source % 1 == 0, source)
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         for extreme in (source.min(), source.max()):

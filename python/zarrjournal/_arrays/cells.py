@@ -17,6 +17,11 @@ from zarrjournal.errors import InvalidArgumentError
 from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
 
+# "anyone" includes other tools, whose chunks count as written in full. "job" is the client's own.
+type Writers = Literal["anyone", "journal", "job"]
+
+_WRITERS = {"anyone": "WRITERS_UNSPECIFIED", "journal": "WRITERS_JOURNAL", "job": "WRITERS_JOB"}
+
 
 def read(client: Client, layout: Layout, indexed: Indexed, order: Literal["C", "F"] = "C") -> NDArray[Any]:
     """Return the cells, all from one instant."""
@@ -58,24 +63,35 @@ def assignment(client: Client, layout: Layout, indexed: Indexed, value: NDArray[
     return parts
 
 
-def append(
-    client: Client, blocks: Sequence[tuple[Layout, int, NDArray[Any] | None]], count: int, key: str | None
-) -> tuple[slice, bool]:
-    """Grow each (array, axis) by `count` in one write, and fill in the values that are given.
+def append(client: Client, layout: Layout, axis: int, value: NDArray[Any], key: str | None) -> slice:
+    """Add cells at the end of an axis, and return where they landed."""
+    outcome = client.write(append_parts([(layout, axis, value)], value.shape[axis]), key)
+    if not outcome.appended:
+        raise InvalidArgumentError(f"the key {key!r} was used for a write that did not append: choose another")
+    span = outcome.appended[0]
+    return slice(span.start, span.start + span.count)
 
-    Return where they landed, and whether `key` had been applied before.
-    """
+
+def append_parts(blocks: Sequence[tuple[Layout, int, NDArray[Any] | None]], count: int) -> list[Part]:
+    """Return the parts that grow each (array, axis) by `count`, and fill in the values that are given."""
     targets = [ops.Append.Target(array=layout.ref, axis=axis) for layout, axis, _ in blocks]
     parts = [Part(ops.Op(append=ops.Append(targets=targets, count=count)))]
     for layout, _, value in blocks:
         if value is not None and value.size:
             box = Box((0,) * value.ndim, value.shape)
             _add(parts, layout, box, value.astype(layout.wire_dtype, copy=False), appended=True)
-    outcome = client.write(parts, key)
-    if not outcome.appended:
-        raise InvalidArgumentError(f"the key {key!r} was used for a write that did not append: choose another")
-    span = outcome.appended[0]
-    return slice(span.start, span.start + span.count), outcome.repeated
+    return parts
+
+
+def missing(client: Client, layout: Layout, writers: Writers = "anyone") -> list[tuple[slice, ...]]:
+    """Return disjoint regions that hold exactly the cells that those writers have not written."""
+
+    def consume(responses: Iterator[bytes]) -> list[tuple[slice, ...]]:
+        boxes = (box for response in responses for box in api.MissingResponse.FromString(response).boxes)
+        return [tuple(slice(a, a + n) for a, n in zip(box.start, box.count, strict=True)) for box in boxes]
+
+    request = api.MissingRequest(view=client.view, array=layout.ref, writers=_WRITERS[writers])
+    return client.stream("Missing", request, consume)
 
 
 def append_axis(shape: tuple[int, ...], block: tuple[int, ...], axis: int) -> int:

@@ -55,23 +55,23 @@ class Handle:
 
     def assign(self, metadata: Any, indexed: Indexed, value: Any) -> None:
         layout = self.layout(metadata)
-        if parts := _cells.assignment(self.client, layout, indexed, np.asarray(value, layout.dtype)):
+        if parts := _cells.assignment(self.client, layout, indexed, _as_cells(value, layout, metadata)):
             self.client.write(parts)
 
     def append(self, metadata: Any, value: Any, axis: int) -> tuple[int, ...]:
         """Return the shape that ends with `value`."""
         layout = self.layout(metadata)
-        cells = np.asarray(value, layout.dtype)
+        cells = _as_cells(value, layout, metadata)
         axis = _cells.append_axis(layout.shape, cells.shape, axis)
-        landed, _ = _cells.append(self.client, [(layout, axis, cells)], cells.shape[axis], None)
+        landed = _cells.append(self.client, layout, axis, cells, None)
         return (*layout.shape[:axis], landed.stop, *layout.shape[axis + 1 :])
 
     def create(self, metadata: Any, parents: Mapping[str, Any], *, overwrite: bool) -> None:
         """Write a new node and any missing parents, in place of what was there if `overwrite`."""
         parts = [delete_node(self.path)] if overwrite else []
         for path, parent in parents.items():
-            parts += [put_document(*item, _Mode.MODE_IF_ABSENT) for item in _documents(path, parent).items()]
-        own = _documents(self.path, metadata)
+            parts += [put_document(*item, _Mode.MODE_IF_ABSENT) for item in documents(path, parent).items()]
+        own = documents(self.path, metadata)
         parts += [put_document(*item, _Mode.MODE_CREATE) for item in own.items()]
         outcome = self.client.write(parts)
         self.described, self.generation = None, max(outcome.generations[-len(own) :], default=0)
@@ -92,20 +92,30 @@ class Handle:
         is_group = hasattr(metadata, "consolidated_metadata")
         bare = replace(metadata, consolidated_metadata=None) if is_group else metadata
         # The base is spelled by zarr-python too, so another writer's spelling never shows as a change.
-        base = _documents(self.path, replace(bare, attributes=self.attributes))
-        documents = _documents(self.path, bare)
-        if is_group and documents == base:
-            documents = _documents(self.path, metadata)
+        base = documents(self.path, replace(bare, attributes=self.attributes))
+        wanted = documents(self.path, bare)
+        if is_group and wanted == base:
+            wanted = documents(self.path, metadata)
         generation = 0 if is_group else self.layout(metadata).generation
         return [
             put_document(key, document, _Mode.MODE_MERGE, base[key], generation)
             if key in base
             else put_document(key, document, _Mode.MODE_OVERWRITE)
-            for key, document in documents.items()
+            for key, document in wanted.items()
             if document != base.get(key)
         ]
 
 
-def _documents(path: str, metadata: Any) -> dict[str, bytes]:
+def _as_cells(value: Any, layout: Layout, metadata: Any) -> NDArray[Any]:
+    """Cast as zarr-python does. A masked cell becomes the fill value, and not what the mask hides."""
+    if not isinstance(value, np.ma.MaskedArray) or value.dtype.names:
+        return np.asarray(value, layout.dtype)
+    fill = metadata.dtype.default_scalar() if metadata.fill_value is None else metadata.fill_value
+    cells, shown = np.full(value.shape, fill, layout.dtype), ~np.ma.getmaskarray(value)
+    cells[shown] = value.data[shown]
+    return cells
+
+
+def documents(path: str, metadata: Any) -> dict[str, bytes]:
     buffers = metadata.to_buffer_dict(default_buffer_prototype())
     return {f"{path}/{name}".lstrip("/"): buffer.to_bytes() for name, buffer in buffers.items()}

@@ -25,55 +25,45 @@ from zarr.errors import ContainsArrayError, ContainsGroupError
 from zarr.storage import StorePath
 from zarr.storage._common import ensure_no_existing_node
 
-from zarrjournal._arrays.array import JournalArray
 from zarrjournal._arrays.indexing import Indexed, resolve_plain
 from zarrjournal._arrays.layout import parse_document
 from zarrjournal._arrays.selection import Axis, Outer, Selection, box, points
-from zarrjournal._connection.keys import KeyStore
 from zarrjournal._connection.threads import off_loop
 from zarrjournal._hook.handle import Handle
+from zarrjournal._hook.store import HANDLE, HookedStore, handle_of
 from zarrjournal.errors import AlreadyExistsError, InvalidArgumentError, UnsupportedError
 
-_HANDLE = "_zarrjournal"
 _LOST_RACE = "_zarrjournal_node_exists"
+# Early releases make room for a new node themselves, and then save it as they save any other.
+_CREATES_IN_ONE_STEP = hasattr(zarr.core.array, "save_new_metadata")
 
 _installed: list[tuple[Any, str, Any]] = []
 
 
-class HookedStore(KeyStore):
-    """A store to which the wrappers apply. On a bare KeyStore, zarr-python reads whole chunks as usual."""
-
-
-def check() -> None:
-    """Refuse to go on unless every wrapper is in place."""
-    for owner, name, wrapper in _installed:
-        if inspect.unwrap(getattr(owner, name, _missing), stop=lambda f: f is wrapper) is not wrapper:  # noqa: B023
-            raise UnsupportedError(
-                f"zarrjournal cannot hook {owner.__name__}.{name} in zarr {zarr.__version__}: "
-                "install a zarr that zarrjournal's requirements allow, and let no other package replace that name"
-            )
-
-
-def fast_array(array: zarr.Array[Any]) -> JournalArray:
-    """Return the fast path to the very array that a zarr-python handle is tied to."""
-    if not isinstance(array.store, HookedStore):
-        raise InvalidArgumentError(f"{array!r} is not on a journal store: open it through zarrjournal.open")
-    handle = _handle(array)
-    return JournalArray(handle.client, handle.layout(array.metadata), read_only=array.read_only)
+def displaced() -> list[str]:
+    """Return the names that zarr-python lacks, or that another package has replaced since they were wrapped."""
+    return [
+        f"{owner.__name__}.{name}"
+        for owner, name, wrapper in _installed
+        if inspect.unwrap(getattr(owner, name, _missing), stop=lambda f: f is wrapper) is not wrapper  # noqa: B023
+    ]
 
 
 def _missing() -> None: ...
 
 
-def _wraps(owner: Any, name: str, *, only_ours: bool = True) -> Callable[[Any], Any]:
+def _wraps(owner: Any, name: str, *, only_ours: bool = True, when: bool = True) -> Callable[[Any], Any]:
     """Install a function, which gets the original first. With `only_ours`, that is for journal stores only."""
 
     def install(ours: Any) -> Any:
+        if not when:
+            return ours
         original = getattr(owner, name, None)
 
         def pick(arguments: tuple[Any, ...]) -> Any:
             if only_ours:
-                where = getattr(arguments[0], "store_path", arguments[0])
+                first = arguments[0] if arguments else None
+                where = getattr(first, "store_path", first)
                 if not isinstance(getattr(where, "store", where), HookedStore):
                     return original
             return functools.partial(ours, original)
@@ -93,15 +83,10 @@ def _wraps(owner: Any, name: str, *, only_ours: bool = True) -> Callable[[Any], 
     return install
 
 
-def _handle(node: Any) -> Handle:
-    handle: Handle = getattr(node.metadata, _HANDLE)
-    return handle
-
-
 def _bind(metadata: Any, where: StorePath) -> Handle:
     assert isinstance(where.store, HookedStore)
     handle = Handle(where.store._client, where.path, copy.deepcopy(metadata.attributes))
-    object.__setattr__(metadata, _HANDLE, handle)
+    object.__setattr__(metadata, HANDLE, handle)
     return handle
 
 
@@ -112,7 +97,7 @@ def _open_node(original: Any, node: Any, *arguments: Any, **keywords: Any) -> No
     where = node.store_path
     if not isinstance(getattr(where, "store", None), HookedStore):
         return
-    if (known := getattr(node.metadata, _HANDLE, None)) is not None:
+    if (known := getattr(node.metadata, HANDLE, None)) is not None:
         if (known.client, known.path) == (where.store._client, where.path):
             return
         attributes = copy.deepcopy(node.metadata.attributes)
@@ -140,7 +125,7 @@ async def _get_selection(
         return await original(
             where, metadata, pipeline, config, grid, indexer, prototype=prototype, out=out, fields=fields
         )
-    handle: Handle = getattr(metadata, _HANDLE)
+    handle: Handle = getattr(metadata, HANDLE)
     dtype = indexing.check_fields(fields, metadata.dtype.to_native_dtype())
     if out is not None and out.shape != indexer.shape:
         raise InvalidArgumentError(f"out has shape {out.shape}, but the selection has shape {indexer.shape}")
@@ -173,7 +158,7 @@ async def _set_selection(
     where.store._check_writable()
     if fields:
         raise UnsupportedError("assigning one field would undo other writers' fields: assign whole records")
-    await off_loop(lambda: getattr(metadata, _HANDLE).assign(metadata, _indexed(indexer), value))
+    await off_loop(lambda: getattr(metadata, HANDLE).assign(metadata, _indexed(indexer), value))
 
 
 # A plain box skips zarr-python's indexers and event loop, which cost more than the call to journald.
@@ -182,7 +167,7 @@ def _get_box(original: Any, array: Any, selection: Any) -> Any:
     indexed = resolve_plain(selection, array.shape)
     if indexed is None or not indexed.shape or not array.config.read_missing_chunks:
         return original(array, selection)
-    cells = _handle(array).read(array.metadata, indexed, array.order)
+    cells = handle_of(array).read(array.metadata, indexed, array.order)
     return default_buffer_prototype().nd_buffer.from_numpy_array(cells).as_ndarray_like()
 
 
@@ -192,7 +177,7 @@ def _set_box(original: Any, array: Any, selection: Any, value: Any) -> None:
     if indexed is None or array.read_only:
         original(array, selection, value)
     else:
-        _handle(array).assign(array.metadata, indexed, value)
+        handle_of(array).assign(array.metadata, indexed, value)
 
 
 def _indexed(indexer: Any) -> Indexed:
@@ -226,7 +211,7 @@ def _unsorted(indices: Any, places: Any) -> np.ndarray[Any, np.dtype[np.intp]]:
 @_wraps(zarr.core.array, "_resize")
 async def _resize(original: Any, array: Any, new_shape: Any, delete_outside_chunks: bool = True) -> None:
     array.store._check_writable()
-    shape, handle = parse_shapelike(new_shape), _handle(array)
+    shape, handle = parse_shapelike(new_shape), handle_of(array)
     if len(shape) != array.ndim:
         raise InvalidArgumentError(f"cannot resize shape {array.shape} to {shape}: the number of axes differs")
     await off_loop(lambda: handle.client.write([handle.layout(array.metadata).resize(shape)]))
@@ -236,7 +221,7 @@ async def _resize(original: Any, array: Any, new_shape: Any, delete_outside_chun
 @_wraps(zarr.core.array, "_append")
 async def _append(original: Any, array: Any, data: Any, axis: int = 0) -> tuple[int, ...]:
     array.store._check_writable()
-    shape = await off_loop(_handle(array).append, array.metadata, data, axis)
+    shape = await off_loop(handle_of(array).append, array.metadata, data, axis)
     await _set_shape(array, shape)
     return shape
 
@@ -244,13 +229,13 @@ async def _append(original: Any, array: Any, data: Any, axis: int = 0) -> tuple[
 async def _set_shape(array: Any, shape: tuple[int, ...]) -> None:
     if array.metadata.zarr_format == 3 and hasattr(array.metadata.chunk_grid, "chunk_shapes"):
         # Only journald knows which chunks a rectilinear grid has gained, since others may have grown it too.
-        handle = _handle(array)
+        handle = handle_of(array)
         described = await off_loop(handle.layout(array.metadata).describe, handle.client)
         grid = cast("Any", parse_document(described.document).metadata).chunk_grid
         metadata = dataclasses.replace(array.metadata, shape=shape, chunk_grid=grid)
     else:
         metadata = array.metadata.update_shape(shape)
-    object.__setattr__(metadata, _HANDLE, copy.copy(_handle(array)))
+    object.__setattr__(metadata, HANDLE, copy.copy(handle_of(array)))
     object.__setattr__(array, "metadata", metadata)
     object.__setattr__(array, "_chunk_grid", ChunkGrid.from_metadata(metadata))
 
@@ -259,13 +244,16 @@ async def _set_shape(array: Any, shape: tuple[int, ...]) -> None:
 @_wraps(zarr.core.group, "save_metadata")
 async def _save_metadata(original: Any, where: StorePath, metadata: Any, ensure_parents: bool = False) -> None:
     where.store._check_writable()
-    await off_loop(getattr(metadata, _HANDLE).save, metadata)
+    if ensure_parents:  # only a new node needs them
+        await _create_node(None, where, metadata, overwrite=False, ensure_parents=True)
+    else:
+        await off_loop(getattr(metadata, HANDLE).save, metadata)
 
 
 @_wraps(zarr.Group, "update_attributes_async")
 async def _replace_attributes(original: Any, group: Any, new_attributes: dict[str, Any]) -> Any:
     node = zarr.AsyncGroup(dataclasses.replace(group.metadata, attributes=new_attributes), group.store_path)
-    _handle(node).attributes = _handle(group).attributes
+    handle_of(node).attributes = handle_of(group).attributes
     await node._save_metadata()
     return zarr.Group(node)
 
@@ -278,8 +266,8 @@ async def _delete_member(original: Any, group: Any, key: str) -> None:
         group.metadata.consolidated_metadata.metadata.pop(key, None)
 
 
-@_wraps(zarr.core.array, "save_new_metadata")
-@_wraps(zarr.core.group, "save_new_metadata")
+@_wraps(zarr.core.array, "save_new_metadata", when=_CREATES_IN_ONE_STEP)
+@_wraps(zarr.core.group, "save_new_metadata", when=_CREATES_IN_ONE_STEP)
 async def _create_node(
     original: Any, where: StorePath, metadata: Any, *, overwrite: bool, ensure_parents: bool = False
 ) -> None:
@@ -290,14 +278,20 @@ async def _create_node(
             await ensure_no_existing_node(StorePath(where.store, path), metadata.zarr_format, node_type="array")
         except ContainsArrayError as error:
             raise InvalidArgumentError(f"A parent of {where} is an array: only groups have members") from error
+    if not overwrite:
+        await _ensure_room(ensure_no_existing_node, where, metadata.zarr_format)
     try:
-        if not overwrite:
-            await ensure_no_existing_node(where, metadata.zarr_format)
-        try:
-            await off_loop(lambda: _bind(metadata, where).create(metadata, parents, overwrite=overwrite))
-        except AlreadyExistsError:
-            await ensure_no_existing_node(where, metadata.zarr_format)
-            raise
+        await off_loop(lambda: _bind(metadata, where).create(metadata, parents, overwrite=overwrite))
+    except AlreadyExistsError:
+        await _ensure_room(ensure_no_existing_node, where, metadata.zarr_format)
+        raise
+
+
+@_wraps(zarr.core.array, "ensure_no_existing_node", when=not _CREATES_IN_ONE_STEP)
+@_wraps(zarr.core.group, "ensure_no_existing_node", when=not _CREATES_IN_ONE_STEP)
+async def _ensure_room(original: Any, *arguments: Any, **keywords: Any) -> None:
+    try:
+        await original(*arguments, **keywords)
     except (ContainsArrayError, ContainsGroupError) as error:
         setattr(error, _LOST_RACE, True)
         raise
@@ -317,10 +311,17 @@ async def _open_or_create(original: Any, *arguments: Any, **keywords: Any) -> An
     return await original(*arguments, **keywords)
 
 
-@_wraps(zarr.core.group, "_store_nodes")
+@_wraps(zarr.core.group, "_store_nodes", when=hasattr(zarr.core.group, "_store_nodes"))
 async def _store_nodes(original: Any, store: Any, *arguments: Any) -> AsyncIterator[Any]:
     async for path, node in original(store, *arguments):
         handle = _bind(node.metadata, node.store_path)  # it was tied before its document was written
         if isinstance(node, zarr.AsyncArray):
             await off_loop(handle.tie, node.metadata)
         yield path, node
+
+
+@_wraps(zarr.core.group, "_build_node", only_ours=False, when=not hasattr(zarr.core.group, "_store_nodes"))
+def _build_node(original: Any, *, store: Any, path: str, metadata: Any) -> Any:
+    if isinstance(store, HookedStore) and hasattr(metadata, HANDLE):  # the caller has made another node from it
+        metadata = dataclasses.replace(metadata, attributes=copy.deepcopy(metadata.attributes))
+    return original(store=store, path=path, metadata=metadata)

@@ -9,34 +9,41 @@ import math
 import sys
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask.array
-import numpy as np
+import dask.base
+import dask.local
+import dask.threaded
 from dask._task_spec import convert_legacy_graph
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.system import CPU_COUNT
 from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 
-from zarrjournal._arrays.array import JournalArray
-from zarrjournal._writers.copy import Copy
+from zarrjournal._writers.copy import Copy, Spans
 
 _TASK_BYTES = 8 << 20
 # Blocks are grouped only while this many tasks remain, in all and for each of a cluster's threads.
 _FEWEST_TASKS = 64
 _TASKS_PER_THREAD = 8
 
-type Spans = tuple[tuple[int, int], ...]  # where a block starts and stops on each axis
+# What a task does with some blocks of one copy, given their places and their values.
+type Action = Callable[[Sequence[Spans], Sequence[Any]], None]
 
 
-def delayed_copies(copies: Sequence[Copy], others: Sequence[Delayed], blocks_per_task: int | None) -> Delayed:
-    """Return a Delayed that runs the copies and the others."""
+def delayed_blocks(
+    work: Sequence[tuple[Copy, Action]],
+    blocks_per_task: int | None,
+    others: Sequence[Delayed] = (),
+    then: Callable[[], None] | None = None,
+) -> Delayed:
+    """Return a Delayed that passes each copy's blocks to its action, runs the others, and at last calls `then`."""
     name = f"zarrjournal-{uuid.uuid4().hex}"
-    wanted = [dict(_blocks(copy)) for copy in copies]
+    wanted = [dict(copy.blocks()) for copy, _ in work]
     keys = [key for blocks in wanted for key in blocks]
-    collections = [*(copy.source for copy in copies), *others]
+    collections = [*(copy.source for copy, _ in work), *others]
     graph = HighLevelGraph.merge(*(collection.__dask_graph__() for collection in collections))
     outputs = [other.key for other in others]
 
@@ -48,7 +55,7 @@ def delayed_copies(copies: Sequence[Copy], others: Sequence[Delayed], blocks_per
     uses = Counter(itertools.chain(keys, *(task.dependencies for task in tasks.values())))
 
     fewest_tasks = max(_FEWEST_TASKS, _TASKS_PER_THREAD * _threads())
-    for copy, blocks in zip(copies, wanted, strict=True):
+    for (copy, action), blocks in zip(work, wanted, strict=True):
         block_bytes = max(1, math.prod(copy.source.chunksize) * copy.source.dtype.itemsize)
         most = blocks_per_task or max(1, min(_TASK_BYTES // block_bytes, len(blocks) // fewest_tasks))
         by_inputs: dict[frozenset[Any], list[tuple[Spans, Any]]] = defaultdict(list)
@@ -61,9 +68,9 @@ def delayed_copies(copies: Sequence[Copy], others: Sequence[Delayed], blocks_per
             for batch in itertools.batched(alike, most):
                 spans, values = zip(*batch, strict=True)
                 key = (f"write-{name}", len(outputs))
-                tasks[key] = Task(key, _write, copy.target, DataNode(None, spans), List(*values))
+                tasks[key] = Task(key, action, DataNode(None, spans), List(*values))
                 outputs.append(key)
-    tasks[name] = Task(name, _finish, List(*map(TaskRef, outputs)))
+    tasks[name] = Task(name, _finish, DataNode(None, then), List(*map(TaskRef, outputs)))
 
     below = graph.layers if annotated else {}
     dependencies = {**(graph.dependencies if annotated else {}), name: set(below)}
@@ -82,20 +89,6 @@ def _take(tasks: dict[Any, Any], uses: Counter[Any], key: Any) -> Task | None:
     return task
 
 
-def _blocks(copy: Copy) -> Iterator[tuple[Any, Spans]]:
-    """Yield the key of each block to write, and where it starts and stops in the target."""
-    source = copy.source
-    edges = [np.cumsum([start, *sizes]) for start, sizes in zip(copy.start, source.chunks, strict=True)]
-    needed = np.full(source.numblocks, copy.holes is None)
-    for hole in copy.holes or ():
-        first = [np.searchsorted(e[1:], side.start, "right") for e, side in zip(edges, hole, strict=True)]
-        last = [np.searchsorted(e[:-1], side.stop, "left") for e, side in zip(edges, hole, strict=True)]
-        needed[tuple(map(slice, first, last))] = True
-    spans = [list(itertools.pairwise(e.tolist())) for e in edges]
-    for index in np.argwhere(needed).tolist():
-        yield (source.name, *index), tuple(axis[i] for axis, i in zip(spans, index, strict=True))
-
-
 def _threads() -> int:
     if "distributed" in sys.modules:
         try:
@@ -105,15 +98,10 @@ def _threads() -> int:
     return int(CPU_COUNT)
 
 
-def _write(target: JournalArray, spans: Sequence[Spans], blocks: Sequence[Any]) -> None:
-    regions = [tuple(itertools.starmap(slice, block_spans)) for block_spans in spans]
-    if len(blocks) == 1:
-        target[regions[0]] = blocks[0]
-        return
-    with target.buffered() as writer:
-        for region, block in zip(regions, blocks, strict=True):
-            writer[region] = block
+def runs_in_this_process() -> bool:
+    return dask.base.get_scheduler() in (None, dask.threaded.get, dask.local.get_sync)
 
 
-def _finish(_: object) -> None:
-    """Depend on every write."""
+def _finish(then: Callable[[], None] | None, _: object) -> None:
+    if then is not None:
+        then()

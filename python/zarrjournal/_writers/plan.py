@@ -1,78 +1,84 @@
-"""What one `to_zarr` has to write. It is gathered first, so that all dask arrays run as one graph."""
+"""What one call is to change. It is worked out in full, from reads alone, before anything is written."""
 
-import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
-from zarrjournal._arrays.array import JournalArray, append_together
-from zarrjournal._arrays.casting import exact
-from zarrjournal._arrays.indexing import resolve
-from zarrjournal._arrays.selection import Box
+from zarrjournal._arrays.cells import Writers
+from zarrjournal._connection.client import Client
+from zarrjournal._connection.frames import Part
 from zarrjournal._writers.copy import Copy
-from zarrjournal.errors import InvalidArgumentError
-
-# An append of up to this much is computed first, so that it is a single write.
-_ATOMIC_APPEND_BYTES = 64 << 20
+from zarrjournal._writers.hierarchy import Hierarchy
+from zarrjournal.errors import JournalError
 
 
+class Expectation(NamedTuple):
+    """Values that the store must have already. They are written only where it has none."""
+
+    copy: Copy
+    # Whether cells that nobody wrote are to be filled. If not, they count as holding the fill value.
+    fills_holes: bool
+    # Makes the error from a sentence that names the first difference.
+    refusal: Callable[[str], JournalError]
+
+
+class Bands(Protocol):
+    """A dask collection whose blocks have no fixed places, such as a sparse matrix."""
+
+    @property
+    def source(self) -> Any: ...
+
+    def tasks(self, client: Client, done_by: Writers | None) -> list[Any]:
+        """Return Delayeds that write it, but for the parts that those writers have written."""
+        ...
+
+
+@dataclass
 class Plan:
-    def __init__(self, *, resume: bool = False, compute: bool = True, blocks_per_task: int | None = None) -> None:
-        self.resume = resume
-        self.others: list[Any] = []  # dask Delayeds to run as well
-        self._compute = compute
-        self._blocks_per_task = blocks_per_task
-        self._copies: list[Copy] = []
-        self._appended: slice | None = None
+    hierarchy: Hierarchy | None = None  # there is none if the destination is an array
+    copies: list[Copy] = field(default_factory=list)
+    expectations: list[Expectation] = field(default_factory=list)
+    bands: list[Bands] = field(default_factory=list)
+    # Ops that change nothing, but conflict if what the plan rests on has changed.
+    guards: list[Part] = field(default_factory=list)
+    # Writes that another library makes through zarr-python, once the nodes exist. They may be made twice.
+    library_writes: list[Callable[[Client], None]] = field(default_factory=list)
+    # Whether all that lies below the request's path is the call's own.
+    is_whole: bool = False
+    # Whether the arrays that exist are taken for those that an interrupted run of the call created.
+    continues: bool = False
+    # More that a resumed call must have in common with the interrupted one, beside its copies.
+    traits: list[Any] = field(default_factory=list)
+    # Why an append is refused, unless its key shows that it was made before.
+    objection: JournalError | None = None
 
-    def add(self, source: Any, target: JournalArray, region: Any = None) -> None:
-        """Copy `source` to a region of `target`: now if it is in memory, or else when the plan runs."""
-        box = resolve(... if region is None else region, target.shape)
-        if not isinstance(box.selection, Box) or box.flipped or any(r.step != 1 for r in box.selection.ranges()):
-            raise InvalidArgumentError(f"a region is made of slices with step 1, not {region!r}")
-        if source.shape != box.selection.counts:
-            where = f"{'' if region is None else 'the region of '}{'/' + target.path!r}"
-            raise InvalidArgumentError(f"the data has shape {source.shape}, but {where} has {box.selection.counts}")
-        place = tuple(slice(r.start, r.stop) for r in box.selection.ranges())
-        holes = [hole for hole in target.missing() if _overlap(hole, place)] if self.resume else None
-        if holes == [] or 0 in source.shape:
-            return
-        if is_lazy(source):
-            self._copies.append(Copy(source, target, box.selection.start, holes))
-        else:
-            target[place] = source
+    @property
+    def appended(self) -> list[Copy]:
+        return [copy for copy in self.copies if copy.axis is not None]
 
-    def append(self, blocks: Sequence[tuple[Any, JournalArray, int]], key: str | None) -> None:
-        """Append a (source, target, axis) to each of several arrays, at one offset."""
-        sources = [source for source, _, _ in blocks]
-        lazy = [source for source in sources if is_lazy(source)]
-        is_small = sum(source.nbytes for source in lazy) <= _ATOMIC_APPEND_BYTES
-        if lazy and is_small and self._compute and not self.resume:
-            sources = sys.modules["dask"].compute(*sources)
-        parts = [
-            (target, axis, source.shape, None if is_lazy(source) else exact(source, target.dtype))
-            for source, (_, target, axis) in zip(sources, blocks, strict=True)
+    @property
+    def copies_to_old_arrays(self) -> list[Copy]:
+        """The copies that are meant for all of their place, in an array that exists."""
+        return [
+            copy for copy in self.copies if copy.target.layout.generation and copy.axis is None and copy.holes is None
         ]
-        # A repeated append fills only the holes that its first run left.
-        self._appended, self.resume = append_together(parts, key)
-        for source, (_, target, axis) in zip(sources, blocks, strict=True):
-            if self.resume or is_lazy(source):
-                self.add(source, target, (slice(None),) * (axis % source.ndim) + (self._appended,))
 
-    def finish(self) -> Any:
-        """Run what is left and return an append's slice; or, unless computing, return a Delayed for it."""
-        if self._copies or self.others or not self._compute:
-            from zarrjournal._writers.dask import delayed_copies
+    @property
+    def creates(self) -> bool:
+        return bool(self.hierarchy and self.hierarchy.created)
 
-            rest = delayed_copies(self._copies, self.others, self._blocks_per_task)
-            if not self._compute:
-                return rest
-            rest.compute()
-        return self._appended
+    @property
+    def lazy_sources(self) -> list[Any]:
+        return [copy.source for copy in self.copies if copy.is_lazy] + [bands.source for bands in self.bands]
 
+    @property
+    def lazy_bytes(self) -> int:
+        return sum(int(source.nbytes) for source in self.lazy_sources)
 
-def _overlap(one: tuple[slice, ...], other: tuple[slice, ...]) -> bool:
-    return all(a.start < b.stop and b.start < a.stop for a, b in zip(one, other, strict=True))
+    @property
+    def removed(self) -> list[str]:
+        return self.hierarchy.removed if self.hierarchy else []
 
-
-def is_lazy(source: Any) -> bool:
-    return "dask.array" in sys.modules and isinstance(source, sys.modules["dask.array"].Array)
+    def encode(self) -> None:
+        """Work out the cells of all that is in memory, which refuses a value that does not fit."""
+        self.copies = [copy.with_cells() for copy in self.copies]

@@ -1,0 +1,43 @@
+"""The arguments of one `to_zarr`, checked against each other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from zarrjournal.errors import InvalidArgumentError
+
+type Mode = Literal["w", "w-", "a", "a-", "r+"]
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    mode: Mode
+    region: Any = None
+    append_dim: str | int | None = None
+    key: str | None = None
+    resume: bool = False
+    compute: bool = True
+    message: str | None = None
+    blocks_per_task: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    # Another writer appended while an earlier attempt ran, so this one reserves its place first.
+    contended: bool = False
+
+    def __post_init__(self) -> None:
+        if self.mode not in ("w", "w-", "a", "a-", "r+"):
+            raise InvalidArgumentError(f'mode is "w", "w-", "a", "a-" or "r+", not {self.mode!r}')
+        if self.append_dim is None and self.key is not None:
+            raise InvalidArgumentError("key is for appends: give append_dim too")
+        if self.key is not None and not (isinstance(self.key, str) and self.key):
+            raise InvalidArgumentError(f"a key is a string that is not empty, not {self.key!r}")
+        if self.append_dim is not None and (self.region is not None or self.mode in ("w", "w-")):
+            raise InvalidArgumentError('append_dim goes with neither region nor mode "w" or "w-"')
+        if self.append_dim is not None and self.resume and self.key is None:
+            raise InvalidArgumentError("to resume an append, give both runs the same key")
+        if self.region is not None and self.mode in ("w", "w-"):
+            raise InvalidArgumentError(f"region writes into what exists, so it does not go with mode {self.mode!r}")
+        if self.blocks_per_task is not None and self.blocks_per_task < 1:
+            raise InvalidArgumentError("blocks_per_task is at least 1")
+        if self.message is not None and not isinstance(self.message, str):
+            raise InvalidArgumentError(f"a message is a string, not {self.message!r}")
