@@ -35,11 +35,14 @@ func (j *Journal) recover(ctx context.Context) error {
 			j.files.name(found[len(found)-1])))
 	}
 	checkpoint := j.tip.Load().base.Checkpoint
-	if err := j.replayPinned(ctx, checkpoint); err != nil {
-		return err
+	chain, chainErr := j.chain(found, checkpoint.GetNext().GetId())
+	// A log that began afresh after the checkpoint follows one that was left without a job to keep.
+	if chainErr != nil || len(chain) > 0 && chain[0].id == checkpoint.GetNext().GetId() {
+		if err := j.replayPinned(ctx, checkpoint); err != nil {
+			return err
+		}
 	}
 	pinned := len(j.closed)
-	chain, chainErr := j.chain(found, checkpoint.GetNext().GetId())
 	if chainErr != nil && !j.salvages(chainErr) {
 		return chainErr
 	}

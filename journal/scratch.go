@@ -35,7 +35,7 @@ func indexFolders(options Options, traits storage.Traits) []string {
 }
 
 func openIndex(folders []string) (*index, error) {
-	disk := &scratchFS{FS: vfs.NewMem(), folders: folders}
+	disk := &scratchFS{FS: vfs.NewMem(), folders: folders, memoryLimit: maxIndexInMemory}
 	db, err := pebble.Open("", &pebble.Options{
 		FS:                 disk,
 		DisableWAL:         true,
@@ -53,7 +53,8 @@ func openIndex(folders []string) (*index, error) {
 // CheckIndexRoom fails while the index holds much in memory that no disk had room for. A compaction empties it.
 func (j *Journal) CheckIndexRoom() error {
 	disk := j.index.disk
-	if disk.inMemory.Load() <= maxIndexInMemory {
+	// Pebble frees the tables that it no longer needs in the background.
+	if disk.inMemory.Load() <= disk.memoryLimit || j.index.db.Metrics().Total().TablesSize <= disk.memoryLimit {
 		return nil
 	}
 	return fault.Because(fault.DiskFull, nil,
@@ -78,9 +79,10 @@ func (pebbleLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(forma
 // for goes to the next, and in the end to memory.
 type scratchFS struct {
 	vfs.FS
-	folders  []string
-	tables   sync.Map // *table by name
-	inMemory atomic.Int64
+	folders     []string
+	tables      sync.Map // *table by name
+	inMemory    atomic.Int64
+	memoryLimit int64
 }
 
 func (s *scratchFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {

@@ -110,9 +110,8 @@ func (s *Stream) Bytes() int64 {
 	return int64(len(s.tiles.payload()))
 }
 
-// TakesPlace reports whether the received frame gives something a place in the order: it ends a write that is
-// in no job, or it begins or ends a job.
-func (s *Stream) TakesPlace() bool { return !s.more && s.open.first.Job == 0 }
+// IsWithinWrite reports whether the next frame goes on with a write that has begun.
+func (s *Stream) IsWithinWrite() bool { return s.open != nil }
 
 // Touched yields, in batches, what the received frame is the first to change since the last version.
 // A job's writes touch nothing until its commit, which is their place in the order.

@@ -127,7 +127,7 @@ func (d *Draft) Commit(ctx context.Context) (*Snapshot, error) {
 	}
 	// A successor that has started meanwhile may be reading the log, so its spent segments must stay.
 	if err := h.claim.Confirm(ctx); err != nil {
-		return nil, errors.Join(err, ErrUncertain)
+		return nil, errors.Join(err, ErrUncertain, h.withdrawIfForeign(ctx, d.Manifest))
 	}
 	return &Snapshot{Manifest: d.Manifest, history: h}, nil
 }

@@ -105,3 +105,17 @@ func (h *History) FencePredecessors(ctx context.Context) error {
 		}
 	}
 }
+
+// withdrawIfForeign deletes a manifest that has landed in another journal. No fence stands in the way of an owner
+// that was paused while its store was removed and made again.
+func (h *History) withdrawIfForeign(ctx context.Context, created *stored.Manifest) error {
+	_, first, err := h.followFences(ctx, 0)
+	if err != nil || first.GetJournalId() == created.JournalId {
+		return err
+	}
+	key, found, err := h.followFences(ctx, created.Version)
+	if err != nil || found.GetJournalId() != created.JournalId {
+		return err
+	}
+	return errors.Join(h.store.Delete(ctx, key), h.store.Sync(ctx))
+}

@@ -99,7 +99,10 @@ func Open(ctx context.Context, store storage.Store, claim *owner.Claimed, option
 		return nil, err
 	}
 	e.compactor = compactor.New(ctx, head, e.journal, claim, e.budget.building)
-	if e.plain, err = plainview.Open(ctx, e.compactor.Head, claim, log.FS); err == nil {
+	if err = claim.UseLog(); err == nil {
+		e.plain, err = plainview.Open(ctx, e.compactor.Head, claim, log.FS)
+	}
+	if err == nil {
 		err = e.openInbox(ctx)
 	}
 	if err == nil && !adopted {

@@ -25,12 +25,16 @@ func (s Stream) Close() { s.frames.Close() }
 // It is done with the request's data when it returns. A refusal comes in the response; after an error
 // the stream must be closed, and the write resent.
 func (s Stream) Add(ctx context.Context, request *api.WriteRequest) (*journal.Pending, error) {
+	var veto error
+	// A job's writes get their place at its commit. Any other may be to an array that a spool has created.
+	if request.Job == 0 && !s.frames.IsWithinWrite() {
+		veto = s.engine.inbox.CatchUp(ctx)
+	}
 	if err := s.frames.Receive(ctx, request); err != nil {
 		return nil, err
 	}
-	veto := s.engine.makeRoom(ctx, s.frames.Bytes())
-	if veto == nil && s.frames.TakesPlace() {
-		veto = s.engine.inbox.CatchUp(ctx)
+	if veto == nil {
+		veto = s.engine.makeRoom(ctx, s.frames.Bytes())
 	}
 	if veto == nil {
 		veto = s.engine.noticeTouched(ctx, s.frames.Touched())

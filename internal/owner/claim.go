@@ -176,6 +176,9 @@ func (c *Claimed) win(ctx context.Context, previous *Record) error {
 		return err
 	}
 	if err = c.log.createFence(c.store, c.record.name()); err == nil {
+		err = c.noteUnusedLog()
+	}
+	if err == nil {
 		c.publisher, err = c.store.Stage(ctx, c.record.name())
 	}
 	if err == nil {

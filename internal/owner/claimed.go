@@ -22,6 +22,7 @@ type Claimed struct {
 	followsOrderly    bool
 
 	store     storage.Store
+	unusedLog bool
 	record    Record
 	log       logFolder
 	fence     string
@@ -167,7 +168,7 @@ func (c *Claimed) write(ctx context.Context, beat heartbeat) error {
 func (c *Claimed) Record() *Record { return &c.record }
 
 // Inherits reports whether the last owner may have left writes in the log, which must then be there.
-func (c *Claimed) Inherits() bool { return c.inherits }
+func (c *Claimed) Inherits() bool { return c.inherits && !c.unusedLog }
 
 // MarkDrained has Release say that the log holds nothing that is not committed, so that the next owner may use another.
 func (c *Claimed) MarkDrained() { c.drained.Store(true) }

@@ -103,6 +103,9 @@ func (l logFolder) remove(fence string) error {
 
 // removeIfEmpty tidies up after a claim that failed.
 func (l logFolder) removeIfEmpty() {
+	if entries, _ := l.fs.ReadDir(l.path); l.private && len(entries) == 1 && entries[0].Name() == unusedName {
+		_ = l.fs.Remove(filepath.Join(l.path, unusedName))
+	}
 	if l.private {
 		_ = l.fs.Remove(l.path)
 	}
