@@ -1,5 +1,8 @@
 """A call that fails leaves the old data in place, and a resumed call finishes it."""
 
+import shutil
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -279,3 +282,43 @@ def test_workers_in_other_processes_refuse_and_replace(store, cluster):
         to_zarr(series([7, 8, 0.5]).chunk(1), store, mode="a")
     to_zarr(xr.open_zarr(store).chunk(1) + 1, store, mode="w")
     assert zarr.open_array(store, path="u")[:].tolist() == [2, 3, 4]
+
+
+def test_spooled_regions_fill_a_template_s_coordinates(store, path):
+    ds = OLD.assign_coords(run=("time", np.arange(8) + 5), height=2)
+    to_zarr(ds.chunk(), path, compute=False)
+    with zarrjournal.open(path, spool=True) as spool:
+        for start in (4, 0):
+            to_zarr(ds.isel(time=slice(start, start + 4)), spool, region="auto")
+    xr.testing.assert_identical(read(store), ds)
+
+
+def test_a_failed_call_stands_in_nobody_s_way(path, blocks):
+    to_zarr(OLD, path)
+    with blocks.failing_after(2):
+        to_zarr(counted(NEW, blocks), path, mode="w")
+    shutil.rmtree(path)
+    to_zarr(OLD, path)
+    with blocks.failing_after(2):
+        to_zarr(counted(NEW, blocks), path, mode="w")
+    zarrjournal.open(path).detach()
+    xr.testing.assert_identical(xr.load_dataset(path, engine="zarr"), OLD)
+
+
+def test_a_killed_replacement_is_resumed(store, path, blocks):
+    to_zarr(OLD, store)
+    script = """if True:
+        import os, sys, dask, dask.array as da, numpy as np, xarray as xr, zarrjournal
+        done = []
+        def dying(block):
+            done.append(os.kill(os.getpid(), 9) if len(done) == 3 else None)
+            return block
+        cells = da.from_array(np.arange(8.0) + 100, chunks=2).map_blocks(dying, meta=np.empty(0))
+        dask.config.set(scheduler="synchronous")
+        zarrjournal.to_zarr(xr.Dataset({"u": ("time", cells)}, {"time": np.arange(8)}), sys.argv[1], mode="w")
+    """
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode == -9
+    xr.testing.assert_identical(read(store), OLD)
+    to_zarr(counted(NEW, blocks), store, mode="w", resume=True)
+    assert len(blocks.computed) == 1
+    xr.testing.assert_identical(read(store), NEW)

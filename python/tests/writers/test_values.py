@@ -1,12 +1,15 @@
 """What `to_zarr` stores reads back as what it was given, or the call is refused."""
 
 import json
+import warnings
 
+import anndata as ad
 import dask.array as da
 import numcodecs
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import xarray as xr
 import zarr
 import zarr.codecs.numcodecs
@@ -327,3 +330,46 @@ def test_a_filter_that_narrows_the_type_does_not_wrap(store, zarr_format, lazy):
         with refused(store, f"'/u'.*cannot hold {outside}"):
             to_zarr(data.u.data, store.array("u"))
     np.testing.assert_allclose(read(store).u, [281, 290])
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (dates("2026-01-01"), dates("2026-01-01T00:00:01")),
+        (dates("NaT", "NaT"), dates("2026-01-01T00:00:01")),
+        (dates(), dates("2026-01-01T00:00:01")),
+        (np.array([], object), np.array(["abc"], object)),
+    ],
+)
+def test_a_first_write_that_shows_little_leaves_room_for_later_values(store, first, later):
+    to_zarr(series(first), store)
+    to_zarr(series(later, start=len(first)), store, append_dim="time")
+    assert read(store).u.values.tolist() == np.concatenate([first, later]).tolist()
+
+
+def test_variables_without_dimensions_or_with_one_twice(store, zarr_format):
+    scalars = {"a": 1.5, "b": "x", "c": dates("2026")[0], "d": ((), da.ones(())), "e": calendar_dates("noleap")[0]}
+    with warnings.catch_warnings(action="ignore"):  # xarray frowns on a dimension that comes twice
+        ds = xr.Dataset(scalars | {"matrix": (("x", "x"), np.eye(2))})
+        to_zarr(ds, store, zarr_format=zarr_format)
+        to_zarr(ds.set_coords([*scalars]), store, mode="a")
+        xr.testing.assert_equal(read(store).reset_coords(), ds)
+
+
+@pytest.mark.parametrize("spool", [False, True])
+def test_a_write_of_many_messages_creates_and_fills_its_arrays(store, path, spool):
+    names = np.array([f"cell {n}" * (1 + 30 * (n % 1000 == 7)) for n in range(600_000)], object)
+    ds = xr.Dataset({"u": ("time", np.arange(600_000.0)), "name": ("time", names)})
+    with zarrjournal.open(path, spool=spool) as writer:
+        to_zarr(ds, writer, append_dim=None if spool else "time")
+    xr.testing.assert_identical(read(store), ds)
+
+
+def test_anndata_does_not_wrap_its_matrix(store):
+    for matrix in (
+        np.array([[1, 300]]),
+        da.array([[1, 300]]),
+        da.array([[1, 300]]).map_blocks(scipy.sparse.csr_matrix),
+    ):
+        with refused(store, "'/X"):
+            to_zarr(ad.AnnData(matrix), store, dtype="u1")

@@ -12,7 +12,7 @@ from zarrjournal._arrays.indexing import Indexed
 from zarrjournal._arrays.layout import Layout
 from zarrjournal._arrays.selection import Box, Piece, Points, pieces
 from zarrjournal._connection.client import Client
-from zarrjournal._connection.frames import FRAME_BYTES, Part, Reply
+from zarrjournal._connection.frames import FRAME_BYTES, Data, Part, Reply
 from zarrjournal.errors import InvalidArgumentError
 from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
@@ -20,6 +20,7 @@ from zarrjournal.v1 import service_pb2 as api
 # "anyone" includes other tools, whose chunks count as written in full. "job" is the client's own.
 type Writers = Literal["anyone", "journal", "job"]
 
+_SAMPLE_CELLS = 256
 _WRITERS = {"anyone": "WRITERS_UNSPECIFIED", "journal": "WRITERS_JOURNAL", "job": "WRITERS_JOB"}
 
 
@@ -109,15 +110,27 @@ def _add(
 ) -> None:
     """Add the ops for one piece, cut so that each fits a frame."""
     sent = cells.flat[:1] if repeat else cells
-    data = sent if layout.item_size else layout.encode(sent)
-    size = len(data) if isinstance(data, bytes) else data.nbytes
+    data: Data = sent
+    size = sent.nbytes if layout.item_size else _estimated_size(layout, sent)
+    if not layout.item_size and size <= FRAME_BYTES:
+        data = layout.encode(sent)
+        size = len(data)
     points_size = piece.coordinates.size * 8 if isinstance(piece, Points) else 0
     divisible = points_size + (0 if repeat else size)
     if divisible > FRAME_BYTES and cells.size > 1:
-        most = max(1, math.floor(cells.size * FRAME_BYTES / divisible))
+        # Pieces of variable-length cells get room to spare, or many would be encoded only to be cut again.
+        most = max(1, math.floor(cells.size * FRAME_BYTES / divisible * (1 if layout.item_size else 0.8)))
         for smaller, index in piece.cut(layout.unit, most):
             _add(parts, layout, smaller, cells[index], repeat, appended)
         return
     array = {"path": layout.path, "generation": layout.generation}
     put = {"array": array, "selection": piece.fields(), "repeat": repeat, "appended": appended}
     parts.append(Part(ops.Op(put_cells=put, data_size=size), data, points_size))
+
+
+def _estimated_size(layout: Layout, cells: NDArray[Any]) -> int:
+    """Guess the bytes of many variable-length cells from a sample. A few count as none, and are simply encoded."""
+    if cells.size < 16 * _SAMPLE_CELLS:
+        return 0
+    sample = cells[np.unravel_index(np.linspace(0, cells.size - 1, _SAMPLE_CELLS).astype(np.intp), cells.shape)]
+    return len(layout.encode(sample)) * cells.size // _SAMPLE_CELLS

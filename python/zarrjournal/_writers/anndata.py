@@ -127,6 +127,10 @@ class _Planner:
         self.plan.traits.append((path, kind, shape, matrix.dtype))
 
     def _add_for_anndata(self, path: str, elem: Any, options: Mapping[str, Any]) -> None:
+        if "dtype" in options:  # anndata would cast without a check
+            raise InvalidArgumentError(
+                f"dtype is for dask arrays, and {'/' + path!r} is none: convert it with astype()"
+            )
         labels = [*map(str, elem.index)] if hasattr(elem, "columns") else None
         self.plan.traits.append((path, getattr(elem, "shape", None), hashlib.sha256(repr(labels).encode()).digest()))
         if not self.plan.continues:

@@ -254,7 +254,7 @@ def encoding_between(dtype: np.dtype[Any], attributes: Mapping[str, Any], stored
 
 def natively_typed(values: NDArray[Any]) -> NDArray[Any]:
     """Turn an object array of numbers or times into a masked array of those. Return any other as it is."""
-    if values.dtype.kind != "O":
+    if values.dtype.kind != "O" or not values.size:
         return values
     missing = np.ma.getmaskarray(values) | pd.isna(np.ma.getdata(values))
     present = np.ma.getdata(values)[~missing]

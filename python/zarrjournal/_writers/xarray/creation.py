@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from xarray.backends.zarr import DIMENSION_KEY, FillValueCoder
 from xarray.coding.times import infer_datetime_units, infer_timedelta_units
@@ -77,12 +78,13 @@ def _completed(variable: Variable, settings: dict[str, Any], grows: bool) -> Ite
 
 def _units(values: NDArray[Any], *, is_known: bool, grows: bool) -> Iterator[str]:
     since = "" if values.dtype.kind == "m" else " since 1970-01-01"
-    if is_known and grows:  # the first step does not show how finely the later ones are spaced
+    present = np.ma.getdata(values)[~np.ma.getmaskarray(values) & ~pd.isna(np.ma.getdata(values))]
+    if is_known and (grows or present.size < 2):  # the first step does not show how finely the later ones are spaced
         yield f"seconds{since}"
-    elif is_known and (present := values[~np.ma.getmaskarray(values)]).size:
+    elif is_known:
         infer = infer_timedelta_units if values.dtype.kind == "m" else infer_datetime_units
         with contextlib.suppress(*TIME_ERRORS):  # times that lie centuries apart overflow in xarray's search
-            yield infer(np.ma.getdata(present))
+            yield infer(present)
     tick = "us" if values.dtype.kind == "O" else np.datetime_data(values.dtype)[0]
     yield next((name for name, unit in times.UNITS.items() if unit == tick), "nanoseconds") + since
 

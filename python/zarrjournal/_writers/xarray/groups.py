@@ -202,7 +202,7 @@ class _Group:
                 'or first add them with mode "a", and neither region nor append_dim'
             )
         shape, start = [], []
-        for dim, length in variable.sizes.items():
+        for dim, length in zip(variable.dims, variable.data.shape, strict=True):
             stored_length = self._stored_length(dim)
             start.append(0 if stored_length is None else self._start(variable, dim, stored_length))
             shape.append(length if stored_length is None else stored_length)
@@ -255,6 +255,8 @@ class _Group:
 
     def _axis(self, variable: Variable) -> int | None:
         dim = self._request.append_dim
+        if variable.dims.count(str(dim)) > 1:
+            raise InvalidArgumentError(f"{'/' + variable.path!r} has {dim!r} twice, and cannot grow: rename one")
         return variable.dims.index(dim) if dim in variable.dims else None
 
     def _is_outside_region(self, variable: Variable) -> bool:
