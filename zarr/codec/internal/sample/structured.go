@@ -84,7 +84,8 @@ func (g *Generator) alphabet(data []byte, at int) {
 		case 3:
 			symbol = bits.TrailingZeros64(word)*(size/16+1) + symbol/16
 		case 4: // each symbol has a frequency of its own
-			for ; word>>8&(1<<(g.noise[first+int(uint8(word))]%11)-1) != 0; word = g.r.Uint64() {
+			for word>>8&(1<<(g.noise[first+int(uint8(word))]%11)-1) != 0 {
+				word = g.r.Uint64()
 			}
 			symbol = int(uint8(word)) % size
 		}
