@@ -1,6 +1,9 @@
 package quickzstd
 
-import "math/bits"
+import (
+	"math"
+	"math/bits"
+)
 
 const maxEchoBits = 16
 
@@ -14,12 +17,13 @@ type echoes struct {
 
 type anchor struct{ at, check uint32 }
 
-func anchorHash(src []byte, at int) uint64 {
-	return (load64(src, at)*hashMultiplier>>32 + load64(src, at)<<32 + load64(src, at+wordSize)) * hashMultiplier
+// anchorHash hashes two words, of which the second counts only as far as a mask says.
+func anchorHash(src []byte, at int, mask uint64) uint64 {
+	return (bits.RotateLeft64(load64(src, at)*hashMultiplier, 32) + load64(src, at+wordSize)&mask) * hashMultiplier
 }
 
 // abound reports whether more than a tenth of what is new in src, from cell to cell, stood there before.
-func (e *echoes) abound(src []byte) bool {
+func (e *echoes) abound(src []byte, s search) bool {
 	const anchorLen, compared = 2 * wordSize, 128
 	// Noting and probing cost about the same, and together a few hundredths of the quick search.
 	step := 1 << (bits.Len(uint(len(src)))/3 + 1)
@@ -28,17 +32,22 @@ func (e *echoes) abound(src []byte) bool {
 	anchors, shift := e.anchors[:1<<hashBits], uint(64-hashBits)&63
 	clear(anchors)
 
+	// One word of large cells recurs by chance, but two words of small ones seldom all stay unchanged.
+	var mask uint64
+	if s.strideLog > 0 {
+		mask = math.MaxUint64
+	}
 	var noted, offset, novel, echoed int
 	for probe := spacing / 2; probe+step+anchorLen+compared <= len(src); probe += spacing {
 		for ; noted < probe; noted += step {
-			hash := anchorHash(src, noted)
+			hash := anchorHash(src, noted, mask)
 			anchors[hash>>shift] = anchor{uint32(noted), uint32(hash >> 16)}
 		}
 		// The offset that held at the last probe may hold here too, even if no anchor is intact.
 		sample := src[:probe+step+anchorLen+compared]
 		all, most := countEchoed(sample, compared, offset)
 		for at, tries := probe, 0; at < probe+step && tries < 4; at++ {
-			hash := anchorHash(src, at)
+			hash := anchorHash(src, at, mask)
 			if a := anchors[hash>>shift]; a.check == uint32(hash>>16) && at-int(a.at) != offset {
 				if _, n := countEchoed(sample, compared, at-int(a.at)); n > most {
 					most, offset = n, at-int(a.at)

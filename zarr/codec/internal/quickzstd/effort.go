@@ -1,8 +1,9 @@
 package quickzstd
 
 const (
-	sequenceBits = 8  // roughly what the three codes of a sequence take
-	countedLen   = 64 // of a longer match, only so much counts as evidence
+	sampleSize   = 1 << 10 // bytes that show how many bits a literal takes
+	sequenceBits = 8       // roughly what the three codes of a sequence take
+	countedLen   = 64      // of a longer match, only so much counts as evidence
 
 	// Shares of what literals alone would take, as saved by matches.
 	worthStriding  = 0.12  // below this, a wide stride may be missing matches that start inside cells
@@ -12,8 +13,9 @@ const (
 
 // effort keeps the evidence that steers the search.
 type effort struct {
-	saving float32 // the share that recent pieces saved
-	widest search  // the search with the widest stride that may suit this segment
+	saving   float32 // the share that recent pieces saved
+	shortest int     // the shortest match that pays
+	widest   search  // the search with the widest stride that may suit this segment
 
 	// Totals over the frame.
 	bytes, unmatched, sequences, extraBits int
@@ -36,21 +38,30 @@ func (e *effort) repetitive() bool {
 		percent = 32 // matches vary more in length where there are no cells
 	}
 	bits := 8*e.unmatched + sequenceBits*e.sequences + e.extraBits
-	const fewUnmatched = 6 // percent; then most positions offer many matches
-	return 100*bits < percent*8*e.bytes || e.widest.strideLog < 2 && !e.unmatchedOver(fewUnmatched)
+	const fewUnmatched = 8 // percent; then most positions offer many matches
+	return 100*bits < percent*8*e.bytes || !e.unmatchedOver(fewUnmatched)
 }
 
 func (e *effort) unmatchedOver(percent int) bool { return 100*e.unmatched > percent*e.bytes }
 
 func (e *encoder) startSegment(src []byte) {
-	e.finder.reset(len(src), chooseSearch(src))
+	const cheapLiterals = 5.5 // bits per byte, at which minMatch literals take less than a sequence
+	search := chooseSearch(src)
+	e.effort.shortest = minMatch
+	if search.strideLog == 1 && search.matchLen == minMatch {
+		var counts histogram
+		if counts.sample(src, 2*sampleSize); counts.bitsPerByte() < cheapLiterals {
+			search.matchLen, e.effort.shortest = cellMatch, cellMatch
+		}
+	}
+	e.finder.reset(len(src), search)
 	e.effort.widest = e.finder.search
 	e.effort.saving = 0.25 // matches need some history before they can be judged
 }
 
 // parseBlock takes src[start:] apart and returns its literals, or false if the data is repetitive.
 func (e *encoder) parseBlock(src []byte, start int) (literals []byte, ok bool) {
-	const sampleSize, enoughEvidence = 1 << 10, 8 << 10
+	const enoughEvidence = 8 << 10
 	f, p := &e.finder, &e.parse
 	p.reset(start)
 	f.moveTo(start)
@@ -107,7 +118,7 @@ func (e *encoder) steer(src []byte, saving float32) {
 	f.moveTo(f.at)
 	if f.strideLog > 0 && effort.bytes > someHistory {
 		if effort.unmatchedOver(barren) {
-			f.setMatchLen(minMatch)
+			f.setMatchLen(effort.shortest)
 		} else if effort.unmatchedOver(patchy) {
 			f.setMatchLen(min(f.matchLen, cellMatch))
 		}

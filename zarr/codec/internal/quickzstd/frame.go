@@ -90,7 +90,7 @@ func (e *encoder) appendFrame(dst, src []byte, checksum, thorough bool) []byte {
 }
 
 func (e *encoder) suitsQuickSearch(src []byte) bool {
-	return len(src) >= minQuickSize && !e.echoes.abound(src)
+	return len(src) >= minQuickSize && !e.echoes.abound(src, chooseSearch(src))
 }
 
 // appendQuickly appends the blocks of a frame, unless it finds that src needs the careful search.

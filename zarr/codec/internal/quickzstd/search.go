@@ -24,7 +24,7 @@ func chooseSearch(src []byte) search {
 	)
 	var counters uint64   // one for each byte
 	var binaryBits uint64 // the top bit of a byte is set if one was zero or not ASCII
-	taken, equalCells, loneZeros := 0, 0, 0
+	taken, loneZeros := 0, 0
 	step := wordSize * (len(src)/wordSize/samples + 1 | 1)
 	for at := 0; at+2*wordSize <= len(src); at += step {
 		word := binary.LittleEndian.Uint64(src[at:])
@@ -35,8 +35,6 @@ func chooseSearch(src []byte) search {
 			taken++
 			if low, high := uint32(word), uint32(word>>32); (low == 0) != (high == 0) {
 				loneZeros++
-			} else if low == high && low != 0 {
-				equalCells++
 			}
 		}
 	}
@@ -54,8 +52,6 @@ func chooseSearch(src []byte) search {
 		return search{strideLog: 2, matchLen: cellMatch}
 	case unlike(2) && loneZeros > taken/5: // matches that start with a zero cell are mostly short
 		return search{strideLog: 1, matchLen: cellMatch}
-	case unlike(2) && equalCells > taken/28 && len(src) > quickBlock: // with few values, pairs of cells recur
-		return search{strideLog: 2, matchLen: wordSize, lead: 3}
 	case unlike(2):
 		return search{strideLog: 2, matchLen: cellMatch, lead: 3}
 	case unlike(1):
