@@ -34,11 +34,9 @@ type Compactor struct {
 }
 
 // New returns the compactor of a journal that was opened on head.
-func New(ctx context.Context, head *manifest.Snapshot, log *journal.Journal, claim manifest.Claim, budget Budget) *Compactor {
+func New(head *manifest.Snapshot, log *journal.Journal, claim manifest.Claim, budget Budget) *Compactor {
 	c := &Compactor{store: head.History().Store(), history: head.History(), journal: log, claim: claim, budget: budget}
 	c.head.Store(head)
-	_, err := loadPlan(ctx, c.history)
-	c.planned.Store(!errors.Is(err, fault.NotFound))
 	return c
 }
 

@@ -60,7 +60,7 @@ func newBench(t *testing.T) *bench {
 	head := must(draft.Commit(ctx))(t)
 	b.journal = must(journal.Open(ctx, head, log))(t)
 	t.Cleanup(func() { _ = b.journal.Close() })
-	b.Compactor = compactor.New(ctx, head, b.journal, soleOwner{}, compactor.NewBudget(2))
+	b.Compactor = compactor.New(head, b.journal, soleOwner{}, compactor.NewBudget(2))
 	documents := must(zarr.Spec{Shape: []int64{arrayLength}, Chunks: []int64{4}, DataType: "uint8"}.Documents())(t)
 	create := &api.PutDocument{Key: zarr.V3Document, Document: documents[zarr.V3Document], Mode: api.PutDocument_MODE_CREATE}
 	b.apply(&api.Op{Kind: &api.Op_PutDocument{PutDocument: create}}, nil)

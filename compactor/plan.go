@@ -57,6 +57,12 @@ func loadPlan(ctx context.Context, history *manifest.History) (*stored.Plan, err
 	return plan, readPlanFile(ctx, history, planKey, plan)
 }
 
+// FindPlan looks for a plan that an earlier owner made. In doubt it takes there to be one.
+func (c *Compactor) FindPlan(ctx context.Context) {
+	_, err := loadPlan(ctx, c.history)
+	c.planned.Store(!errors.Is(err, fault.NotFound))
+}
+
 // IsPlanned reports whether the store has a plan, so that other machines may be merging.
 func (c *Compactor) IsPlanned() bool { return c.planned.Load() }
 

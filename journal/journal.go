@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
@@ -118,21 +119,22 @@ type Journal struct {
 
 // Open recovers the log past a version, and starts a segment of its own.
 func Open(ctx context.Context, base *manifest.Snapshot, options Options) (*Journal, error) {
-	documents, err := catalog.Load(ctx, base)
+	var documents *catalog.Catalog
+	var sessions *sessions
+	err := parallel.Together(
+		func() (err error) { documents, err = catalog.Load(ctx, base); return err },
+		func() (err error) { sessions, err = loadSessions(ctx, base, options.MaxSessions); return err })
 	if err != nil {
 		return nil, err
 	}
 	j := &Journal{
-		options: options, files: NewFiles(base.History().Store(), options.FS, options.Dir), failed: make(chan struct{}),
+		options: options, sessions: sessions, files: NewFiles(base.History().Store(), options.FS, options.Dir), failed: make(chan struct{}),
 		writeKeys: Keys{}, partials: map[uint64]*write{}, jobs: map[uint64]*job{},
 		views: map[*View]struct{}{}, spooledJobs: map[uint64]*stored.JobStart{}, written: loadWritten(base.Checkpoint),
 	}
 	maps.Copy(j.spooledJobs, base.Checkpoint.GetSpooledJobs())
 	j.synced = sync.NewCond(&j.syncMu)
 	j.tip.Store(&state{seq: base.Checkpoint.GetSeq(), spools: spoolsHeldBy(base), catalog: documents, base: base})
-	if j.sessions, err = loadSessions(ctx, base, options.MaxSessions); err != nil {
-		return nil, err
-	}
 	if j.index, err = openIndex(indexFolders(options, j.files.store.Traits())); err != nil {
 		return nil, err
 	}

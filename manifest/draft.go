@@ -33,7 +33,7 @@ func (s *Snapshot) Next(kind, message string) *Draft {
 	next := &stored.Manifest{
 		Version: s.Version + 1, Epoch: s.history.claim.Epoch(), JournalId: s.JournalId, Kind: kind, Message: message,
 		Documents: s.Documents, Objects: s.Objects, Sessions: s.Sessions, WriteKeys: s.WriteKeys,
-		TotalBytes: s.TotalBytes, Checkpoint: s.Checkpoint, Features: s.Features, OutdatedDocuments: s.OutdatedDocuments,
+		TotalBytes: s.TotalBytes, Checkpoint: s.Checkpoint, Features: s.Features, OutdatedDocuments: s.OutdatedDocuments, Migrated: s.BeganInFormat1(),
 	}
 	if s.JournalId == 0 {
 		next.Version, next.JournalId = 0, rand.Uint64()|1

@@ -5,6 +5,7 @@
 //	tables/<id>                 pages of copy-on-write B+ trees, shared between versions
 //	chunks/<batch>/<n>          the objects that entries refer to
 //	tags/<name>, published      version numbers
+//	collected/<id>-<version>    empty: that version of the journal with this id was collected
 //	learned/<epoch>             stamps and checksums that were found out after a commit
 //	lending/<id>                a collection that may still delete second copies
 //
@@ -17,26 +18,21 @@ package manifest
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"iter"
 	"strconv"
 	"strings"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
-const (
-	manifestsFolder = "manifests"
-	publishedKey    = "published"
-)
+const manifestsFolder = "manifests"
 
 // History is the versions of one store.
 type History struct {
@@ -98,22 +94,6 @@ func (h *History) readSealed(ctx context.Context, key string) ([]byte, error) {
 	return data, nil
 }
 
-func (h *History) readNumber(ctx context.Context, key string) (uint64, error) {
-	data, err := h.readSealed(ctx, key)
-	if err != nil {
-		return 0, err
-	}
-	number, err := strconv.ParseUint(strings.TrimSpace(string(data)), 10, 64)
-	if err != nil {
-		return 0, h.damaged(key, "holds no version number")
-	}
-	return number, nil
-}
-
-func (h *History) writeNumber(ctx context.Context, key string, number uint64) error {
-	return h.store.Replace(ctx, key, checksum.Seal(fmt.Appendln(nil, number)), storage.Readers)
-}
-
 // Latest returns the newest version's number, or fault.NotFound before the first.
 func (h *History) Latest(ctx context.Context) (uint64, error) {
 	number, _, err := h.latest(ctx)
@@ -122,35 +102,53 @@ func (h *History) Latest(ctx context.Context) (uint64, error) {
 
 // latest also returns the newest version's manifest, if it has had to read that.
 func (h *History) latest(ctx context.Context) (_ uint64, record *stored.Manifest, _ error) {
-	names, err := h.store.Journal().Children(ctx, manifestsFolder)
-	if err != nil {
-		return 0, nil, err
-	}
-	var next uint64
+	var next, afterPublished, publishedIn uint64
+	var names []string
+	// Publishing comes after a version, so a number that is read beside the listing may be ahead of it, but never wrong.
+	err := parallel.Together(func() (err error) {
+		names, err = h.store.Journal().Children(ctx, manifestsFolder)
+		return err
+	}, func() error {
+		if number, journal, err := h.readPublished(ctx); err == nil {
+			afterPublished, publishedIn = number+1, journal
+		}
+		return nil
+	})
 	for _, name := range names {
 		if version, err := strconv.ParseUint(strings.TrimSuffix(name, "/"), 10, 63); err == nil {
 			next = max(next, version+1)
 		}
 	}
-	// A listing on NFS can lag.
-	for ; err == nil; next++ {
-		_, err = h.store.Journal().Stat(ctx, manifestKey(next))
-	}
-	if !errors.Is(err, fs.ErrNotExist) {
-		return 0, nil, err
-	}
-	if next--; next > 0 {
-		// Damage is for whoever loads the version to report.
-		var key string
-		if key, record, err = h.followFences(ctx, next-1); err != nil && !errors.Is(err, fault.Damaged) {
-			return 0, nil, err
-		} else if err == nil && record == nil && key != manifestKey(next-1) {
-			next--
+	var later *storage.Info
+	var fenced bool
+	for ; err == nil; next++ { // A listing on NFS can lag.
+		err = parallel.Together(func() (err error) {
+			later, err = storage.Find(ctx, h.store.Journal(), manifestKey(next))
+			return err
+		}, func() (err error) {
+			if next == 0 {
+				return nil
+			}
+			var key string
+			key, record, err = h.followFences(ctx, next-1)
+			if fenced = err == nil && record == nil && key != manifestKey(next-1); errors.Is(err, fault.Damaged) {
+				return nil // That is for whoever loads the version to report.
+			}
+			return err
+		})
+		if later == nil {
+			break
 		}
 	}
+	if err != nil {
+		return 0, nil, err
+	}
+	if fenced {
+		next--
+	}
 	// A lost manifest must not pass for an earlier history.
-	if published, err := h.readNumber(ctx, publishedKey); err == nil && published >= next {
-		next, record = published+1, nil
+	if afterPublished > next && (record == nil || publishedIn == 0 || publishedIn == record.JournalId) {
+		next, record = afterPublished, nil
 	}
 	if next == 0 {
 		return 0, nil, fault.Because(fault.NoJournal, nil, fault.NotFound.Errorf("%s has no version yet", h.store.Location()))
@@ -158,7 +156,7 @@ func (h *History) latest(ctx context.Context) (_ uint64, record *stored.Manifest
 	return next - 1, record, nil
 }
 
-// Record returns a version's manifest, collected or not.
+// Record returns a version's manifest as it was stored, which does not say whether it was collected since.
 func (h *History) Record(ctx context.Context, version uint64) (*stored.Manifest, error) {
 	if _, record, err := h.followFences(ctx, version); record != nil || err != nil {
 		return record, err
@@ -184,24 +182,23 @@ func (h *History) Load(ctx context.Context, version uint64) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.snapshotOf(ctx, record)
-}
-
-func (h *History) snapshotOf(ctx context.Context, record *stored.Manifest) (*Snapshot, error) {
+	if record.Collected, err = h.isCollected(ctx, record); err != nil {
+		return nil, err
+	}
 	if record.Collected {
 		// A replaced owner may have marked a version that its successor tagged. It deleted nothing.
 		if tagged, err := h.isTagged(ctx, record.Version); err != nil || !tagged {
 			return nil, errors.Join(err, collectedError(record.Version))
 		}
 	}
+	return h.snapshotOf(record)
+}
+
+func (h *History) snapshotOf(record *stored.Manifest) (*Snapshot, error) {
 	if err := checkFeatures(record); err != nil {
 		return nil, err
 	}
 	return &Snapshot{Manifest: record, history: h}, nil
-}
-
-func collectedError(version uint64) error {
-	return fault.Because(fault.VersionCollected, nil, fault.NotFound.Errorf("version %d was collected", version))
 }
 
 // Head loads the newest version.
@@ -215,7 +212,7 @@ func (h *History) Head(ctx context.Context) (*Snapshot, error) {
 			return nil, err
 		}
 	}
-	head, err := h.snapshotOf(ctx, record)
+	head, err := h.snapshotOf(record)
 	h.firstHead.CompareAndSwap(nil, head)
 	return head, err
 }
@@ -231,39 +228,20 @@ func (h *History) Log(ctx context.Context) iter.Seq2[*stored.Manifest, error] {
 			yield(nil, err)
 			return
 		}
+		var collected map[string]bool
 		for next := latest + 1; next > 0; next-- {
-			if !yield(h.Record(ctx, next-1)) {
+			record, err := h.Record(ctx, next-1)
+			if err == nil && collected == nil {
+				collected, err = h.tombstones(ctx)
+			}
+			if err != nil {
+				record = nil
+			} else if collected[tombstoneKey(record)] {
+				record.Collected = true
+			}
+			if !yield(record, err) {
 				return
 			}
 		}
 	}
-}
-
-// Published returns the newest version that the plain view is known to hold in full.
-func (h *History) Published(ctx context.Context) (uint64, error) {
-	version, err := h.readNumber(ctx, publishedKey)
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil // the first version is the plain view as it was found
-	}
-	return version, err
-}
-
-// SetPublished records that the plain view durably holds a version.
-func (h *History) SetPublished(ctx context.Context, version uint64) error {
-	return h.writeNumber(ctx, publishedKey, version)
-}
-
-// MarkCollected turns a manifest into a tombstone. Its name is never freed, or a paused committer could take it.
-func (h *History) MarkCollected(ctx context.Context, record *stored.Manifest) error {
-	key, _, err := h.followFences(ctx, record.Version)
-	if err != nil {
-		return err
-	}
-	record = proto.CloneOf(record)
-	record.Collected = true
-	data, err := proto.Marshal(record)
-	if err != nil {
-		return err
-	}
-	return h.store.Replace(ctx, key, checksum.Seal(data), storage.Readers)
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
@@ -70,6 +71,14 @@ func (h *History) withLendings(ctx context.Context, use func(map[string]map[stri
 		l.byName = found
 	}
 	use(l.byName)
+	return nil
+}
+
+// LoadLendings reads the announcements ahead of their first use, which would report damage to them.
+func (h *History) LoadLendings(ctx context.Context) error {
+	if err := h.withLendings(ctx, func(map[string]map[string]bool) {}); !errors.Is(err, fault.Damaged) {
+		return err
+	}
 	return nil
 }
 

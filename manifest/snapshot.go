@@ -19,6 +19,9 @@ type Snapshot struct {
 // History returns the history that the version belongs to.
 func (s *Snapshot) History() *History { return s.history }
 
+// BeganInFormat1 reports whether the journal has ever had format 1.
+func (s *Snapshot) BeganInFormat1() bool { return s.Migrated || s.JournalStamp != "" }
+
 // DocumentTable holds the metadata keys.
 func (s *Snapshot) DocumentTable() Table[*stored.Entry] { return Table[*stored.Entry]{s, s.Documents} }
 
@@ -60,7 +63,7 @@ func Changes(ctx context.Context, from, to *Snapshot) iter.Seq2[Change[*stored.E
 
 // missing explains a file that is gone: the version may have been collected since it was loaded.
 func (s *Snapshot) missing(ctx context.Context, damage error) error {
-	if record, err := s.history.Record(ctx, s.Version); err == nil && record.Collected {
+	if collected, _ := s.history.isCollected(ctx, s.Manifest); collected {
 		return collectedError(s.Version)
 	}
 	return damage

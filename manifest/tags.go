@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"regexp"
@@ -13,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 const tagsFolder = "tags"
@@ -31,6 +34,18 @@ func CheckTagName(name string) error {
 			`and neither a number nor "latest"`, name)
 	}
 	return nil
+}
+
+func (h *History) readNumber(ctx context.Context, key string) (uint64, error) {
+	data, err := h.readSealed(ctx, key)
+	if err != nil {
+		return 0, err
+	}
+	number, err := strconv.ParseUint(strings.TrimSpace(string(data)), 10, 64)
+	if err != nil {
+		return 0, h.damaged(key, "holds no version number")
+	}
+	return number, nil
 }
 
 // Resolve returns the number of a version given as a number, a tag or "latest".
@@ -101,7 +116,7 @@ func (s *Snapshot) SetTag(ctx context.Context, name string) error {
 	if err := cmp.Or(h.CheckTag(ctx, name, s.Version), h.claim.Confirm(ctx)); err != nil {
 		return err
 	}
-	if err := h.writeNumber(ctx, key, s.Version); err != nil {
+	if err := h.store.Replace(ctx, key, checksum.Seal(fmt.Appendln(nil, s.Version)), storage.Readers); err != nil {
 		return err
 	}
 	// A successor that started before the tag existed may be collecting the version.

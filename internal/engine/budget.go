@@ -81,3 +81,19 @@ func (b *budget) checkRoom(logBytes, more int64, afresh bool) error {
 	}
 	return nil
 }
+
+// isHalfSpent reports whether a log of twice the size would leave no room, and this one is large enough to be the cause.
+func (b *budget) isHalfSpent(logBytes int64) bool {
+	if b.maxLogBytes > 0 && 2*logBytes > b.maxLogBytes {
+		return true
+	}
+	if logBytes < spareSpace {
+		return false
+	}
+	needed := spareSpace + logBytes
+	if b.sharesDisk {
+		needed += 2 * logBytes
+	}
+	free, err := b.freeAfter(0, false)
+	return err == nil && free < needed
+}

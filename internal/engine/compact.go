@@ -131,8 +131,10 @@ func (c *compaction) run(ctx context.Context) error {
 
 func (c *compaction) commit(ctx context.Context, cut *journal.Cut, keys uint64) error {
 	c.began, c.how.Merged = true, c.progress.counter(keys)
+	touched := c.touchedBytes.Load()
 	result, err := c.compactor.Commit(ctx, cut, c.how)
 	if err == nil {
+		c.touchedBytes.Add(-touched)
 		c.result = result
 	}
 	return err

@@ -27,6 +27,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/internal/plainview"
 	"github.com/zarrjournal/zarrjournal/internal/spool"
@@ -39,7 +40,8 @@ import (
 
 // Options tune an owner. The zero value compacts only when asked to, or when short of space.
 type Options struct {
-	// Idle is how long after the last write a compaction starts by itself.
+	// Idle is how long after the last write a compaction starts by itself. Unless it is zero, one also
+	// starts beside writers that never pause.
 	Idle time.Duration
 	// MaxLogBytes bounds the log. Zero leaves that to the disk.
 	MaxLogBytes int64
@@ -67,7 +69,9 @@ type Engine struct {
 	// verifying lets one verification run at a time.
 	verifying *semaphore.Weighted
 	backlog   backlog
-	lastError atomic.Pointer[error]
+	// touchedBytes is about how much the next compaction has to encode.
+	touchedBytes atomic.Int64
+	lastError    atomic.Pointer[error]
 
 	stop  context.CancelFunc
 	loops sync.WaitGroup
@@ -98,13 +102,13 @@ func Open(ctx context.Context, store storage.Store, claim *owner.Claimed, option
 	if e.journal, err = journal.Open(ctx, head, *log); err != nil {
 		return nil, err
 	}
-	e.compactor = compactor.New(ctx, head, e.journal, claim, e.budget.building)
-	if err = claim.UseLog(); err == nil {
-		e.plain, err = plainview.Open(ctx, e.compactor.Head, claim, log.FS)
-	}
-	if err == nil {
-		err = e.openInbox(ctx)
-	}
+	e.compactor = compactor.New(head, e.journal, claim, e.budget.building)
+	err = parallel.Together(
+		claim.UseLog,
+		func() error { return e.openInbox(ctx) },
+		func() (err error) { e.plain, err = plainview.Open(ctx, e.compactor.Head, claim, log.FS); return err },
+		func() error { e.compactor.FindPlan(ctx); return nil },
+		func() error { return history.LoadLendings(ctx) })
 	if err == nil && !adopted {
 		err = e.catchUp(ctx)
 	}
@@ -112,7 +116,7 @@ func Open(ctx context.Context, store storage.Store, claim *owner.Claimed, option
 		return nil, errors.Join(err, e.journal.Close())
 	}
 	ctx, e.stop = context.WithCancel(context.WithoutCancel(ctx))
-	for _, loop := range []func(context.Context){e.watchClaim, e.watchInbox, e.compactWhenIdle, e.learnChecksums} {
+	for _, loop := range []func(context.Context){e.watchClaim, e.watchInbox, e.compactWhenDue, e.learnChecksums} {
 		e.loops.Go(func() { loop(ctx) })
 	}
 	return e, nil
@@ -123,7 +127,11 @@ func (e *Engine) loadOrAdopt(ctx context.Context) (_ *manifest.Snapshot, adopted
 	if err := e.store.Sync(ctx); err != nil {
 		return nil, false, err
 	}
-	stamp, err := e.history.JournalStamp(ctx)
+	var stamp string
+	var err error
+	if e.store.Traits().SharesFiles {
+		stamp, err = e.history.JournalStamp(ctx)
+	}
 	// Format 2 only adds to format 1, so this one step migrates a journal.
 	if err == nil && e.history.Format() < manifest.Format {
 		err = manifest.WriteFormat(ctx, e.store)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,7 +20,9 @@ import (
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
 	"github.com/zarrjournal/zarrjournal/storage/vfs/simfs"
+	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
 func must[T any](value T, err error) func(*testing.T) T {
@@ -30,7 +33,7 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
-// running is an engine on a simulated disk, whose store has plain keys and no arrays.
+// running is an engine without a server.
 type running struct {
 	*Engine
 	t      *testing.T
@@ -38,7 +41,11 @@ type running struct {
 }
 
 func start(t *testing.T, disk *simfs.FS, options Options) *running {
-	store := must(storage.OpenFolder(disk, "/data.zarr"))(t)
+	return startIn(t, disk, "/data.zarr", options)
+}
+
+func startIn(t *testing.T, disk vfs.FS, location string, options Options) *running {
+	store := must(storage.OpenFolder(disk, location))(t)
 	require.NoError(t, plainview.Prepare(t.Context(), store, disk))
 	claim := must(owner.Claim(t.Context(), store, owner.Options{FS: disk, Force: true, Lease: time.Hour}))(t)
 	options.Journal.FS = disk
@@ -50,8 +57,11 @@ func (r *running) leave() {
 }
 
 func (r *running) put(key string, data []byte) error {
-	r.writes++
-	op := &api.Op{Kind: &api.Op_PutKey{PutKey: &api.PutKey{Key: key}}, DataSize: uint64(len(data))}
+	return r.apply(&api.Op{Kind: &api.Op_PutKey{PutKey: &api.PutKey{Key: key}}}, data)
+}
+
+func (r *running) apply(op *api.Op, data []byte) error {
+	r.writes, op.DataSize = r.writes+1, uint64(len(data))
 	request := &api.WriteRequest{Session: fmt.Appendf(nil, "%16d", r.claim.Epoch()), Counter: r.writes, Ops: []*api.Op{op}, Data: data}
 	return must(must(r.Write(r.t.Context(), request))(r.t).Wait())(r.t).Outcome.Err()
 }
@@ -163,6 +173,35 @@ func TestWritersWaitForRoomOrAreRefusedWithTheReason(t *testing.T) {
 			require.Equal(t, c.refused, reason, "%s: %v", name, err)
 			require.Equal(t, c.refused == "", err == nil, name)
 			require.LessOrEqual(t, r.Journal().LogBytes(), int64(3*size), name)
+		}
+		r.leave()
+	}
+}
+
+func TestAWriterThatNeverPausesHasItsFinishedChunksCompacted(t *testing.T) {
+	for name, c := range map[string]struct {
+		chunkMiB, writtenMiB, limit int64
+		due                         bool
+	}{
+		"a short log":                     {chunkMiB: 1, writtenMiB: 8},
+		"a long log of finished chunks":   {chunkMiB: 1, writtenMiB: longLog >> 20, due: true},
+		"a long log of unfinished chunks": {chunkMiB: 2, writtenMiB: longLog >> 20},
+		"half the log's limit":            {chunkMiB: 2, writtenMiB: 9, limit: 16 << 20, due: true},
+	} {
+		r := startIn(t, vfs.OS, filepath.Join(t.TempDir(), "data.zarr"), Options{Idle: time.Hour, MaxLogBytes: c.limit})
+		documents := must(zarr.Spec{Shape: []int64{1 << 40}, Chunks: []int64{c.chunkMiB << 20}, DataType: "uint8"}.Documents())(t)
+		create := &api.PutDocument{Key: zarr.V3Document, Document: documents[zarr.V3Document], Mode: api.PutDocument_MODE_CREATE}
+		require.NoError(t, r.apply(&api.Op{Kind: &api.Op_PutDocument{PutDocument: create}}, nil))
+		data := make([]byte, 1<<20)
+		for chunk := range c.writtenMiB {
+			box := &api.Selection{Start: []int64{chunk * c.chunkMiB << 20}, Count: []int64{1 << 20}}
+			require.NoError(t, r.apply(&api.Op{Kind: &api.Op_PutCells{PutCells: &api.PutCells{Selection: box}}}, data))
+		}
+		if c.due {
+			require.Eventually(t, func() bool { return r.Head().Version > 0 }, time.Minute, 10*time.Millisecond, name)
+		} else {
+			require.False(t, r.isDueBesideWriters(), name)
+			require.Zero(t, r.Head().Version, name)
 		}
 		r.leave()
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/spool"
 	"github.com/zarrjournal/zarrjournal/journal"
-	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
@@ -31,7 +30,7 @@ func (e *Engine) watchInbox(ctx context.Context) {
 
 func (e *Engine) openInbox(ctx context.Context) (err error) {
 	e.inbox, err = spool.Open(ctx, spool.Options{
-		Journal: e.journal, Head: e.Head(), Epoch: e.claim.Epoch(), Migrated: e.history.Format() < manifest.Format, Prepare: e.noticeSpooled,
+		Journal: e.journal, Head: e.Head(), Epoch: e.claim.Epoch(), Prepare: e.noticeSpooled,
 	})
 	return err
 }

@@ -7,8 +7,10 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/plainview"
 	"github.com/zarrjournal/zarrjournal/journal"
+	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -75,6 +77,7 @@ func (e *Engine) NoticeChildren(ctx context.Context, path string, known []string
 func (e *Engine) noticeTouched(ctx context.Context, batches iter.Seq2[journal.Touched, error]) error {
 	for touched, err := range batches {
 		if err == nil {
+			e.countTouched(touched.Keys)
 			err = e.guard(touched.Keys)
 		}
 		if err == nil {
@@ -85,6 +88,19 @@ func (e *Engine) noticeTouched(ctx context.Context, batches iter.Seq2[journal.To
 		}
 	}
 	return nil
+}
+
+func (e *Engine) countTouched(keys []string) {
+	var last *catalog.Array
+	var size int64
+	for _, key := range keys {
+		if array := e.journal.Catalog().ArrayAbove(key); array != nil && array.Chunks != nil && !manifest.IsDocument(key) {
+			if array != last {
+				last, size = array, merge.ChunkBytes(array)
+			}
+			e.touchedBytes.Add(size)
+		}
+	}
 }
 
 // guard closes the journal to whoever may not read the folders that data is about to be logged for.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
@@ -90,21 +91,23 @@ func (c *Claimed) Confirm(ctx context.Context) error {
 }
 
 func (c *Claimed) checkRecord(ctx context.Context) error {
-	later, err := succeeded(ctx, c.store, c.record.Epoch)
-	if err != nil {
+	isNewest := func() error {
+		later, err := succeeded(ctx, c.store, c.record.Epoch)
+		if later {
+			return c.lose()
+		}
 		return err
 	}
-	if later {
-		return c.lose()
+	if c.log.inside { // The fence file has shown that the journal is still this one.
+		return isNewest()
 	}
-	if c.log.inside { // the fence file has shown that the journal is still this one
-		return nil
-	}
-	record, err := readRecord(ctx, c.store, c.record.Epoch)
-	if err == nil && (record == nil || record.ID != c.record.ID) {
-		return c.lose()
-	}
-	return err
+	return parallel.Together(isNewest, func() error {
+		record, err := readRecord(ctx, c.store, c.record.Epoch)
+		if err == nil && (record == nil || record.ID != c.record.ID) {
+			return c.lose()
+		}
+		return err
+	})
 }
 
 func (c *Claimed) lose() error {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
@@ -116,28 +117,24 @@ func newest(ctx context.Context, store storage.Store) (tenure, error) {
 			last.epoch = max(last.epoch, epoch)
 		}
 	}
-	for { // the listing may be stale
-		later, err := succeeded(ctx, store, last.epoch)
-		if err != nil {
+	for later := true; later; { // The listing may be stale.
+		epoch := last.epoch
+		steps := []func() error{func() (err error) { later, err = succeeded(ctx, store, epoch); return err }}
+		if epoch > 0 {
+			steps = append(steps,
+				func() (err error) { last.record, err = readRecord(ctx, store, epoch); return err },
+				func() (err error) { last.beat, err = readHeartbeat(ctx, store, epoch); return err })
+		}
+		if err := parallel.Together(steps...); later {
+			last.epoch++
+		} else if err != nil {
 			return tenure{}, err
 		}
-		if !later {
-			break
-		}
-		last.epoch++
-	}
-	if last.epoch == 0 {
-		return last, nil
-	}
-	if last.record, err = readRecord(ctx, store, last.epoch); err != nil {
-		return tenure{}, err
 	}
 	if last.isDetached() {
 		last.beat = heartbeat{Released: true, Drained: true}
-		return last, nil
 	}
-	last.beat, err = readHeartbeat(ctx, store, last.epoch)
-	return last, err
+	return last, nil
 }
 
 func succeeded(ctx context.Context, store storage.Store, epoch uint64) (bool, error) {

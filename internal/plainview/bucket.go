@@ -24,10 +24,9 @@ const (
 // bucket is the [medium] of an object store.
 type bucket struct{ *Keeper }
 
-// isRemoved is never true, since a prefix has no existence apart from its keys.
-func (bucket) isRemoved() bool { return false }
-
-func (bucket) isFile() bool { return false }
+func (bucket) canBeRemoved() bool { return false }
+func (bucket) isRemoved() bool    { return false }
+func (bucket) isFile() bool       { return false }
 
 // hidesStamp learns what the listing shows in the stamp's place, which saves the next look its request.
 func (b bucket) hidesStamp(ctx context.Context, object *stored.Object, listed storage.Info) (bool, error) {

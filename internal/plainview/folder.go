@@ -21,6 +21,8 @@ type folder struct {
 	fs vfs.FS
 }
 
+func (folder) canBeRemoved() bool { return true }
+
 func (f folder) isRemoved() bool {
 	if f.store.Traits().CachesNames { // another host may have made or removed it
 		_ = f.fs.Refresh(path.Dir(f.store.Location()))

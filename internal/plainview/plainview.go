@@ -48,6 +48,8 @@ type look func(ctx context.Context, key string) (*storage.Info, error)
 
 // medium is what differs between a plain view in a folder and one in a bucket.
 type medium interface {
+	// canBeRemoved reports whether the plain view exists apart from its keys.
+	canBeRemoved() bool
 	// isRemoved and isFile report whether nothing, or a file, is in the plain view's place.
 	isRemoved() bool
 	isFile() bool
@@ -83,7 +85,7 @@ func Open(ctx context.Context, head func() *manifest.Snapshot, claim Claim, fsys
 	number, err := k.history.Published(ctx)
 	if errors.Is(err, fault.Damaged) {
 		slog.Warn("every key will be published again", "cause", err)
-		err = k.history.SetPublished(ctx, 0)
+		err = newest.SetPublished(ctx, 0)
 	}
 	if err != nil {
 		return nil, err

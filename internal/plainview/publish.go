@@ -108,7 +108,7 @@ func (k *Keeper) SetPublished(ctx context.Context, version *manifest.Snapshot) e
 	if err := k.claim.Check(); err != nil {
 		return err
 	}
-	if err := k.history.SetPublished(ctx, version.Version); err != nil {
+	if err := version.SetPublished(ctx, version.Version); err != nil {
 		return err
 	}
 	k.published.Store(version)

@@ -30,6 +30,9 @@ func (k *Keeper) NoteRemoval(ctx context.Context) (removed bool, _ error) {
 
 // WasRemoved reports whether a removal was noted, and has not been taken in yet.
 func (k *Keeper) WasRemoved(ctx context.Context) (bool, error) {
+	if !k.medium.canBeRemoved() {
+		return false, nil
+	}
 	note, err := storage.Find(ctx, k.store.Journal(), removedKey)
 	return note != nil && err == nil, err
 }

@@ -34,7 +34,7 @@ const format1Rejected = inboxFolder + "/rejected"
 type format1 struct {
 	// listed is the highest number that was there when the owner came.
 	listed uint64
-	// used says that the journal has had format 1, as far as this owner can tell, and closed that it takes no more frames.
+	// used says that the journal has had format 1, and closed that it takes no more frames.
 	used, closed bool
 }
 
@@ -45,7 +45,7 @@ func (b *Inbox) openFormat1(ctx context.Context, names []string) error {
 	frames := path.Base(journal.Format1Frames)
 	f := &b.format1
 	f.listed, f.closed = highestNumber(names), slices.Contains(names, frames)
-	if f.used = b.Migrated || f.listed > 0 || f.closed || slices.Contains(names, frames+"/"); !f.used {
+	if f.used = b.Head.BeganInFormat1() || f.listed > 0 || f.closed || slices.Contains(names, frames+"/"); !f.used {
 		return nil
 	}
 	numbers, err := b.store.Journal().Children(ctx, format1Rejected)
@@ -63,6 +63,9 @@ func (b *Inbox) openFormat1(ctx context.Context, names []string) error {
 }
 
 func (b *Inbox) pollFormat1(ctx context.Context) error {
+	if !b.format1.used {
+		return nil
+	}
 	for {
 		next := b.Journal.SpoolsTaken().Format1Number + 1
 		// A ticket that is missing must not hide the later ones.
@@ -81,7 +84,7 @@ func (b *Inbox) pollFormat1(ctx context.Context) error {
 		}
 		// This syncs the inbox, in case a ticket's maker died first. Its number must never be free again.
 		err := b.store.Replace(ctx, inboxFolder+"/ingested", fmt.Append(nil, next-1), storage.Readers)
-		if b.format1.used = true; err == nil {
+		if err == nil {
 			err = b.takeAll(ctx, arrivals)
 		}
 		if err != nil {

@@ -34,8 +34,6 @@ type Options struct {
 	// Head is the version that the journal was opened on.
 	Head  *manifest.Snapshot
 	Epoch uint64
-	// Migrated says that the journal had format 1 until this owner came.
-	Migrated bool
 	// Prepare is given what a spool is the first to change, just before that takes effect.
 	Prepare func(context.Context, iter.Seq2[journal.Touched, error]) error
 }
@@ -73,16 +71,16 @@ func Open(ctx context.Context, options Options) (*Inbox, error) {
 	store := options.Head.History().Store()
 	b := &Inbox{site: siteOf(store, options.Head.JournalId), Options: options, turn: semaphore.NewWeighted(1)}
 	b.batches.known, b.rejections.byName = map[string]bool{}, map[string]*rejection{}
-	state, err := b.readRound(ctx)
+	var state roundState
+	var names []string
+	err := parallel.Together(
+		func() (err error) { state, err = b.readRound(ctx); return err },
+		func() (err error) { names, err = store.Journal().Children(ctx, inboxFolder); return err })
 	if err != nil {
 		return nil, err
 	}
 	b.round, b.closing = state.number, state.closed
 	b.inRound.Store(state.closed)
-	names, err := store.Journal().Children(ctx, inboxFolder)
-	if err != nil {
-		return nil, err
-	}
 	if slices.Contains(names, b.name+"/") {
 		if b.untidy, err = true, b.loadBatches(ctx); err == nil {
 			err = b.loadRejections(ctx)

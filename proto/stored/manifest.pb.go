@@ -52,7 +52,7 @@ type Manifest struct {
 	// Only in format 1: what Learned.table is now.
 	Checksums  *PageRef    `protobuf:"bytes,15,opt,name=checksums,proto3" json:"checksums,omitempty"`
 	Checkpoint *Checkpoint `protobuf:"bytes,16,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
-	// The version's tables and objects were collected; only this record is left.
+	// The version's tables and objects were collected. Only format 1 stores this; readers fill it in from the tombstone.
 	Collected bool `protobuf:"varint,17,opt,name=collected,proto3" json:"collected,omitempty"`
 	// Only in format 1: what Learned.journal_stamp is now.
 	JournalStamp string `protobuf:"bytes,18,opt,name=journal_stamp,json=journalStamp,proto3" json:"journal_stamp,omitempty"`
@@ -63,8 +63,10 @@ type Manifest struct {
 	Fence bool `protobuf:"varint,20,opt,name=fence,proto3" json:"fence,omitempty"`
 	// The keys of consolidated metadata that other tools' edits have outdated. The next commit writes them again.
 	OutdatedDocuments []string `protobuf:"bytes,21,rep,name=outdated_documents,json=outdatedDocuments,proto3" json:"outdated_documents,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The journal began in format 1.
+	Migrated      bool `protobuf:"varint,22,opt,name=migrated,proto3" json:"migrated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -242,6 +244,13 @@ func (x *Manifest) GetOutdatedDocuments() []string {
 		return x.OutdatedDocuments
 	}
 	return nil
+}
+
+func (x *Manifest) GetMigrated() bool {
+	if x != nil {
+		return x.Migrated
+	}
+	return false
 }
 
 // Learned is what was found out about objects after they were committed. It belongs to no version.
@@ -761,7 +770,7 @@ var File_zarrjournal_stored_v1_manifest_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\n" +
-	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\"\xcc\x06\n" +
+	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\"\xe8\x06\n" +
 	"\bManifest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1d\n" +
@@ -790,7 +799,8 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\rjournal_stamp\x18\x12 \x01(\tR\fjournalStamp\x12\x1a\n" +
 	"\bfeatures\x18\x13 \x03(\tR\bfeatures\x12\x14\n" +
 	"\x05fence\x18\x14 \x01(\bR\x05fence\x12-\n" +
-	"\x12outdated_documents\x18\x15 \x03(\tR\x11outdatedDocuments\"\x82\x01\n" +
+	"\x12outdated_documents\x18\x15 \x03(\tR\x11outdatedDocuments\x12\x1a\n" +
+	"\bmigrated\x18\x16 \x01(\bR\bmigrated\"\x82\x01\n" +
 	"\aLearned\x124\n" +
 	"\x05table\x18\x01 \x01(\v2\x1e.zarrjournal.stored.v1.PageRefR\x05table\x12\x1c\n" +
 	"\tunchecked\x18\x02 \x01(\bR\tunchecked\x12#\n" +

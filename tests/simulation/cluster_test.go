@@ -411,10 +411,9 @@ func (c *cluster) compact() {
 	})
 }
 
-// collect keeps every version, since these tests are about what it does to the inbox.
 func (c *cluster) collect() {
 	_ = c.asOwner(func(o *running) error {
-		_, err := o.Collect(ctx, &api.CollectRequest{KeepSeconds: 1e6})
+		_, err := o.Collect(ctx, &api.CollectRequest{})
 		return err
 	})
 }

@@ -2,8 +2,10 @@
 package parallel
 
 import (
+	"cmp"
 	"context"
 	"iter"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -84,4 +86,16 @@ func Times(ctx context.Context, workers, count int, do func(context.Context, int
 			}
 		}
 	}, do)
+}
+
+// Together runs steps side by side, so that their requests overlap. It waits for all, and returns the error of the first that failed.
+func Together(steps ...func() error) error {
+	failures := make([]error, len(steps))
+	var running sync.WaitGroup
+	for i, step := range steps[1:] {
+		running.Go(func() { failures[i+1] = step() })
+	}
+	failures[0] = steps[0]()
+	running.Wait()
+	return cmp.Or(failures...)
 }

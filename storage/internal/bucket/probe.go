@@ -5,9 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 )
 
 // abilities are what a probe has shown of a service.
@@ -46,13 +45,13 @@ func (s *store) probe(ctx context.Context) (can abilities, err error) {
 	target, contents := source.Key+"-target", uploadOf([]byte("source"))
 	defer func() {
 		// A probe that stays behind does no harm.
-		_ = together(func() error { return s.remove(ctx, source.Key, "") }, func() error { return s.remove(ctx, target, "") })
+		_ = parallel.Together(func() error { return s.remove(ctx, source.Key, "") }, func() error { return s.remove(ctx, target, "") })
 	}()
 	put := func(when Condition) error {
 		_, err := s.put(ctx, target, uploadOf([]byte("target")), when)
 		return err
 	}
-	err = together(func() error { return put(Condition{}) }, func() error {
+	err = parallel.Together(func() error { return put(Condition{}) }, func() error {
 		stored, err := s.put(ctx, source.Key, contents, Condition{})
 		source.Size, source.Version = stored.Size, stored.Version
 		return err
@@ -65,8 +64,8 @@ func (s *store) probe(ctx context.Context) (can abilities, err error) {
 	remove := func(when Condition) error { return s.remove(ctx, target, when.Version) }
 
 	var creates, replaces, copiesNew, copiesOver bool
-	if err = together(refuses(put, absent, &creates), refuses(put, other, &replaces)); err == nil && creates {
-		err = together(refuses(copyTo, absent, &copiesNew), refuses(copyTo, other, &copiesOver))
+	if err = parallel.Together(refuses(put, absent, &creates), refuses(put, other, &replaces)); err == nil && creates {
+		err = parallel.Together(refuses(copyTo, absent, &copiesNew), refuses(copyTo, other, &copiesOver))
 	}
 	if err != nil {
 		return can, err
@@ -93,12 +92,4 @@ func refuses(change func(Condition) error, when Condition, refused *bool) func()
 		}
 		return err
 	}
-}
-
-func together(steps ...func() error) error {
-	var group errgroup.Group
-	for _, step := range steps {
-		group.Go(step)
-	}
-	return group.Wait()
 }
