@@ -153,7 +153,7 @@ func awaitVacancy(ctx context.Context, store storage.Store, last *tenure, option
 			return ctx.Err()
 		case <-ticker.C:
 		}
-		expired := time.Since(start) >= lease // before the look, in case this process is paused after it
+		expired := time.Since(start) >= lease // The clock is read first, in case this process is paused after the look.
 		beat, err := readHeartbeat(ctx, store, last.epoch)
 		if err != nil {
 			return err
@@ -163,7 +163,7 @@ func awaitVacancy(ctx context.Context, store storage.Store, last *tenure, option
 		}
 		last.beat = beat
 		if later, err := succeeded(ctx, store, last.epoch); err != nil || later || expired {
-			return err // a claim that is too late fails at its record
+			return err // If another claimant came first, this one fails when it creates its record.
 		}
 	}
 	return nil

@@ -80,6 +80,12 @@ func TestARequestAndItsAnswerGetPastCachedNames(t *testing.T) {
 		assert.Equal(t, requestInterval, time.Since(start), "on the simulated clock")
 		require.NoError(t, claim.Answer(ctx, port))
 		assert.Equal(t, port, find(t, store).Port)
+
+		require.NoError(t, mustClaim(t, store, Options{FS: disk, Force: true}).ShrinkPredecessors(ctx))
+		for _, key := range []string{requestKey(claim.Record()), answerKey(claim.Epoch())} {
+			_, err := store.Journal().Stat(ctx, key)
+			assert.ErrorIs(t, err, fs.ErrNotExist, key)
+		}
 	})
 }
 

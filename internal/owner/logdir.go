@@ -29,7 +29,7 @@ const (
 // segmentName matches the names that package journal gives its segments.
 var segmentName = regexp.MustCompile(`^[0-9a-f]{16}\.log$`)
 
-// logFolder is the log's folder, with the fence files in it. A fence file is empty until a successor marks it.
+// logFolder is the log's folder, with the fence files in it. A fence file is empty until a successor writes to it.
 type logFolder struct {
 	fs   vfs.FS
 	path string
@@ -195,7 +195,7 @@ func (l logFolder) checkAtHand(store storage.Store, last tenure, abandon string)
 func (l logFolder) createFence(store storage.Store, claim string) error {
 	folderMode, fileMode := storage.Modes(store)
 	var err error
-	if !l.inside { // private, since the journal's root does not guard it
+	if !l.inside { // The folder is closed to others, since the journal's permissions do not cover it.
 		err = vfs.MkdirAll(l.fs, l.path, 0o700)
 	} else if err = l.fs.Mkdir(l.path, folderMode); errors.Is(err, fs.ErrExist) {
 		err = nil
@@ -213,7 +213,7 @@ func (l logFolder) createFence(store storage.Store, claim string) error {
 	return l.fs.SyncDir(l.path)
 }
 
-// breakFence marks a fence file before it removes it, since another NFS client may go on finding a removed name.
+// breakFence writes to a fence file before it removes it, since another NFS client may go on finding a removed name.
 func (l logFolder) breakFence(claim string) error {
 	name := l.fencePath(claim)
 	file, err := l.fs.OpenFile(name, os.O_WRONLY, 0)
@@ -223,7 +223,7 @@ func (l logFolder) breakFence(claim string) error {
 		}
 		err = errors.Join(err, file.Close())
 	}
-	// A full disk or another user's file refuses the mark, but must not keep the log from being compacted.
+	// A full disk or another user's file refuses the write, but must not keep the log from being compacted.
 	if err != nil && !missing(err) && fault.KindOf(err) != fault.NoSpace && fault.KindOf(err) != fault.Denied {
 		return err
 	}

@@ -19,16 +19,19 @@ const (
 	slowRequestInterval = time.Second
 )
 
-func requestKey(epoch uint64) string { return fmt.Sprintf("%s/%d/request", ownerFolder, epoch) }
-func answerKey(epoch uint64) string  { return fmt.Sprintf("%s/%d/answer", ownerFolder, epoch) }
+// requestFolder is apart from the epochs, so that a request which lands late cannot pass for one of a new journal.
+const requestFolder = ownerFolder + "/requests"
+
+func requestKey(record *Record) string { return requestFolder + "/" + record.name() }
+func answerKey(epoch uint64) string    { return fmt.Sprintf("%s/%d/answer", ownerFolder, epoch) }
 
 // Ask tells an owner that a process which cannot use its socket wants the store.
 func Ask(ctx context.Context, store storage.Store, record *Record) error {
 	// All tasks of a job array may ask at once, and a bucket takes few writes to one key.
-	if asked, err := exists(ctx, store, requestKey(record.Epoch)); asked || err != nil {
+	if asked, err := exists(ctx, store, requestKey(record)); asked || err != nil {
 		return err
 	}
-	return store.Replace(ctx, requestKey(record.Epoch), nil, storage.Readers)
+	return store.Replace(ctx, requestKey(record), nil, storage.Readers)
 }
 
 // AwaitRequest returns once somebody has called [Ask], or with the context's error.
@@ -46,7 +49,7 @@ func (c *Claimed) AwaitRequest(ctx context.Context) error {
 		case <-ticker.C:
 		}
 		// A look that fails is repeated at the next tick.
-		if asked, _ := exists(ctx, c.store, requestKey(c.record.Epoch)); asked {
+		if asked, _ := exists(ctx, c.store, requestKey(&c.record)); asked {
 			return nil
 		}
 	}
@@ -62,6 +65,17 @@ func (c *Claimed) Answer(ctx context.Context, port Port) error {
 		return err
 	}
 	return c.store.Replace(ctx, answerKey(c.record.Epoch), append(data, '\n'), storage.Writers)
+}
+
+// removeOldRequests deletes what was asked of earlier owners.
+func (c *Claimed) removeOldRequests(ctx context.Context) error {
+	names, err := c.store.Journal().Children(ctx, requestFolder)
+	for _, name := range names {
+		if epoch, _ := epochOf(name); err == nil && epoch < c.record.Epoch {
+			err = c.store.Delete(ctx, requestFolder+"/"+name)
+		}
+	}
+	return err
 }
 
 // HasSocketHere reports whether this process can see the owner's Unix socket.

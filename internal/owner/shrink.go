@@ -24,13 +24,16 @@ func (c *Claimed) ShrinkPredecessors(ctx context.Context) error {
 		}
 	}
 	err := parallel.Each(ctx, c.store.Traits().Parallel, unshrunk, func(ctx context.Context, epoch uint64) error {
-		for _, key := range []string{heartbeatKey(epoch), requestKey(epoch), answerKey(epoch)} {
+		for _, key := range []string{heartbeatKey(epoch), answerKey(epoch)} {
 			if err := c.store.Delete(ctx, key); err != nil {
 				return err
 			}
 		}
 		return c.store.Replace(ctx, recordKey(epoch), nil, storage.Writers)
 	})
+	if err == nil {
+		err = c.removeOldRequests(ctx)
+	}
 	if err != nil {
 		return err
 	}

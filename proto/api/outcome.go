@@ -1,3 +1,4 @@
+// Package api is journald's gRPC API. All but this file is generated from proto/zarrjournal/v1.
 package api
 
 import (

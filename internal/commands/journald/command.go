@@ -15,7 +15,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	"github.com/zarrjournal/zarrjournal/internal/commands/stores"
 	"github.com/zarrjournal/zarrjournal/internal/service/server"
-	_ "github.com/zarrjournal/zarrjournal/storage/cloud"
+	_ "github.com/zarrjournal/zarrjournal/storage/cloud" // s3://, gs:// and azblob:// stores
 )
 
 type options struct {

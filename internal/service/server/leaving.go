@@ -30,7 +30,7 @@ func (s *Server) leave(ctx context.Context, request *api.LeaveRequest) *api.Leav
 	s.dismissed.Store(true)
 	ctx = context.WithoutCancel(ctx)
 	switch {
-	case s.Err() != nil || s.guard.closing.Err() != nil:
+	case s.Err() != nil || s.closing.Err() != nil:
 	case s.unheldFor(0) && !s.hasWorkAhead() && s.closeOnceCallsEnd(callsGrace):
 	case request.Starter && s.hasPort.Load() && !s.unheldFor(0) && s.allMayOwn() && s.canHandOver():
 		// A scheduler kills what a task leaves behind, and clients elsewhere would then wait for the lease to end.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// NoPort, as the address to listen on, keeps a server to its own host whoever asks.
+	// NoPort is the address to listen on that keeps a server to its own host whoever asks.
 	NoPort = "off"
 	// portOnRequest is what a server listens on when another host asks for it.
 	portOnRequest = ":0"

@@ -186,7 +186,9 @@ func (s *Server) resign(ctx context.Context, compact bool) error {
 		defer close(s.resigned)
 		s.drain()
 		var err error
-		if compact && s.Err() == nil && !s.engine.AwaitsParts() && !(s.dismissed.Load() && s.engine.Status().Complete) {
+		// A client that has just compacted and left should not wait for a second look at the store.
+		done := s.dismissed.Load() && s.engine.Status().Complete
+		if compact && !done && s.Err() == nil && !s.engine.AwaitsParts() {
 			_, err = s.engine.Compact(ctx, nil, nil)
 		}
 		if s.cause = s.Err(); errors.Is(s.cause, engine.ErrDetached) {

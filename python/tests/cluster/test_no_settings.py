@@ -149,6 +149,16 @@ def test_a_host_that_is_shut_out_is_told_to_spool(hosts, path, options, reason):
     first.end()
 
 
+def test_a_firewall_is_reported_long_before_the_timeout(hosts, path, monkeypatch):
+    monkeypatch.setenv("ZJ_LEASE", "20s")  # Only a heartbeat that moves tells a firewall from a dead owner.
+    first, second = (Script(host, path) for host in hosts)
+    first.do("store = zarrjournal.open(path)")
+    second.send("zarrjournal.open(path, timeout=3600)")
+    assert "spool=True" in second.answer()
+    first.end()
+    assert owners(path) == 1
+
+
 @pytest.mark.parametrize("spool", [False, True], ids=["socket", "spool"])
 @pytest.mark.parametrize("pids", [[], ["--pid", "--fork", "--mount-proc", "--kill-child"]], ids=["tmp", "pids"])
 def test_jobs_with_private_folders_and_pids_share_one_owner(hosts, path, temporary, monkeypatch, pids, spool):

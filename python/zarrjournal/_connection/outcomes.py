@@ -1,5 +1,7 @@
 """Failures as journald reports them: in an Outcome, or in the status of a gRPC call."""
 
+from typing import Any
+
 import grpc
 
 from zarrjournal.errors import JournalError, from_status
@@ -13,7 +15,8 @@ def error_of(outcome: ops.Outcome) -> JournalError:
 
 def outcome_of(error: grpc.RpcError) -> ops.Outcome:
     outcome = ops.Outcome()
-    for key, value in error.trailing_metadata() or ():
+    metadata: Any = error.trailing_metadata() or ()  # The stubs do not know that its items are pairs.
+    for key, value in metadata:
         if key == "grpc-status-details-bin":
             for detail in api.StatusDetails.FromString(value).details:
                 detail.Unpack(outcome)
