@@ -51,6 +51,13 @@ func (w *world) check(view *merge.View, cells map[place]written) {
 	for _, region := range []zarr.Region{zarr.Whole(array.Shape), w.region(array.Shape)} {
 		selection := &api.Selection{Start: region.Start, Count: region.Count, Step: region.Step}
 		w.checkRead(view, array, selection, region.Count, placesOf(region), cells)
+		missing, err := view.MissingCells(w.t.Context(), array, region)
+		require.NoError(w.t, err)
+		for i, p := range placesOf(region) {
+			if missing[i] != (cells[p].seq == 0) {
+				require.Failf(w.t, "wrong coverage", "%v is missing: %v, after step %d", p, missing[i], w.seq)
+			}
+		}
 	}
 	if places, wire := w.points(array.Shape); len(wire) > 0 {
 		w.checkRead(view, array, &api.Selection{Points: wire}, []int64{int64(len(places))}, places, cells)
