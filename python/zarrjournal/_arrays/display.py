@@ -14,6 +14,8 @@ def array_html(summary: str, drawn: api.MapResponse) -> str:
     rows, columns = drawn.rows, drawn.columns
     height, width = rows.step * rows.pixels, columns.step * columns.pixels
     scale = min(HEIGHT / height, WIDTH / width)
+    # A browser drops whole rows of an image that it shrinks, and with them a thin hole.
+    height, width = max(round(height * scale), rows.pixels), max(round(width * scale), columns.pixels)
     cells = {"compacted": drawn.compacted_cells, "waiting": drawn.waiting_cells, "never written": drawn.missing_cells}
     lines = [
         f'<span style="display:inline-block;width:.8em;height:.8em;background:{escape(key.colour)}"></span> '
@@ -26,7 +28,7 @@ def array_html(summary: str, drawn: api.MapResponse) -> str:
         f"<div><code>{escape(summary)}</code>"
         '<div style="display:flex;flex-wrap:wrap;gap:1.5em;margin-top:.5em">'
         f'<img alt="Coverage" src="data:image/png;base64,{base64.b64encode(drawn.png).decode()}" '
-        f'style="width:{max(width * scale, _THINNEST):.0f}px;height:{max(height * scale, _THINNEST):.0f}px;'
+        f'style="width:{max(width, _THINNEST)}px;height:{max(height, _THINNEST)}px;max-width:none;'
         'image-rendering:pixelated">'
         f"<div>{'<br>'.join(lines)}</div></div></div>"
     )
