@@ -55,8 +55,8 @@ func CheckAxes(chosen []int, rank int) (rows, columns int, _ error) {
 
 // Draw returns a map of at most a given size. If no axes are chosen, it takes the two with most chunks.
 func (s *Survey) Draw(axes []int, height, width int) (*Map, error) {
-	if len(axes) == 0 && len(s.Shape) > 2 {
-		axes = s.busiestAxes()
+	if len(axes) == 0 {
+		axes = BusiestAxes(s.Shape, s.Units)
 	}
 	rows, columns, err := CheckAxes(axes, len(s.Shape))
 	if err != nil {
@@ -83,12 +83,18 @@ func (s *Survey) Draw(axes []int, height, width int) (*Map, error) {
 	return m, nil
 }
 
-func (s *Survey) busiestAxes() []int {
-	grid, axes := s.Units.Count(s.Shape), make([]int, len(s.Shape))
+// BusiestAxes returns the two axes with most chunks, or none if the array has fewer than two.
+func BusiestAxes(shape []int64, units *zarr.Grid) []int {
+	if len(shape) < 2 {
+		return nil
+	}
+	grid, axes := units.Count(shape), make([]int, len(shape))
 	for axis := range axes {
 		axes[axis] = axis
 	}
-	slices.SortStableFunc(axes, func(a, b int) int { return cmp.Compare(grid[a], grid[b]) })
+	slices.SortStableFunc(axes, func(a, b int) int {
+		return cmp.Or(cmp.Compare(grid[a], grid[b]), cmp.Compare(min(shape[a], 2), min(shape[b], 2)))
+	})
 	return slices.Sorted(slices.Values(axes[len(axes)-2:]))
 }
 

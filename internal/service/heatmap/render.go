@@ -27,7 +27,8 @@ var legendOrder = []State{Compacted, Waiting, Partial, Unwritten}
 
 // Key is an entry of a legend.
 type Key struct {
-	Name string `json:"name"`
+	State State  `json:"state"`
+	Name  string `json:"name"`
 	// Colour is as CSS spells it.
 	Colour string `json:"colour"`
 }
@@ -36,7 +37,7 @@ type Key struct {
 func Legend() (keys []Key) {
 	for _, state := range legendOrder {
 		c := looks[state].colour
-		keys = append(keys, Key{looks[state].name, fmt.Sprintf("#%02x%02x%02x%02x", c.R, c.G, c.B, c.A)})
+		keys = append(keys, Key{state, looks[state].name, fmt.Sprintf("#%02x%02x%02x%02x", c.R, c.G, c.B, c.A)})
 	}
 	return keys
 }

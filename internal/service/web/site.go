@@ -28,11 +28,12 @@ type site struct {
 	reader  *server.Reader
 	metrics *metrics.Metrics
 	surveys *surveys
+	tallies *tallies
 	routes  http.Handler
 }
 
 func newSite(secret string, reader *server.Reader, options Options) *site {
-	s := &site{secret: secret, reader: reader, metrics: options.Metrics, advise: options.Advise, surveys: newSurveys()}
+	s := &site{secret: secret, reader: reader, metrics: options.Metrics, advise: options.Advise, surveys: newSurveys(), tallies: newTallies()}
 	routes := http.NewServeMux()
 	page, _ := fs.Sub(embedded, "page") // the name is valid
 	routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
@@ -42,9 +43,10 @@ func newSite(secret string, reader *server.Reader, options Options) *site {
 	routes.Handle("/api/status", answer(s.status))
 	routes.Handle("/api/history", answer(s.history))
 	routes.Handle("/api/arrays", answer(s.arrays))
-	routes.Handle("/api/array", answer(s.array))
-	routes.Handle("/api/map", answer(s.coverage))
-	routes.Handle("/api/slice", answer(s.slice))
+	routes.Handle("/api/tallies", answer(s.tally))
+	routes.Handle("/api/array", s.about(s.array))
+	routes.Handle("/api/map", s.about(s.coverage))
+	routes.Handle("/api/slice", s.about(slice))
 	if options.Profiles {
 		routes.HandleFunc("/debug/pprof/", pprof.Index)
 		routes.HandleFunc("/debug/pprof/profile", pprof.Profile)

@@ -22,8 +22,8 @@ const (
 	surveyPatience = 150 * time.Millisecond
 )
 
-// subject is an array of a version, or with all acknowledged writes.
-type subject struct{ version, path string }
+// arrayName names an array of a version, or with all acknowledged writes.
+type arrayName struct{ version, path string }
 
 type stampedSurvey struct {
 	*heatmap.Survey
@@ -37,7 +37,7 @@ type surveys struct {
 	turns chan struct{}
 
 	mu   sync.Mutex
-	kept *simplelru.LRU[subject, *surveySlot]
+	kept *simplelru.LRU[arrayName, *surveySlot]
 }
 
 type surveySlot struct {
@@ -47,12 +47,12 @@ type surveySlot struct {
 }
 
 func newSurveys() *surveys {
-	kept, _ := simplelru.NewLRU[subject, *surveySlot](keptSurveys, nil) // the size is valid
+	kept, _ := simplelru.NewLRU[arrayName, *surveySlot](keptSurveys, nil) // the size is valid
 	return &surveys{kept: kept, turns: make(chan struct{}, surveysAtOnce)}
 }
 
 // get returns a recent survey. Its stamp tells whether it is the newest.
-func (s *surveys) get(ctx context.Context, of subject, view func(context.Context, viewReader) error) (stampedSurvey, error) {
+func (s *surveys) get(ctx context.Context, of arrayName, view func(context.Context, viewReader) error) (stampedSurvey, error) {
 	s.mu.Lock()
 	slot, found := s.kept.Get(of)
 	if !found {
