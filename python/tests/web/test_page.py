@@ -60,7 +60,9 @@ def point_at(page, figure, down, across):
 
 def on_screen(page, figure):
     """Return the colours that the browser really shows for a picture, once it answers the newest choice."""
-    expect(page.locator(figure)).to_have_attribute("aria-busy", "false")
+    # The page learns of a new size in one frame, and asks for a picture in the next.
+    page.evaluate("async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame); }")
+    expect(page.locator(f"body:not(.silent) {figure}[aria-busy=false] .message:empty")).to_be_attached()
     png = page.locator(f"{figure} .frame canvas").screenshot()
     return np.asarray(Image.open(io.BytesIO(png)).convert("RGB"))
 
@@ -129,7 +131,6 @@ def test_a_missing_row_column_or_cell_reaches_the_screen_at_any_width(page, site
         choose(page, name)
         for width in (1280, 320):
             page.set_viewport_size({"width": width, "height": 900})
-            page.wait_for_function("() => (c => 2 * c.width <= c.clientWidth)(document.querySelector('#map canvas'))")
             screen = on_screen(page, "#map")
             red = np.argwhere((screen == RED).all(axis=2)) / screen.shape[:2]
             assert colour_at(screen, 0.5, 0.5) == BLUE
