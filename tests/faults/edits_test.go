@@ -190,7 +190,7 @@ func (edit outsideEdit) check(s *site, keep string) {
 	requireContents(s.t, want, s.live(), "a live read")
 	if old, err := s.tryPinned("1"); edit.inPlace {
 		require.ErrorIs(s.t, err, fault.Damaged, "version 1 reads as %v", old)
-		s.settles(want)
+		s.compactsTo(want)
 		require.Contains(s.t, s.run("zj verify").fails(fault.Damaged), "in place")
 		s.run("zj gc", "--keep=0").succeeds()
 	} else {
@@ -292,6 +292,6 @@ func TestAChunkCutShortKeepsItsWritesUntilItIsCovered(t *testing.T) {
 		require.Contains(s.t, s.run("compact").fails(fault.Damaged), "u/c/0")
 		require.Contains(s.t, s.run("zj status", "--json").succeeds(), `"waiting_writes":2`)
 		s.do(write("u", 0, 40), write("u", 2, 42, 43))
-		s.settles(first.with(contents{"u": {40, 100, 42, 43, 5, 6, 7, 8}, "w": {200, 9}}))
+		s.compactsTo(first.with(contents{"u": {40, 100, 42, 43, 5, 6, 7, 8}, "w": {200, 9}}))
 	})
 }

@@ -208,8 +208,8 @@ func (s *site) plainView() contents {
 	return alone.live()
 }
 
-// settles checks that `compact` succeeds, and that the journal, the newest version and the plain view then agree.
-func (s *site) settles(want contents) {
+// compactsTo checks that `compact` succeeds, and that the journal, the newest version and the plain view then agree.
+func (s *site) compactsTo(want contents) {
 	s.t.Helper()
 	s.run("compact").succeeds()
 	requireContents(s.t, want, s.plainView(), "the plain view")
@@ -217,10 +217,10 @@ func (s *site) settles(want contents) {
 	requireContents(s.t, want, s.pinned(client.Latest), "the newest version")
 }
 
-// endsWith is settles for a store in which `zj verify` finds nothing.
+// endsWith is compactsTo for a store in which `zj verify` finds nothing.
 func (s *site) endsWith(want contents) {
 	s.t.Helper()
-	s.settles(want)
+	s.compactsTo(want)
 	s.run("zj verify").succeeds()
 }
 
