@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -20,6 +21,10 @@ const (
 	// Up to this size, copying a payload behind its record is cheaper than a second system call.
 	smallPayload = 32 << 10
 	newSuffix    = ".new"
+
+	// An owner's segments count from a random number, so that one who was paused while the store was removed and made
+	// again names none of the new journal's. The count is below this for a first version's segment, and else above it.
+	countSpread = 1 << 29
 
 	// After a run of small syncs, zeros are written ahead of the frames. A sync then has no block
 	// to allocate and no size to record, which halves its time.
@@ -45,7 +50,7 @@ type activeSegment struct {
 
 // Begin starts an empty log for a store's first version, and returns that version's checkpoint.
 func Begin(options Options) (*stored.Checkpoint, error) {
-	segment, err := createSegment(options, segmentHeader{id: options.Epoch << 32})
+	segment, err := createSegment(options, segmentHeader{id: options.Epoch<<32 + rand.Uint64N(countSpread)})
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +67,9 @@ func createSegment(options Options, header segmentHeader) (*activeSegment, error
 	header.synced = headerSize
 	if _, err = file.WriteAt(header.encode(), 0); err == nil {
 		err = file.Sync()
+	}
+	if err == nil {
+		err = options.Fence() // This shows that the file is in this owner's journal.
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close(), options.FS.Remove(name+newSuffix))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,7 +31,7 @@ func (j *Journal) recover(ctx context.Context) error {
 			found = append(found, id)
 		}
 	}
-	if len(found) > 0 && found[len(found)-1] > j.options.Epoch<<32 {
+	if len(found) > 0 && found[len(found)-1] >= j.options.Epoch<<32+countSpread {
 		return cmp.Or(j.checkFence(), fault.Damaged.Errorf("%s is from a later owner than the journal records: restore its owner folder",
 			j.files.name(found[len(found)-1])))
 	}
@@ -54,7 +55,7 @@ func (j *Journal) recover(ctx context.Context) error {
 	for len(j.closed) > pinned+1 && j.closed[len(j.closed)-1].Size == headerSize {
 		j.closed = j.closed[:len(j.closed)-1]
 	}
-	header := segmentHeader{id: j.options.Epoch<<32 + 1}
+	header := segmentHeader{id: j.options.Epoch<<32 + countSpread + rand.Uint64N(countSpread)}
 	if len(j.closed) > pinned {
 		header.previous = j.closed[len(j.closed)-1]
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"iter"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/journal"
@@ -39,7 +40,20 @@ func (s Stream) Add(ctx context.Context, request *api.WriteRequest) (*journal.Pe
 	if veto == nil {
 		veto = s.engine.noticeTouched(ctx, s.frames.Touched())
 	}
-	return s.frames.Log(ctx, veto)
+	if veto != nil || !s.engine.inbox.InRound() || !clearsPaths(s.frames.Touched()) {
+		return s.frames.Log(ctx, veto)
+	}
+	defer s.engine.inbox.Alert(ctx)
+	return s.frames.Log(ctx, nil)
+}
+
+func clearsPaths(batches iter.Seq2[journal.Touched, error]) bool {
+	for touched := range batches {
+		if len(touched.Paths) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Write is [Stream.Add] for a write of one frame.

@@ -115,6 +115,8 @@ func finishRemoval(ctx context.Context, store storage.Store, last *Record) error
 type Tenure struct {
 	// Epoch is zero if there has been none.
 	Epoch uint64
+	// Released says that it has let go of the store.
+	Released bool
 	// Left says that it has released the store in good order, with all acknowledged metadata in the newest version.
 	Left bool
 	// Detached says that it has begun to remove the journal.
@@ -124,7 +126,7 @@ type Tenure struct {
 // Last returns the tenure of a store's newest owner.
 func Last(ctx context.Context, store storage.Store) (Tenure, error) {
 	last, err := newest(ctx, store)
-	return Tenure{Epoch: last.epoch, Left: last.beat.MetadataCommitted, Detached: last.isDetached()}, err
+	return Tenure{Epoch: last.epoch, Released: last.beat.Released, Left: last.beat.MetadataCommitted, Detached: last.isDetached()}, err
 }
 
 func (t tenure) isDetached() bool { return t.record != nil && t.record.Detaches != "" }

@@ -178,13 +178,7 @@ func (b *Inbox) endRound(ctx context.Context) error {
 		return err
 	}
 	// A spooler that stores a pass after this listing sees the flag.
-	passes, err := b.children(ctx, b.round, passesFolder)
-	for i, name := range passes {
-		passes[i] = b.key(b.round, passesFolder, name)
-	}
-	if err == nil {
-		err = b.delete(ctx, passes)
-	}
+	err := b.deletePasses(ctx)
 	if err == nil {
 		err = b.store.Sync(ctx)
 	}
@@ -203,6 +197,26 @@ func (b *Inbox) endRound(ctx context.Context) error {
 	b.round, b.closing, b.untidy, b.timeInVain = b.round+1, false, true, 0
 	b.inRound.Store(false)
 	return nil
+}
+
+func (b *Inbox) deletePasses(ctx context.Context) error {
+	passes, err := b.children(ctx, b.round, passesFolder)
+	if err != nil {
+		return err
+	}
+	for i, name := range passes {
+		passes[i] = b.key(b.round, passesFolder, name)
+	}
+	return b.delete(ctx, passes)
+}
+
+// InRound reports whether spoolers may be at work.
+func (b *Inbox) InRound() bool { return b.inRound.Load() }
+
+// Alert tells the spoolers that an array was deleted or shrunk, by deleting their passes. Each then asks whether its
+// next write fits. If this fails, a write that does not fit is reported by a compaction instead.
+func (b *Inbox) Alert(ctx context.Context) {
+	_ = b.inTurn(ctx, func() error { return b.deletePasses(ctx) })
 }
 
 // Shut takes every spool that was acknowledged, and lets no spooler acknowledge another until [Inbox.Unshut].

@@ -3,7 +3,6 @@ package spool
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"slices"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -106,11 +105,12 @@ func (s *Spooler) commit(ctx context.Context, id uint64, open *job) error {
 		return err
 	}
 	t, err := s.seal(ctx, open.spool, &stored.Record{Spool: &stored.Spool{Job: id, Base: open.start.Base}}, &journal.Tiles{})
-	if err == nil && (open.erases || open.start.Base != nil) {
-		err = s.awaitVerdict(ctx, t, open.start.Name)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		s.show(open.spool, t)
+	// Others' writes can be in the way of these two kinds, and the caller must hear of that.
+	if err = s.conclude(ctx, open.spool, t, open.erases || open.start.Base != nil); err != nil && !errors.Is(err, fault.OutcomeUnknown) {
+		return journal.JobMisfit(open.start.Name, err)
 	}
 	return err
 }
@@ -127,29 +127,4 @@ func (s *Spooler) checkNotCollected(ctx context.Context, open *job) error {
 		}
 	}
 	return err
-}
-
-// awaitVerdict has the owner check a job that others' writes may be in the way of, so that the caller hears of a conflict.
-func (s *Spooler) awaitVerdict(ctx context.Context, t ticket, job string) error {
-	err := s.owner.Summon(ctx, func() (bool, error) {
-		waiting, err := s.exists(ctx, s.ticketKey(t))
-		if err == nil && waiting {
-			_, err = s.lastOwner(ctx)
-		}
-		return !waiting, err
-	})
-	why := &api.Outcome{}
-	if err == nil {
-		if err = s.first.History().ReadMessage(ctx, s.key(rejectedFolder, t.name), why); errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-	}
-	if err != nil {
-		return fault.OutcomeUnknown.Errorf("job %q is in the inbox, but no owner has said whether it fits: %s", job, fault.Text(err))
-	}
-	// The job is open again, so a compaction has nothing to report. If this fails, it reports the rejection too.
-	if s.touch(ctx, s.key(rejectedFolder, t.name+dismissedSuffix)) == nil {
-		s.discard(ctx, []string{t.name})
-	}
-	return journal.JobMisfit(job, why.Err())
 }

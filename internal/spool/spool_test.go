@@ -208,6 +208,7 @@ func TestAKeyWithOtherDataIsReported(t *testing.T) {
 		request.Key = "task 7"
 		return task.send(request).Err()
 	}
+	s.leave()
 	first, second, third := s.task(), s.task(), s.task()
 	require.NoError(t, keyed(first, 1))
 	first.mustPut(0, 2)
@@ -229,4 +230,18 @@ func TestASpoolKeepsItsPlaceInAConflict(t *testing.T) {
 	_, err := s.owner().Compact(t.Context(), &api.CompactRequest{Resolution: api.CompactRequest_RESOLUTION_KEEP_WRITES}, nil)
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, s.read()[0])
+}
+
+func TestARunningOwnerHasAWriteToADeletedArrayRefused(t *testing.T) {
+	eachMedium(t, "", func(s *site) {
+		early, late := s.task(), s.task()
+		early.mustPut(0, 1)
+		s.send(&api.WriteRequest{Ops: []*api.Op{{Kind: &api.Op_DeleteNode{DeleteNode: &api.DeleteNode{}}}}})
+		require.NoError(s, s.compact())
+		for _, task := range []*task{early, early, late, late} {
+			require.Error(s, task.put(0, 2))
+		}
+		require.NoError(s, s.compact(), "the writers have been told")
+		assert.Empty(s, s.files("frames"))
+	})
 }

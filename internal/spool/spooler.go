@@ -33,6 +33,8 @@ type Spooler struct {
 	// joining is held to get a pass.
 	joining sync.Mutex
 	pass    atomic.Pointer[pass]
+	// unsure says that the pass is new and an owner was running, which may have changed what the view shows.
+	unsure atomic.Bool
 
 	// beginning is held to begin a job.
 	beginning sync.Mutex

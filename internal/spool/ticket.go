@@ -98,6 +98,7 @@ func (s *Spooler) tryToJoin(ctx context.Context) (joined *pass, _ error) {
 		}
 		if state = now; state.number == p.round && !state.closed && (last.Left || state.heardBy >= max(epoch, 1)) {
 			joined = p
+			s.unsure.Store(!last.Released)
 		}
 		return joined != nil || state.number != p.round, nil
 	})

@@ -261,10 +261,10 @@ func (s *Spooler) finish(ctx context.Context, w *write, last *stored.Record, til
 	w.spool.add(w, 1)
 	last.Spool = &stored.Spool{}
 	t, err := s.seal(ctx, w.spool, last, tiles)
-	if err == nil {
-		s.show(w.spool, t)
+	if err != nil {
+		return err
 	}
-	return err
+	return s.conclude(ctx, w.spool, t, false)
 }
 
 func checkSize(w *write) error {
