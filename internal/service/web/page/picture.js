@@ -88,7 +88,7 @@ export class Picture {
     const upward = rows.labels.northward;
     this.#shown = { sides, sampled, describe, upward };
     const lines = sides.map((side, i) => side.axis >= 0 && phrases(`${i ? "→" : upward ? "↑" : "↓"} ${sideText(side, side.name)}`,
-      side.step > 1 && (sampled ? `1 cell in ${number(side.step)}` : `${number(side.step)} to a pixel`)));
+      side.step > 1 && (sampled ? `1 cell in ${number(side.step)}` : `${number(side.step)} to a pixel`).replaceAll(" ", "\u00a0")));
     show($(".caption", this.figure), [...lines, heading].filter(Boolean), (all) => all.map((line) => element("div", {}, line)));
     say($(".message", this.figure), "");
     const stage = $(".stage", this.figure);

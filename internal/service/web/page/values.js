@@ -3,7 +3,7 @@ import { choice } from "./choice.js";
 import { BLANK, LOWEST, SHADES, UNWRITTEN, UNWRITTEN_COLOUR, paint } from "./colours.js";
 import { $, clear, element, isShortcut, offer, say, show, swatch, warn } from "./dom.js";
 import { Feed, decode } from "./feed.js";
-import { levelName, number, phrases, sideText, words } from "./format.js";
+import { levelName, phrases, sideText, words } from "./format.js";
 import { Picture } from "./picture.js";
 import { showSliders } from "./sliders.js";
 
@@ -94,8 +94,7 @@ function draw(answer) {
   windowed = [rows, columns].filter(({ axis, start, end }) => end - start < answer.shape[axis]).map(({ axis }) => axis);
   const every = `Every ${rows.step > 1 || columns.step > 1 ? "sampled " : ""}cell of this ${windowed.length ? "window" : "slice"}`;
   say($("#verdict"), range.length ? "" : `${every} is ${[blankText, unwritten && "unwritten"].filter(Boolean).join(" or ")}.`);
-  warn($("#slice .warning"), words(answer.warning, answer.narrowed &&
-    `All of this slice is too much to read, so ${number((rows.end - rows.start) * (columns.end - columns.start))} cells are shown. The sliders move them.`));
+  warn($("#slice .warning"), words(answer.warning, answer.narrowed && "The whole slice is too much to read, so this is a window of it. The sliders move it."));
   updateSliders();
 }
 
