@@ -52,8 +52,9 @@ class Script:
             assert self.answer() == "\n"
 
     def end(self):
-        self.process.communicate(timeout=120)
+        answers, _ = self.process.communicate(timeout=120)
         assert self.process.returncode == 0
+        return answers
 
 
 @pytest.fixture
@@ -99,6 +100,23 @@ def test_tasks_that_start_at_once_on_two_hosts_write_all_cells(hosts, path):
         assert task.answer() == "\n"
         task.end()
     assert cells(path) == [1, 2, 3, 4]
+
+
+def test_appends_apply_once_while_owners_come_and_go_on_two_hosts(hosts, path):
+    connect(*hosts)
+    tasks = [Script(hosts[number % 2], path) for number in range(4)]
+    tasks[0].do(
+        "with zarrjournal.open(path) as store: zarr.create_array(store, name='u', shape=0, chunks=8, dtype='i2')"
+    )
+    for number, task in enumerate(tasks):
+        for value in range(number * 10, number * 10 + 10):
+            opened = f"zarrjournal.open(path, compact={value % 3 > 0})"
+            task.send(f"with {opened} as store: store.array('u').append([{value}])")
+    for task in tasks:
+        assert task.end() == "\n" * 10
+    hosts[0].run(COMPACT, path)
+    assert sorted(cells(path)) == [*range(40)]
+    assert owners(path) > 1
 
 
 def test_a_port_opens_only_on_request_and_its_owner_hands_over_when_its_starter_ends(hosts, path):
