@@ -373,3 +373,9 @@ def test_anndata_does_not_wrap_its_matrix(store):
     ):
         with refused(store, "'/X"):
             to_zarr(ad.AnnData(matrix), store, dtype="u1")
+
+
+def test_one_long_string_fills_a_selection(store):
+    to_zarr(np.array(["", "", ""], object), store)
+    store.array()[1:] = "long " * 20
+    assert store.array()[:].tolist() == ["", "long " * 20, "long " * 20]

@@ -109,7 +109,8 @@ def _add(
     parts: list[Part], layout: Layout, piece: Piece, cells: NDArray[Any], repeat: bool = False, appended: bool = False
 ) -> None:
     """Add the ops for one piece, cut so that each fits a frame."""
-    sent = cells.flat[:1] if repeat else cells
+    # A slice of .flat would be shorter, but NumPy 2.3 corrupts long strings in one.
+    sent = cells[(*[slice(1)] * cells.ndim, ...)].reshape(1) if repeat else cells
     data: Data = sent
     size = sent.nbytes if layout.item_size else _estimated_size(layout, sent)
     if not layout.item_size and size <= FRAME_BYTES:

@@ -322,6 +322,6 @@ async def _store_nodes(original: Any, store: Any, *arguments: Any) -> AsyncItera
 
 @_wraps(zarr.core.group, "_build_node", only_ours=False, when=not hasattr(zarr.core.group, "_store_nodes"))
 def _build_node(original: Any, *, store: Any, path: str, metadata: Any) -> Any:
-    if isinstance(store, HookedStore) and hasattr(metadata, HANDLE):  # the caller has made another node from it
+    if isinstance(store, HookedStore):  # the caller may make other nodes from the same object
         metadata = dataclasses.replace(metadata, attributes=copy.deepcopy(metadata.attributes))
     return original(store=store, path=path, metadata=metadata)
