@@ -1,4 +1,4 @@
-// Package api is journald's gRPC API. All but this file is generated from proto/zarrjournal/v1.
+// Package api has the messages and the service of journald, as proto/zarrjournal/v1 defines them.
 package api
 
 import (
