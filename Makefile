@@ -9,7 +9,7 @@ OTHER_NAMES = ln -sf zj $(1)/journald && ln -sf zj $(1)/compact
 VENV = .venv/bin
 export PATH := $(CURDIR)/.tools/linters/bin:$(PATH)
 
-# FULL=1 adds the tests that need object stores and a browser: see scripts/install-*.
+# FULL=1 adds the tests that need object stores, a browser or real NFS: see scripts/install-*.
 ifdef FULL
 GO_TAGS = -tags cloud
 else
@@ -43,9 +43,12 @@ test-race: build .venv/dev
 test-python: build .venv/dev
 	$(VENV)/pytest -q $(PYTEST_MARKS)
 
-soak: build
+# Its last step adds NFSv3 and GlusterFS to the real clusters, and is skipped without root.
+soak: build .venv/dev
 	ZJ_SOAK=1 go test -count=1 -timeout=2h -v ./tests/simulation ./tests/faults | grep -Ev '^ *(=== |--- PASS)|^PASS$$' > soak.log; \
 	cat soak.log; ! grep -q FAIL soak.log
+	test "$$(id -u)" != 0 || scripts/install-system-tools glusterfs-server glusterfs-client
+	ZJ_SOAK=1 $(VENV)/pytest -q -rP python/tests/cluster/test_real_clusters.py
 
 # golangci-lint's cache holds absolute paths, so checkouts must not share it.
 lint: .venv/dev .venv/bench

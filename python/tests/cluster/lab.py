@@ -134,7 +134,8 @@ class Machine:
                 return self.shell("true")
             except OSError:
                 log = self.console.read_text(errors="replace")
-                assert time.monotonic() < deadline and "Kernel panic" not in log, f"{self.name} did not boot:\n{log}"
+                assert "Kernel panic" not in log, log
+                assert time.monotonic() < deadline, f"{self.name} did not boot:\n{log}"
                 time.sleep(0.2)
 
     def power_off(self):

@@ -177,6 +177,22 @@ def test_names_that_differ_only_by_case_are_refused_on_a_disk_that_ignores_it(nf
     assert n2.run("list(zarr.open_group(zarrjournal.open(path, version='latest'), mode='r'))") == ["u"]
 
 
+def test_tasks_on_both_hosts_race_to_make_the_store_and_to_own_it(system, python, path):
+    tasks = [python(node) for node in (system.n1, system.n2) * 2]
+    write = """
+        for step in range(2):
+            with zarrjournal.open(path) as store:
+                zarr.open_array(store, path="u", mode="a", shape=(4, 2), dtype="i4")[task, step] = task + 1
+    """
+    for number, task in enumerate(tasks):
+        task.begin(write, task=number)
+    for task in tasks:
+        task.result()
+    time.sleep(system.lag)
+    system.n1.shell(f"zj verify {path}")
+    assert plain_cells(tasks[0]) == [[number + 1] * 2 for number in range(len(tasks))]
+
+
 def test_spools_from_both_hosts_are_compacted_in_parts(system, python, path):
     tasks, steps = [python(node) for node in (system.n1, system.n2) * 3], 4
     cells = np.random.default_rng(0).integers(1, 1000, (len(tasks) * steps, 6))
