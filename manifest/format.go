@@ -16,7 +16,7 @@ const (
 	// Format is the version of the journal's layout that this code writes. It reads all earlier ones too.
 	Format = 2
 
-	formatKey  = "format"
+	formatKey  = storage.FormatKey
 	formatText = "zarrjournal format %d\n"
 )
 

@@ -19,27 +19,30 @@ import (
 
 // ability remembers whether a file system can do something, once an attempt has shown it.
 type ability struct {
-	first          sync.Mutex // attempts take turns until one has the answer
+	first          sync.Once // the others wait for the first attempt, which usually has the answer
 	known, missing atomic.Bool
 }
 
-// try runs attempt, unless the ability is known to be missing. attempt is told whether it is the one to find out.
-func (a *ability) try(attempt func(unproven bool) error) error {
-	if !a.known.Load() {
-		a.first.Lock()
-		if !a.known.Load() {
-			defer a.first.Unlock()
-			err := attempt(true)
-			a.missing.Store(errors.Is(err, errors.ErrUnsupported))
-			a.known.Store(err == nil || a.missing.Load())
-			return err
+// try runs attempt, unless the ability is known to be missing. attempt is told whether that is still in doubt.
+func (a *ability) try(attempt func(unproven bool) error) (err error) {
+	run := func() error {
+		if a.missing.Load() {
+			return errors.ErrUnsupported
 		}
-		a.first.Unlock()
+		unproven := !a.known.Load()
+		err := attempt(unproven)
+		if unproven && err == nil {
+			a.known.Store(true)
+		} else if unproven && errors.Is(err, errors.ErrUnsupported) {
+			a.missing.Store(true)
+		}
+		return err
 	}
-	if a.missing.Load() {
-		return errors.ErrUnsupported
+	wasFirst := false
+	if a.first.Do(func() { wasFirst, err = true, run() }); wasFirst {
+		return err
 	}
-	return attempt(false)
+	return run()
 }
 
 func linkRefused(err error) bool {
@@ -64,11 +67,15 @@ func (s *folderStore) hardLink(source, name string) error {
 // checkLinksAreHard finds out whether link makes a symbolic link, as BeeGFS can be set to do.
 func (s *folderStore) checkLinksAreHard(source string) error {
 	probe := tempName(s.journal.root)
-	defer func() { _ = s.fs.Remove(probe) }()
-	if err := s.fs.Link(source, probe); err != nil && !errors.Is(err, fs.ErrExist) { // only a resent request finds the name taken
+	err := s.fs.Link(source, probe)
+	if linkRefused(err) {
 		return err
 	}
-	_, err := s.fs.Readlink(probe)
+	defer func() { _ = s.fs.Remove(probe) }()
+	if err != nil && !errors.Is(err, fs.ErrExist) { // only a resent request finds the name taken
+		return err
+	}
+	_, err = s.fs.Readlink(probe)
 	switch {
 	case err == nil:
 		return errors.ErrUnsupported

@@ -19,8 +19,9 @@ import (
 
 // gcsBucket uses the JSON API's client. The larger one links in gRPC's service mesh, which slows every start.
 type gcsBucket struct {
-	objects *gcs.ObjectsService
-	name    string
+	objects  *gcs.ObjectsService
+	name     string
+	unsigned bool
 }
 
 // asStored keeps the service from unpacking an object that was stored packed, and ignoring the range.
@@ -34,7 +35,7 @@ func (t asStored) RoundTrip(request *http.Request) (*http.Response, error) {
 	return t.RoundTripper.RoundTrip(request)
 }
 
-func (b *gcsBucket) Quirks() bucket.Quirks { return bucket.Quirks{Flat: true} }
+func (b *gcsBucket) Quirks() bucket.Quirks { return bucket.Quirks{Flat: true, Unsigned: b.unsigned} }
 
 func (b *gcsBucket) Reply(err error) (status int, code string) {
 	if reply, ok := errors.AsType[*googleapi.Error](err); ok {

@@ -57,7 +57,7 @@ func connectGCS(ctx context.Context, name string, given *settings, transport *ht
 	if err != nil {
 		return nil, err
 	}
-	return &gcsBucket{objects: service.Objects, name: name}, nil
+	return &gcsBucket{objects: service.Objects, name: name, unsigned: tokens == nil}, nil
 }
 
 // googleTokens understands gcsfs's "token": a keyword, credentials as JSON or in a file, or an access token.

@@ -107,7 +107,9 @@ func (s server) publicBucket(t *testing.T) {
 	for _, reader := range []storage.Store{asked, openAt(t, writer.Location())} {
 		assert.Equal(t, "open data", writer.Text(reader.Plain(), "u/0"))
 		assert.Equal(t, []string{"u/0"}, writer.Keys(reader.Plain(), ""))
-		assert.ErrorIs(t, reader.Init(t.Context()), fault.Denied)
+		err := reader.Init(t.Context())
+		assert.ErrorIs(t, err, fault.Denied)
+		assert.ErrorContains(t, err, "no credentials")
 	}
 	_, err = storage.OpenWith(t.Context(), writer.Location(), storage.Options{"profile": "misspelt"})
 	assert.ErrorIs(t, err, fault.Denied, "credentials that were asked for never give way to none")

@@ -32,6 +32,7 @@ type s3Bucket struct {
 	client                *s3.Client
 	name                  string
 	singleLimit, partSize int64
+	unsigned              bool
 	// region is the bucket's, once a reply has shown that it is not the client's.
 	region atomic.Pointer[string]
 	// The storage options ask for these on each new object.
@@ -44,7 +45,7 @@ type s3Bucket struct {
 func (b *s3Bucket) isDirectoryBucket() bool { return strings.HasSuffix(b.name, "--x-s3") }
 
 func (b *s3Bucket) Quirks() bucket.Quirks {
-	return bucket.Quirks{Flat: b.client.Options().BaseEndpoint == nil && !b.isDirectoryBucket()}
+	return bucket.Quirks{Flat: b.client.Options().BaseEndpoint == nil && !b.isDirectoryBucket(), Unsigned: b.unsigned}
 }
 
 func (b *s3Bucket) Reply(err error) (status int, code string) {

@@ -42,6 +42,7 @@ func connectS3(ctx context.Context, name string, given *settings, _ *http.Transp
 	if err != nil {
 		return nil, err
 	}
+	b.unsigned = aws.IsCredentialsProvider(shared.Credentials, aws.AnonymousCredentials{})
 	b.client = s3.NewFromConfig(shared, func(o *s3.Options) {
 		o.Region = cmp.Or(o.Region, "us-east-1")
 		o.BaseEndpoint = cmp.Or(unlessZero(endpoint), o.BaseEndpoint)

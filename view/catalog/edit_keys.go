@@ -21,6 +21,9 @@ func (e *Editor) putKey(op *api.PutKey) error {
 	if manifest.IsDocument(op.Key) {
 		return fault.Invalid.Errorf("%s is Zarr metadata: write it as a document", op.Key)
 	}
+	if strings.HasSuffix(op.Key, storage.JournalSuffix+"/"+storage.FormatKey) {
+		return fault.Invalid.Errorf("%s would make its folder look like a journal, whose keys are not data: choose another name", op.Key)
+	}
 	if err := e.checkRoom(op.Key); err != nil {
 		return err
 	}

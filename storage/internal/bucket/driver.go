@@ -56,6 +56,8 @@ type Condition struct {
 type Quirks struct {
 	// Flat says that the service has keys and no folders, so it lists in byte order and shows no empty folder.
 	Flat bool
+	// Unsigned says that the driver has no credentials.
+	Unsigned bool
 }
 
 // Span is a range of bytes. The zero value is the whole object.

@@ -104,6 +104,8 @@ func (s *service) explain(name string, err error) error {
 		return fault.Conflict.Errorf("%s: %w", name, errCondition)
 	case status == http.StatusRequestedRangeNotSatisfiable:
 		return fault.Internal.Errorf("%s: %w", name, errPastEnd)
+	case (status == http.StatusUnauthorized || status == http.StatusForbidden) && s.Driver.Quirks().Unsigned:
+		return fault.Denied.Errorf("%s: %w; no credentials were given or found, and the bucket is not open to everyone for this (%s)", name, fs.ErrPermission, cause)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return fault.Denied.Errorf("%s: %w; check the credentials and the bucket's policy (%s)", name, fs.ErrPermission, cause)
 	case status == http.StatusMovedPermanently:
