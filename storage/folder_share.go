@@ -125,11 +125,13 @@ func (s *folderStore) permOfDuplicate(source *folderFile) fs.FileMode {
 }
 
 // duplicateInJournal gives a name of the journal a duplicate. Neither a reader nor a crash finds a part of it there.
+// It closes source once the duplicate is made.
 func (s *folderStore) duplicateInJournal(duplicate duplicator, source *folderFile, name string) error {
 	temp := tempName(s.journal.root)
 	if err := s.inFolder(temp, func() error { return duplicate(source, temp, s.permOfDuplicate(source)) }); err != nil {
 		return err
 	}
+	_ = source.Close() // NFS would set aside a file that is replaced while it is open
 	made, err := s.fs.Stat(temp)
 	if err == nil {
 		err = s.inFolder(name, func() error {

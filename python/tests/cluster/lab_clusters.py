@@ -2,6 +2,7 @@
 
 import secrets
 import subprocess
+from collections import Counter
 from functools import partial
 
 from lab import Guest, Machine, at_once
@@ -73,7 +74,7 @@ class NFSCluster:
     def requests(self, node):
         """Return how many of each kind of request a node has sent."""
         table = node.shell("cat /proc/self/mountstats").partition("per-op statistics\n")[2].partition("\n\n")[0]
-        return {kind.rstrip(":"): int(count) for kind, count, *_ in map(str.split, table.splitlines())}
+        return Counter({kind.rstrip(":"): int(count) for kind, count, *_ in map(str.split, table.splitlines())})
 
     def start_slurm(self):
         if self._slurm_key:

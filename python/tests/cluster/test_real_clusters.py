@@ -135,12 +135,19 @@ def test_an_aligned_chunk_takes_at_most_eight_requests(nfs, python):
     count, n1 = 200, python(nfs.n1)
     n1.run(CREATE, shape=[count * 256], chunks=[256])
     n1.run("store = zarrjournal.open(path)")
-    before = nfs.requests(nfs.n1)
-    n1.run("u = store.array('u'); u[...] = np.arange(u.shape[0]); store.compact()")
-    each = {kind: (sent - before[kind]) / count for kind, sent in nfs.requests(nfs.n1).items() if sent > before[kind]}
+
+    def measure(source):
+        before, start = nfs.requests(nfs.n1), time.monotonic()
+        n1.run(source)
+        return nfs.requests(nfs.n1) - before, time.monotonic() - start
+
+    # The owner's heartbeat and its looks for other hosts follow the clock, and not the chunks.
+    idle, idle_seconds = measure("time.sleep(2)")
+    sent, seconds = measure("u = store.array('u'); u[...] = np.arange(u.shape[0]); store.compact()")
     n1.run("store.close()")
-    print(f"{sum(each.values()):.1f} requests a chunk: {each}")
-    assert sum(each.values()) <= 8, each
+    each = (sent.total() - idle.total() / idle_seconds * seconds) / count
+    print(f"{each:.1f} requests a chunk, and {sent.total() / count:.1f} with those that an idle owner sends: {sent}")
+    assert each <= 8
     assert plain_cells(n1) == list(range(count * 256))
 
 
