@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
@@ -52,14 +53,26 @@ func absent(err error) bool {
 
 func noSuchKey(name string) error { return &fs.PathError{Op: "open", Path: name, Err: syscall.ENOENT} }
 
+// whileStale repeats an attempt that met a file which another host has replaced. GlusterFS goes on
+// leading a name to the old file for a second.
+func whileStale[T any](attempt func() (T, error)) (T, error) {
+	const patience, pause = 3 * time.Second, 50 * time.Millisecond
+	found, err := attempt()
+	for waited := time.Duration(0); errors.Is(err, syscall.ESTALE) && waited < patience; waited += pause {
+		time.Sleep(min(waited, pause))
+		found, err = attempt()
+	}
+	return found, err
+}
+
 // lookUp calls find, and once more if the name seems absent: NFS caches that answer until the folder is opened.
 func lookUp[T any](a *folderArea, name string, find func(string) (T, error)) (T, error) {
-	found, err := find(name)
+	found, err := whileStale(func() (T, error) { return find(name) })
 	if errors.Is(err, fs.ErrNotExist) && len(name) >= len(a.root) {
 		switch folder, folderErr := lookUp(a, path.Dir(name), a.openPath); {
 		case folderErr == nil:
 			_ = folder.Close()
-			found, err = find(name)
+			found, err = whileStale(func() (T, error) { return find(name) })
 		case !absent(folderErr) && !errors.Is(folderErr, fs.ErrPermission):
 			err = folderErr
 		}
@@ -114,14 +127,21 @@ func (a *folderArea) open(ctx context.Context, key string) (*folderFile, error) 
 			return nil, err
 		}
 	}
-	file, err := lookUp(a, name, a.openPath)
+	var info fs.FileInfo
+	file, err := lookUp(a, name, func(name string) (vfs.File, error) {
+		file, err := a.openPath(name)
+		if err != nil {
+			return nil, err
+		}
+		if info, err = file.Stat(); err != nil {
+			_ = file.Close()
+		}
+		return file, err
+	})
 	if err != nil {
 		return nil, err
 	}
-	info, err := file.Stat()
-	if err == nil {
-		err = a.checkSpelling(key)
-	}
+	err = a.checkSpelling(key)
 	if err == nil && !info.Mode().IsRegular() {
 		err = noSuchKey(name)
 	}

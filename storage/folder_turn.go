@@ -18,23 +18,27 @@ const (
 	turnPoll     = 5 * time.Millisecond
 )
 
-// renameUnlessTaken renames a folder to a name that is absent or empty, and otherwise fails.
+// inTurn runs rename, which gives something a name that other hosts may want too.
 //
-// GlusterFS renames a folder brick by brick, so a rename that loses a race can take the winner's folder
-// out of view. Its exclusive create is sound, so there the racers take turns by creating a file. The
-// rename still decides, so a turn that is taken from a holder who only paused gives no second winner.
-func (s *folderStore) renameUnlessTaken(ctx context.Context, temp, folder string) error {
-	if !s.traits.RacyFolderRenames {
-		return s.fs.Rename(temp, folder)
+// GlusterFS renames brick by brick. Of two folders that race for a name, the loser can take the winner out
+// of view, and two files can deadlock both clients. Its exclusive create is sound, so there the racers take
+// turns by creating a file. The rename still decides, so a holder that only paused gives no second winner.
+func (s *folderStore) inTurn(ctx context.Context, name string, rename func() error) error {
+	if !s.traits.RacyRenames {
+		return rename()
+	}
+	turn := func(number int) string {
+		return fmt.Sprintf("%s/%sturn-%016x-%d", path.Dir(name), tempPrefix, xxhash.Sum64String(path.Base(name)), number)
 	}
 	for number, since := 0, time.Now(); ctx.Err() == nil; time.Sleep(turnPoll) {
-		turn := fmt.Sprintf("%s/%sturn-%016x-%d", path.Dir(folder), tempPrefix, xxhash.Sum64String(path.Base(folder)), number)
-		file, err := s.fs.OpenFile(turn, os.O_WRONLY|os.O_CREATE|os.O_EXCL, privateFile)
+		file, err := s.fs.OpenFile(turn(number), os.O_WRONLY|os.O_CREATE|os.O_EXCL, privateFile)
 		if err == nil {
-			if err = errors.Join(file.Close(), s.checkVacant(folder)); err == nil {
-				err = s.fs.Rename(temp, folder)
+			if err = file.Close(); err == nil {
+				err = rename()
 			}
-			_ = s.fs.Remove(turn) // one that stays only makes a later racer wait
+			for ; number >= 0; number-- { // those of dead holders too; one that stays only makes a later racer wait
+				_ = s.fs.Remove(turn(number))
+			}
 			return err
 		}
 		if !errors.Is(err, fs.ErrExist) {
@@ -45,6 +49,18 @@ func (s *folderStore) renameUnlessTaken(ctx context.Context, temp, folder string
 		}
 	}
 	return ctx.Err()
+}
+
+// renameUnlessTaken renames a folder to a name that is absent or empty, and otherwise fails.
+func (s *folderStore) renameUnlessTaken(ctx context.Context, temp, folder string) error {
+	return s.inTurn(ctx, folder, func() error {
+		if s.traits.RacyRenames { // a rename that must fail is better not begun
+			if err := s.checkVacant(folder); err != nil {
+				return err
+			}
+		}
+		return s.fs.Rename(temp, folder)
+	})
 }
 
 func (s *folderStore) checkVacant(folder string) error {

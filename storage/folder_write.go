@@ -212,7 +212,7 @@ func (s *folderStore) Replace(ctx context.Context, key string, data []byte, acce
 		_ = s.fs.Remove(temp)
 		return err
 	}
-	if err := s.fs.Rename(temp, name); err != nil {
+	if err := s.inTurn(ctx, name, func() error { return s.fs.Rename(temp, name) }); err != nil {
 		_ = s.fs.Remove(temp)
 		if stored, readErr := s.journal.ReadAll(ctx, key); readErr != nil || !bytes.Equal(stored, data) {
 			return err

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io/fs"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,4 +56,43 @@ func TestOneCreatorWinsWhereFolderRenamesRace(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestReplacementsOfOneKeyNeverOverlapWhereRenamesRace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := simfs.New(simfs.Options{RacyFolderRenames: true})
+		s := storagetest.Start(t, openOn(t, disk, "/s"))
+		var renaming atomic.Int64
+		disk.SetHook(func(op simfs.Op) error {
+			if op.Kind == simfs.Rename {
+				assert.EqualValues(t, 1, renaming.Add(1))
+				time.Sleep(time.Second)
+				renaming.Add(-1)
+			}
+			return nil
+		})
+		var racers sync.WaitGroup
+		for range 4 {
+			racers.Go(func() { assert.NoError(t, s.Replace(t.Context(), "format", []byte("same"), storage.Readers)) })
+		}
+		racers.Wait()
+		entries, err := disk.ReadDir("/s.journal")
+		require.NoError(t, err)
+		assert.Len(t, entries, 1, "no turn is left")
+	})
+}
+
+func TestANameThatIsStaleForASecondIsWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := simfs.New(simfs.Options{})
+		s := storagetest.Start(t, openOn(t, disk, "/s"))
+		key, start := s.MustPut("beat").Key, time.Now()
+		disk.SetHook(func(simfs.Op) error {
+			if time.Since(start) < time.Second {
+				return syscall.ESTALE
+			}
+			return nil
+		})
+		assert.Equal(t, "beat", s.Text(s.Journal(), key))
+	})
 }

@@ -54,9 +54,8 @@ type Traits struct {
 	CachesNames bool
 	// InheritsNFS4ACL says that the name's folder hands down an NFSv4 access list, which a chmod can discard.
 	InheritsNFS4ACL bool
-	// RacyFolderRenames says that of two folders that are renamed to one name at once, neither may be
-	// refused. GlusterFS with several bricks is such a system.
-	RacyFolderRenames bool
+	// RacyRenames says that two renames to one name must not overlap, as on GlusterFS with several bricks.
+	RacyRenames bool
 	// SlowFlush says that [File.SyncLazily] is far quicker than [File.Sync], as on macOS.
 	SlowFlush bool
 }

@@ -343,7 +343,7 @@ func (f *FS) Free(name string) (free int64, err error) {
 
 // Traits implements vfs.FS.
 func (f *FS) Traits(string) vfs.Traits {
-	return vfs.Traits{CachesNames: f.host != nil, RacyFolderRenames: f.options.RacyFolderRenames, SlowFlush: f.options.DriveCache}
+	return vfs.Traits{CachesNames: f.host != nil, RacyRenames: f.options.RacyFolderRenames, SlowFlush: f.options.DriveCache}
 }
 
 // ACL implements vfs.FS. Nothing here has one.
