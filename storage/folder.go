@@ -55,7 +55,7 @@ func OpenFolder(fsys vfs.FS, name string) (Store, error) {
 	s := &folderStore{
 		fs: fsys, traits: traits,
 		plain:   &folderArea{fs: fsys, root: root, hiddenPrefix: annexPrefix, cachesNames: traits.CachesNames, othersWrite: true},
-		journal: &folderArea{fs: fsys, root: root + JournalSuffix, hiddenPrefix: tempPrefix, cachesNames: traits.CachesNames},
+		journal: &folderArea{fs: fsys, root: root + JournalSuffix, hiddenPrefix: tempPrefix, racyRenames: traits.RacyRenames, cachesNames: traits.CachesNames},
 		syncer:  &syncer{fs: fsys, slowFlush: traits.SlowFlush},
 	}
 	_ = s.learnCaseRule() // Init tries again, before anything is written

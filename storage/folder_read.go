@@ -22,6 +22,7 @@ type folderArea struct {
 	fs           vfs.FS
 	root         string
 	hiddenPrefix string
+	racyRenames  bool
 	cachesNames  bool
 	// othersWrite says that a name may come to lead to another file while the old file lives on.
 	othersWrite bool
@@ -67,12 +68,13 @@ func whileStale[T any](attempt func() (T, error)) (T, error) {
 
 // lookUp calls find, and once more if the name seems absent: NFS caches that answer until the folder is opened.
 func lookUp[T any](a *folderArea, name string, find func(string) (T, error)) (T, error) {
-	found, err := whileStale(func() (T, error) { return find(name) })
+	attempt := func() (T, error) { return whileStale(func() (T, error) { return find(name) }) }
+	found, err := attempt()
 	if errors.Is(err, fs.ErrNotExist) && len(name) >= len(a.root) {
 		switch folder, folderErr := lookUp(a, path.Dir(name), a.openPath); {
 		case folderErr == nil:
 			_ = folder.Close()
-			found, err = whileStale(func() (T, error) { return find(name) })
+			found, err = betweenTurns(a, name, attempt)
 		case !absent(folderErr) && !errors.Is(folderErr, fs.ErrPermission):
 			err = folderErr
 		}

@@ -18,6 +18,24 @@ const (
 	turnPoll     = 5 * time.Millisecond
 )
 
+func turnName(name string, number int) string {
+	return fmt.Sprintf("%s/%sturn-%016x-%d", path.Dir(name), tempPrefix, xxhash.Sum64String(path.Base(name)), number)
+}
+
+// betweenTurns finds a name that may seem absent only because it is being replaced, as GlusterFS lets it.
+func betweenTurns[T any](a *folderArea, name string, find func() (T, error)) (T, error) {
+	const patience = 500 * time.Millisecond
+	for start := time.Now(); a.racyRenames && time.Since(start) < patience; time.Sleep(turnPoll) {
+		if _, err := a.fs.Stat(turnName(name, 0)); err != nil {
+			break
+		}
+		if found, err := find(); !errors.Is(err, fs.ErrNotExist) {
+			return found, err
+		}
+	}
+	return find()
+}
+
 // inTurn runs rename, which gives something a name that other hosts may want too.
 //
 // GlusterFS renames brick by brick. Of two folders that race for a name, the loser can take the winner out
@@ -27,17 +45,14 @@ func (s *folderStore) inTurn(ctx context.Context, name string, rename func() err
 	if !s.traits.RacyRenames {
 		return rename()
 	}
-	turn := func(number int) string {
-		return fmt.Sprintf("%s/%sturn-%016x-%d", path.Dir(name), tempPrefix, xxhash.Sum64String(path.Base(name)), number)
-	}
 	for number, since := 0, time.Now(); ctx.Err() == nil; time.Sleep(turnPoll) {
-		file, err := s.fs.OpenFile(turn(number), os.O_WRONLY|os.O_CREATE|os.O_EXCL, privateFile)
+		file, err := s.fs.OpenFile(turnName(name, number), os.O_WRONLY|os.O_CREATE|os.O_EXCL, privateFile)
 		if err == nil {
 			if err = file.Close(); err == nil {
 				err = rename()
 			}
 			for ; number >= 0; number-- { // those of dead holders too; one that stays only makes a later racer wait
-				_ = s.fs.Remove(turn(number))
+				_ = s.fs.Remove(turnName(name, number))
 			}
 			return err
 		}

@@ -96,3 +96,22 @@ func TestANameThatIsStaleForASecondIsWaitedFor(t *testing.T) {
 		assert.Equal(t, "beat", s.Text(s.Journal(), key))
 	})
 }
+
+func TestAKeyThatIsBeingReplacedNeverSeemsAbsent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := simfs.New(simfs.Options{RacyFolderRenames: true})
+		writer, reader := disk.View(), storagetest.Start(t, openOn(t, disk, "/s"))
+		require.NoError(t, reader.Replace(t.Context(), "format", []byte("old"), storage.Readers))
+		var reading sync.WaitGroup
+		writer.SetHook(func(op simfs.Op) error {
+			if op.Kind == simfs.Rename { // the old file leaves its brick before the new one has the name
+				require.NoError(t, disk.Remove(op.To))
+				reading.Go(func() { assert.Equal(t, "new", reader.Text(reader.Journal(), "format")) })
+				time.Sleep(100 * time.Millisecond)
+			}
+			return nil
+		})
+		require.NoError(t, openOn(t, writer, "/s").Replace(t.Context(), "format", []byte("new"), storage.Readers))
+		reading.Wait()
+	})
+}
