@@ -295,11 +295,12 @@ func (h *History) PruneLearned(ctx context.Context, wanted func(objectKey string
 	}
 	var removed []string
 	for row, err := range (Table[*stored.Object]{h.Empty(), record.Table}).Scan(ctx, "", "") {
-		if isLostPage(err) {
+		switch {
+		case isLostPage(err):
 			h.replaceDamaged(record, err)
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if !wanted(ObjectKey(&stored.Object{Id: []byte(row.Key)})) {
+		case !wanted(ObjectKey(&stored.Object{Id: []byte(row.Key)})):
 			removed = append(removed, row.Key)
 		}
 	}

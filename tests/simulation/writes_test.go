@@ -53,7 +53,7 @@ func (w write) applyTo(m *model) *model {
 // digest tells an append with a key from one with other data.
 func (w write) digest() string {
 	box := w.steps[1].op.GetPutCells().Selection
-	return fmt.Sprint(w.steps[0].op.GetAppend().Count, box.Start, box.Count, box.Step, w.steps[1].data)
+	return fmt.Sprintf("%d %v %v %v %x", w.steps[0].op.GetAppend().Count, box.Start, box.Count, box.Step, w.steps[1].data)
 }
 
 type generator struct{ *rand.Rand }
