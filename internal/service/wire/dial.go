@@ -102,10 +102,14 @@ func greet(ctx context.Context, record *owner.Record, hello *api.HelloRequest) (
 	if err != nil {
 		return nil, err
 	}
-	if conn.Hello, err = api.NewJournalServiceClient(conn).Hello(ctx, cmp.Or(hello, &api.HelloRequest{Passing: true})); err == nil {
+	conn.Hello, err = api.NewJournalServiceClient(conn).Hello(ctx, cmp.Or(hello, &api.HelloRequest{Passing: true}))
+	if err == nil && conn.Hello.Journal != 0 {
 		return conn, nil
 	}
 	_ = conn.Close()
+	if err == nil { // It would ignore the fields that it does not know, such as a job's base.
+		return nil, fault.Unsupported.Errorf("%s runs the journal of %s with zarrjournal 0.1.0: stop it, and try again. Its waiting writes are kept", record, record.Store)
+	}
 	if err = Error(err); errors.Is(err, fault.Unavailable) {
 		err = fault.Unavailable.Errorf("%s runs the journal of %s, but does not answer: %w", record, record.Store, err)
 	}

@@ -84,10 +84,27 @@ func FuzzDecodingAgreesWithProtobuf(f *testing.F) {
 
 type tokenEcho struct {
 	api.UnimplementedJournalServiceServer
+	journal uint64
 }
 
-func (tokenEcho) Hello(ctx context.Context, _ *api.HelloRequest) (*api.HelloResponse, error) {
-	return &api.HelloResponse{Mark: []byte(metadata.ValueFromIncomingContext(ctx, "authorization")[0])}, nil
+func (e tokenEcho) Hello(ctx context.Context, _ *api.HelloRequest) (*api.HelloResponse, error) {
+	return &api.HelloResponse{Mark: []byte(metadata.ValueFromIncomingContext(ctx, "authorization")[0]), Journal: e.journal}, nil
+}
+
+func TestAnOwnerOfTheFirstReleaseIsRefused(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	server := grpc.NewServer(wire.ServerOptions()...)
+	api.RegisterJournalServiceServer(server, tokenEcho{})
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+
+	host, err := os.Hostname()
+	require.NoError(t, err)
+	record := &owner.Record{Host: host, Endpoint: owner.Endpoint{Port: owner.Port{Address: listener.Addr().String()}, Token: "secret"}}
+	_, _, err = wire.Greet(t.Context(), record)
+	require.ErrorIs(t, err, fault.Unsupported)
+	assert.ErrorContains(t, err, "stop it")
 }
 
 func newCertificate(t *testing.T) (tls.Certificate, string) {
@@ -104,7 +121,7 @@ func TestOnlyThePinnedCertificateGetsTheToken(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	server := grpc.NewServer(append(wire.ServerOptions(), grpc.Creds(credentials.NewServerTLSFromCert(&certificate)))...)
-	api.RegisterJournalServiceServer(server, tokenEcho{})
+	api.RegisterJournalServiceServer(server, tokenEcho{journal: 1})
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 
