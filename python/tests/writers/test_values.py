@@ -153,7 +153,10 @@ def test_values_read_back_from_a_first_write_an_append_and_a_region(store, zarr_
     )
     to_zarr(chunked(ds.isel(time=[2, 3]), lazy).drop_vars("time"), store, append_dim="time")
     to_zarr(chunked(ds.isel(time=[1]), lazy), store, region={"time": slice(1, 2)})
-    xr.testing.assert_equal(read(store).u.variable, ds.u.variable)
+    found, expected = read(store).u.variable, ds.u.variable
+    if expected.dtype.kind == "T":  # older releases of xarray cannot compare these
+        found, expected = found.astype(object), expected.astype(object)
+    xr.testing.assert_equal(found, expected)
 
 
 @pytest.mark.parametrize(
