@@ -16,7 +16,7 @@ else
 PYTEST_MARKS = -m "not servers"
 endif
 
-.PHONY: build demo test test-go test-race test-python soak lint bench generate dist
+.PHONY: build demo test test-go test-race test-python test-oldest soak lint bench generate dist
 
 build:
 	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/zj
@@ -44,6 +44,16 @@ test-python: build .venv/dev
 	$(VENV)/pytest -q $(PYTEST_MARKS)
 
 # Its last step adds NFSv3 and GlusterFS to the real clusters, and is skipped without root.
+# The tests of what rests on other Python packages, on the oldest releases of those that are allowed.
+test-oldest: build .venv-oldest/ready
+	.venv-oldest/bin/pytest -q python/tests/arrays python/tests/connection python/tests/hook python/tests/writers
+
+.venv-oldest/ready: pyproject.toml python/oldest.txt
+	test -x .venv-oldest/bin/python || $(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --constraint python/oldest.txt --editable ".[anndata,xarray]" \
+		cftime hypothesis pytest pytest-asyncio
+	touch $@
+
 soak: build .venv/dev
 	ZJ_SOAK=1 go test -count=1 -timeout=2h -v ./tests/simulation ./tests/faults | grep -Ev '^ *(=== |--- PASS)|^PASS$$' > soak.log; \
 	cat soak.log; ! grep -q FAIL soak.log

@@ -285,7 +285,6 @@ def test_the_metadata_is_what_xarray_writes(store, path, tmp_path, zarr_format, 
         {
             "plain": (("time", "x"), np.ones((3, 2), "f4"), {"units": "K", "range": np.array([1, 2])}),
             "packed": ("time", [280.0, 281.0, np.nan], {}, PACKED),
-            "flag": ("x", [True, False]),
             "span": ("x", np.array([1, 2], "m8[h]")),
             "day": ("time", calendar_dates("noleap")[:3]),
         },

@@ -110,7 +110,7 @@ def _add(
 ) -> None:
     """Add the ops for one piece, cut so that each fits a frame."""
     # A slice of .flat would be shorter, but NumPy 2.3 corrupts long strings in one.
-    sent = cells[(*[slice(1)] * cells.ndim, ...)].reshape(1) if repeat else cells
+    sent = np.atleast_1d(cells)[(slice(1),) * max(1, cells.ndim)] if repeat else cells
     data: Data = sent
     size = sent.nbytes if layout.item_size else _estimated_size(layout, sent)
     if not layout.item_size and size <= FRAME_BYTES:
