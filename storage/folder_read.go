@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -155,23 +156,23 @@ func (a *folderArea) open(ctx context.Context, key string) (*folderFile, error) 
 }
 
 func (a *folderArea) ReadAll(ctx context.Context, key string) ([]byte, error) {
-	for retries := 2; ; retries-- {
-		data, err := a.readOnce(ctx, key)
-		// On NFS even a file that is replaced atomically can fail a read that is under way.
-		if retries == 0 || !errors.Is(err, syscall.ESTALE) && !errors.Is(err, fault.Conflict) {
-			return data, err
+	// On a network file system, even a file that is replaced atomically can fail a read that is under way.
+	var openErr error
+	data, err := whileStale(func() ([]byte, error) {
+		var file *folderFile
+		if file, openErr = a.open(ctx, key); openErr != nil {
+			return nil, nil //nolint:nilerr // the open has waited already
 		}
-	}
-}
-
-func (a *folderArea) readOnce(ctx context.Context, key string) ([]byte, error) {
-	file, err := a.open(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data := make([]byte, file.opened.Size())
-	if _, err := io.ReadFull(io.NewSectionReader(file, 0, file.opened.Size()), data); err != nil {
+		defer file.Close()
+		data := make([]byte, file.opened.Size())
+		_, err := io.ReadFull(io.NewSectionReader(file, 0, file.opened.Size()), data)
+		// GlusterFS can give one file's size with the next one's contents.
+		if errors.Is(err, fault.Conflict) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = fault.Conflict.Errorf("%s keeps changing while it is read: %w", file.name, syscall.ESTALE)
+		}
+		return data, err
+	})
+	if err = cmp.Or(openErr, err); err != nil {
 		return nil, err
 	}
 	return data, nil
