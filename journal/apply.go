@@ -91,6 +91,7 @@ func (j *Journal) apply(next *state, f frame) error {
 		j.abandoned += int64(target.totals.Bytes)
 		delete(j.jobs, record.Job)
 	case *stored.Record_Apply:
+		j.documents.note(f.segment, action.Apply)
 		writes := []*write{earlier.with(f)}
 		if target != nil {
 			writes = target.writes
@@ -113,7 +114,9 @@ func (j *Journal) apply(next *state, f frame) error {
 }
 
 func (j *Journal) takeEffect(next *state, effects *stored.Effects, writes []*write) error {
-	next.catalog = next.catalog.With(effects)
+	before := next.catalog
+	next.catalog = before.With(effects)
+	j.carryOverlays(before, next.catalog, effects)
 	indexer := j.index.begin(next.catalog, effects)
 	watched := len(j.jobs)+len(j.spooledJobs) > 0
 	if watched {

@@ -96,6 +96,7 @@ type Journal struct {
 	spooled   []spentFile          // the files of spools that took effect
 	sessions  *sessions
 	writeKeys Keys
+	documents loggedDocuments
 	// inHand is the spool that is being logged, so that its frames are not read again.
 	inHand      *Spool
 	spooledJobs map[uint64]*stored.JobStart

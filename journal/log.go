@@ -116,7 +116,8 @@ func (j *Journal) append(record *stored.Record, payload []byte) error {
 	}
 	next := *j.tip.Load()
 	segment := next.segment
-	f, head, err := encodeFrame(segment.buffer, place{segment.id, next.end}, record, len(payload))
+	f, head, err := encodeFrame(segment.buffer, place{segment.id, next.end}, j.documents.shorten(segment.id, record), len(payload))
+	f.record = record
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
@@ -13,7 +14,7 @@ import (
 // Each overlay has 2^32 numbers to itself.
 const firstOverlaySeq = merge.FirstJobSeq
 
-// overlay is a job as if it were committed now. It is worked out again when the store's metadata
+// overlay is a job as if it were committed now. It is worked out again when metadata that it depends on
 // changes, and its pieces go into the index only if somebody reads the job.
 type overlay struct {
 	under  *catalog.Catalog
@@ -57,6 +58,27 @@ func (j *Journal) overlayOf(ctx context.Context, id uint64) (*job, *overlay, err
 	}
 	open.overlay = o
 	return open, o, nil
+}
+
+// carryOverlays spares open jobs from being worked out again after a write that only grows or annotates nodes
+// whose metadata they leave alone. The caller holds mu.
+func (j *Journal) carryOverlays(before, after *catalog.Catalog, effects *stored.Effects) {
+	if before == after || len(effects.Deletions)+len(effects.Clips) > 0 {
+		return
+	}
+	for _, open := range j.jobs {
+		o := open.overlay
+		if o == nil || o.under != before {
+			continue
+		}
+		seen := o.editor.Catalog()
+		if !slices.ContainsFunc(effects.Documents, func(change *stored.DocumentChange) bool {
+			old := seen.Get(change.Key)
+			return old == nil || old.Seq >= firstOverlaySeq || change.Deleted || change.Generation != old.Generation
+		}) {
+			o.under, o.editor = after, o.editor.Onto(seen.With(effects))
+		}
+	}
 }
 
 func (j *Journal) newOverlay(under *catalog.Catalog, old *overlay) *overlay {

@@ -198,7 +198,10 @@ func (j *Journal) replay(ctx context.Context, segment link, wanted func(*stored.
 		}
 		if err == nil && wanted(f.record) {
 			next := *j.tip.Load()
-			if err = j.apply(&next, f); err == nil {
+			if err = j.documents.complete(f); err == nil {
+				err = j.apply(&next, f)
+			}
+			if err == nil {
 				j.tip.Store(&next)
 			}
 		}

@@ -146,6 +146,10 @@ func (h *History) latest(ctx context.Context) (_ uint64, record *stored.Manifest
 	if fenced {
 		next--
 	}
+	if fenced && next > 0 && afterPublished > next {
+		// The version before the fence tells whether the number was published in this journal.
+		_, record, _ = h.followFences(ctx, next-1)
+	}
 	// A lost manifest must not pass for an earlier history.
 	if afterPublished > next && (record == nil || publishedIn == 0 || publishedIn == record.JournalId) {
 		next, record = afterPublished, nil

@@ -76,7 +76,8 @@ func (e *Engine) collectInbox(ctx context.Context, dryRun bool) ([]storage.Info,
 // hidesMetadata reports whether changes to metadata are waiting that a spooler cannot find in the inbox.
 func (e *Engine) hidesMetadata() bool {
 	waiting := e.journal.Waiting()
-	return e.journal.ChangesMetadata() && waiting.Writes != waiting.Spooled
+	inFormat1 := e.journal.SpoolsTaken().Format1Number > e.Head().Checkpoint.GetFormat1Spools()
+	return e.journal.ChangesMetadata() && (waiting.Writes != waiting.Spooled || inFormat1)
 }
 
 // spoolGrace is how much longer than usual an idle owner leaves what is waiting, in case it is planned.

@@ -45,13 +45,9 @@ func (c *Claimed) Retire(ctx context.Context) (remove func() error, _ error) {
 	}
 	return func() error {
 		err := finishRemoval(ctx, c.store, last)
-		for _, key := range lastKeys(last) {
-			if err == nil {
-				err = checkStillLast(ctx, c.store, last)
-			}
-			if err == nil {
-				err = c.store.Delete(ctx, key)
-			}
+		for kept := lastKeys(last); err == nil && len(kept) > 0; {
+			kept = kept[1:]
+			err = removeAllBut(ctx, c.store, last, kept)
 		}
 		if errors.Is(err, errNewJournal) {
 			return nil // A claimant has finished the removal.
@@ -105,10 +101,11 @@ func finishRemoval(ctx context.Context, store storage.Store, last *Record) error
 	if err := store.Init(ctx); err != nil { // It finds out which conditions the service honours.
 		return err
 	}
-	return store.RemoveJournal(ctx, storage.Removal{
-		Confirm: func(ctx context.Context) error { return checkStillLast(ctx, store, last) },
-		Kept:    lastKeys(last),
-	})
+	return removeAllBut(ctx, store, last, lastKeys(last))
+}
+
+func removeAllBut(ctx context.Context, store storage.Store, last *Record, kept []string) error {
+	return store.RemoveJournal(ctx, storage.Removal{Confirm: func(ctx context.Context) error { return checkStillLast(ctx, store, last) }, Kept: kept})
 }
 
 // Tenure is what a store says about its newest owner.

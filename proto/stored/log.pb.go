@@ -665,12 +665,15 @@ func (x *Effects) GetWriteKeys() []*WriteKey {
 }
 
 type DocumentChange struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	Document      []byte                 `protobuf:"bytes,2,opt,name=document,proto3" json:"document,omitempty"`
-	Deleted       bool                   `protobuf:"varint,3,opt,name=deleted,proto3" json:"deleted,omitempty"`
-	Generation    uint64                 `protobuf:"fixed64,4,opt,name=generation,proto3" json:"generation,omitempty"`
-	Seq           uint64                 `protobuf:"varint,5,opt,name=seq,proto3" json:"seq,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Key        string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Document   []byte                 `protobuf:"bytes,2,opt,name=document,proto3" json:"document,omitempty"`
+	Deleted    bool                   `protobuf:"varint,3,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Generation uint64                 `protobuf:"fixed64,4,opt,name=generation,proto3" json:"generation,omitempty"`
+	Seq        uint64                 `protobuf:"varint,5,opt,name=seq,proto3" json:"seq,omitempty"`
+	// Only in a segment: so many bytes before and after the document are as in the key's last change in that segment.
+	SameBefore    uint32 `protobuf:"varint,6,opt,name=same_before,json=sameBefore,proto3" json:"same_before,omitempty"`
+	SameAfter     uint32 `protobuf:"varint,7,opt,name=same_after,json=sameAfter,proto3" json:"same_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -736,6 +739,20 @@ func (x *DocumentChange) GetGeneration() uint64 {
 func (x *DocumentChange) GetSeq() uint64 {
 	if x != nil {
 		return x.Seq
+	}
+	return 0
+}
+
+func (x *DocumentChange) GetSameBefore() uint32 {
+	if x != nil {
+		return x.SameBefore
+	}
+	return 0
+}
+
+func (x *DocumentChange) GetSameAfter() uint32 {
+	if x != nil {
+		return x.SameAfter
 	}
 	return 0
 }
@@ -1586,7 +1603,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"placements\x12\x18\n" +
 	"\askipped\x18\x06 \x03(\x04R\askipped\x12>\n" +
 	"\n" +
-	"write_keys\x18\a \x03(\v2\x1f.zarrjournal.stored.v1.WriteKeyR\twriteKeys\"\x8a\x01\n" +
+	"write_keys\x18\a \x03(\v2\x1f.zarrjournal.stored.v1.WriteKeyR\twriteKeys\"\xca\x01\n" +
 	"\x0eDocumentChange\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1a\n" +
 	"\bdocument\x18\x02 \x01(\fR\bdocument\x12\x18\n" +
@@ -1594,7 +1611,11 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x04 \x01(\x06R\n" +
 	"generation\x12\x10\n" +
-	"\x03seq\x18\x05 \x01(\x04R\x03seq\"0\n" +
+	"\x03seq\x18\x05 \x01(\x04R\x03seq\x12\x1f\n" +
+	"\vsame_before\x18\x06 \x01(\rR\n" +
+	"sameBefore\x12\x1d\n" +
+	"\n" +
+	"same_after\x18\a \x01(\rR\tsameAfter\"0\n" +
 	"\bDeletion\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\"B\n" +

@@ -209,7 +209,11 @@ func (s summoner) Head(ctx context.Context) (*manifest.Snapshot, error) {
 	return history.Head(ctx)
 }
 
-func (s summoner) Summon(_ context.Context, done func() (bool, error)) error {
+func (s summoner) Summon(waiting context.Context, done func() (bool, error)) error {
+	// Nothing may depend on a wait that can time out.
+	if _, limited := waiting.Deadline(); limited && s.g.IntN(3) > 0 {
+		return context.DeadlineExceeded
+	}
 	for range 5 {
 		if over, err := done(); over || err != nil {
 			return err

@@ -235,7 +235,9 @@ func TestSpoolsWithAPowerFailureAtEveryOperation(t *testing.T) {
 			c.setHook(crash)
 			s.script(c)
 			c.setHook(nil)
-			_ = crash(nil, true)
+			for range 4 { // What was not synced survives some crashes by chance.
+				_ = crash(nil, true)
+			}
 			c.stopOwners()
 			for i, after := range crashes {
 				t.Run(fmt.Sprint(s.name, " ", i), func(t *testing.T) {

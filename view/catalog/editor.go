@@ -50,6 +50,13 @@ func (e *Editor) Fork(firstSeq uint64, keys Keys) *Editor {
 	return fork
 }
 
+// Onto is [Editor.Fork] onto a catalog that has this editor's steps, and others' changes besides.
+func (e *Editor) Onto(c *Catalog) *Editor {
+	fork := e.Fork(e.seq, nil)
+	fork.current = c
+	return fork
+}
+
 // Catalog returns the catalog after the steps so far.
 func (e *Editor) Catalog() *Catalog {
 	e.owned = false
