@@ -53,9 +53,10 @@ func (s *site) withFormat1Inbox() {
 			s.leave()
 		}
 		require.NoError(s, s.spoolInFormat1(n, int64(min(n, 4)), byte(n)))
-		if n == 1 {
+		switch n {
+		case 1:
 			require.NoError(s, s.compact())
-		} else if n == 2 {
+		case 2:
 			require.NoError(s, s.owner().Ingest(ctx))
 		}
 	}
