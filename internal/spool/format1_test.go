@@ -143,8 +143,12 @@ func TestAMissingTicketOfFormat1HidesNoOther(t *testing.T) {
 
 func TestMigratingAFolderClosesItToSpoolersOfFormat1(t *testing.T) {
 	s := newSite(t, false)
+	head := proto.CloneOf(s.owner().Head().Manifest)
 	s.leave()
-	require.NoError(t, s.open().Replace(t.Context(), "format", []byte("zarrjournal format 1\n"), storage.Readers))
+	head.JournalStamp = "only format 1 has one"
+	record, err := proto.Marshal(head)
+	require.NoError(t, err)
+	require.NoError(t, s.open().Replace(t.Context(), fmt.Sprintf("manifests/%d/record", head.Version), checksum.Seal(record), storage.Readers))
 	s.owner()
 	assert.Error(t, s.spoolInFormat1(1, 0, 1))
 }
