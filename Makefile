@@ -43,7 +43,6 @@ test-race: build .venv/dev
 test-python: build .venv/dev
 	$(VENV)/pytest -q $(PYTEST_MARKS)
 
-# Its last step adds NFSv3 and GlusterFS to the real clusters, and is skipped without root.
 # The tests of what rests on other Python packages, on the oldest releases of those that are allowed.
 test-oldest: build .venv-oldest/ready
 	.venv-oldest/bin/pytest -q python/tests/arrays python/tests/connection python/tests/hook python/tests/writers
@@ -54,6 +53,7 @@ test-oldest: build .venv-oldest/ready
 		cftime hypothesis pytest pytest-asyncio
 	touch $@
 
+# Its last step adds NFSv3 and GlusterFS to the real clusters, and is skipped without root.
 soak: build .venv/dev
 	ZJ_SOAK=1 go test -count=1 -timeout=2h -v ./tests/simulation ./tests/faults | grep -Ev '^ *(=== |--- PASS)|^PASS$$' > soak.log; \
 	cat soak.log; ! grep -q FAIL soak.log
