@@ -22,6 +22,7 @@ var advice = fault.Advice{
 	fault.KeyReused:        "to correct that data, write to its place with another Key or none",
 	fault.TooManyJobs:      "commit or abort some of those that Store.Status lists",
 
+	fault.DetachUnfinished:    "wait for the detach, or if it no longer runs, delete what is left of the journal: the plain store is complete",
 	fault.NoOwner:             "start journald, or use zarrjournal.Open, which needs none",
 	fault.OwnerUnreachable:    "open the firewall, or write with client.Spool, which needs no connection",
 	fault.OwnerKeepsToItsHost: "write with client.Spool, or run journald with --listen 0.0.0.0:0 on one host",

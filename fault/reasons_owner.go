@@ -2,6 +2,8 @@ package fault
 
 // The reasons that concern a journal's owner and the way to it, each with its details.
 const (
+	// DetachUnfinished: a journal is half removed, on a service where only the detach itself can safely go on.
+	DetachUnfinished Reason = "detach_unfinished"
 	// NoOwner: no process runs the journal, and the caller may not start one.
 	NoOwner Reason = "no_owner"
 	// OwnerUnreachable: the owner is alive, but no connection from this host gets through to it. Spools need none.

@@ -65,7 +65,7 @@ func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed,
 		err = awaitVacancy(ctx, store, &last, options)
 	}
 	if err == nil && last.isDetached() {
-		err = finishRemoval(ctx, store, last.record)
+		err = takeOverRemoval(ctx, store, last.record)
 	}
 	if err != nil {
 		return nil, err

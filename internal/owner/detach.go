@@ -92,10 +92,29 @@ func lastKeys(last *Record) []string {
 	return []string{formatKey, recordKey(last.Epoch - 1), recordKey(last.Epoch)}
 }
 
+// isUnfinished reports whether a detach has keys left to delete. Without its owner's record, either nothing is left,
+// or the last record has landed late in another journal.
+func isUnfinished(ctx context.Context, store storage.Store, last *Record) (bool, error) {
+	previous, err := readRecord(ctx, store, last.Epoch-1)
+	return err == nil && previous != nil && previous.ID == last.Detaches, err
+}
+
+// takeOverRemoval is finishRemoval for a claimant, which goes on to make a new journal under the same names.
+// Where deletes have no conditions, one that the detach is still sending would hit that journal, so the claimant waits.
+func takeOverRemoval(ctx context.Context, store storage.Store, last *Record) error {
+	if !store.Traits().WeakConditions {
+		return finishRemoval(ctx, store, last)
+	}
+	if unfinished, err := isUnfinished(ctx, store, last); !unfinished {
+		return err
+	}
+	return fault.Because(fault.DetachUnfinished, nil, fault.Unavailable.Errorf(
+		"a process on %s is removing %s, or was interrupted while it did", last.Host, store.Journal().Name("")))
+}
+
 // finishRemoval deletes all of a journal but its last keys.
 func finishRemoval(ctx context.Context, store storage.Store, last *Record) error {
-	// Without its owner's record, either nothing is left, or the last record has landed late in another journal.
-	if previous, err := readRecord(ctx, store, last.Epoch-1); err != nil || previous == nil || previous.ID != last.Detaches {
+	if unfinished, err := isUnfinished(ctx, store, last); !unfinished {
 		return err
 	}
 	if err := store.Init(ctx); err != nil { // It finds out which conditions the service honours.

@@ -19,6 +19,8 @@ ADVICE = {
     "job_misfit": 'store.job(name).abort() drops the job, where the name is "${job}"',
     "key_reused": "to correct that data, write to its region with another key or none",
     "too_many_jobs": "commit or abort some of store.jobs()",
+    "detach_unfinished": "wait for the detach, or if it no longer runs, delete what is left of the journal: "
+    "the plain store is complete",
     "no_owner": "start journald, or open the store without start=False",
     "owner_unreachable": "open the firewall, give listen= a port that is open, or write with spool=True",
     "owner_keeps_to_its_host": "write with spool=True, or run journald with --listen 0.0.0.0:0 on one host",

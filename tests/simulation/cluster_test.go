@@ -177,6 +177,11 @@ func (c *cluster) anOwner() *process {
 		if err == nil {
 			return c.anOwner()
 		}
+		if reason, _ := fault.ReasonOf(err); reason == fault.DetachUnfinished && attempt < 2 { // Follow its advice.
+			c.root.bucket.View().RemoveAll(storeName + storage.JournalSuffix)
+			c.useAnotherDisk()
+			continue
+		}
 		require.True(c.t, c.disturbed && attempt < 2, "no owner starts: %v", err)
 	}
 }

@@ -23,6 +23,8 @@ type place struct {
 	bucket *simbucket.Bucket // nil for a folder
 	// borrows says that the journal may have no copy of a plain file.
 	borrows bool
+	// weak says that the bucket ignores conditions on copies and deletes.
+	weak bool
 }
 
 // places are the kinds of storage, which seeds take in turn.
@@ -36,7 +38,7 @@ var places = []func() place{
 }
 
 func inBucket(options simbucket.Options) place {
-	return place{simfs.New(simfs.Options{}), simbucket.New(options), true}
+	return place{simfs.New(simfs.Options{}), simbucket.New(options), true, options.ConditionsOnPutAlone}
 }
 
 func newPlace(seed uint64) place { return places[seed%uint64(len(places))]() }

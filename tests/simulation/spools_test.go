@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage/vfs/simfs"
 )
@@ -133,6 +134,9 @@ func (c *cluster) attributes() write {
 	return w
 }
 
+// removesBothFolders is the index of the last of the meanwhiles.
+var removesBothFolders = len(meanwhiles) - 1
+
 // meanwhiles are what the others do while a process is paused.
 var meanwhiles = []func(*cluster){
 	func(c *cluster) { c.spool(1); c.spool(2); c.spool(1) },
@@ -197,9 +201,31 @@ func play(c *cluster, s scene, setHook func(*cluster)) {
 
 func TestSpoolsWithAPauseAtEveryOperation(t *testing.T) {
 	atEachPoint(t, true, len(meanwhiles), func(c *cluster, _ *process, variant int) error {
-		meanwhiles[variant](c)
+		switch {
+		case c.root.weak && c.isKeptOutByADetach():
+		case c.root.weak && variant == removesBothFolders:
+			// Such a service lets a request that is under way land in any store at that place. P6 says so.
+		default:
+			meanwhiles[variant](c)
+		}
 		return nil
 	})
+}
+
+// isKeptOutByADetach reports whether a claimant is told to wait for a detach.
+func (c *cluster) isKeptOutByADetach() bool {
+	p := c.newProcess()
+	store, err := p.open()
+	require.NoError(c.t, err)
+	last, err := owner.Last(ctx, store)
+	require.NoError(c.t, err)
+	if !last.Detached {
+		return false
+	}
+	c.owners = append(c.owners, p)
+	p.owner, err = start(p.place)
+	reason, _ := fault.ReasonOf(err)
+	return reason == fault.DetachUnfinished
 }
 
 func TestSpoolsWithAFaultAtEveryOperation(t *testing.T) {

@@ -22,6 +22,7 @@ var Advice = fault.Advice{
 	fault.KeyReused:        "to correct that data, write to its place with another --key or none",
 	fault.TooManyJobs:      "commit or abort some with `zj job`",
 
+	fault.DetachUnfinished:    "wait for the detach, or if it no longer runs, delete what is left of the journal: the plain store is complete",
 	fault.NoOwner:             "start journald",
 	fault.OwnerUnreachable:    "open the firewall, give journald a --listen port that is open or an --advertise name, or write through spools",
 	fault.OwnerKeepsToItsHost: "run journald with --listen 0.0.0.0:0 on one host, or write through spools",
