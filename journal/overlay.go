@@ -20,6 +20,8 @@ type overlay struct {
 	under  *catalog.Catalog
 	editor *catalog.Editor
 	keys   Keys
+	// restated is the set of its editors' [catalog.Editor.Restated].
+	restated map[string]bool
 
 	afterSeq, nextSeq uint64
 	checked, indexed  int // writes
@@ -50,6 +52,9 @@ func (j *Journal) overlayOf(ctx context.Context, id uint64) (*job, *overlay, err
 			}
 			effects := o.editor.Effects()
 			o.keys.Add(effects.WriteKeys)
+			for _, key := range o.editor.Restated() {
+				o.restated[key] = true
+			}
 			o.unindexed.Placements = append(o.unindexed.Placements, effects.Placements...)
 			o.unindexed.Skipped = append(o.unindexed.Skipped, effects.Skipped...)
 			o.movable = o.movable || len(effects.Placements)+len(effects.Skipped) > 0 || w.key != nil
@@ -63,7 +68,7 @@ func (j *Journal) overlayOf(ctx context.Context, id uint64) (*job, *overlay, err
 // carryOverlays spares open jobs from being worked out again after a write that only grows or annotates nodes
 // whose metadata they leave alone. The caller holds mu.
 func (j *Journal) carryOverlays(before, after *catalog.Catalog, effects *stored.Effects) {
-	if before == after || len(effects.Deletions)+len(effects.Clips) > 0 {
+	if len(effects.Deletions)+len(effects.Clips) > 0 || before == after && len(effects.WriteKeys) == 0 {
 		return
 	}
 	for _, open := range j.jobs {
@@ -71,10 +76,17 @@ func (j *Journal) carryOverlays(before, after *catalog.Catalog, effects *stored.
 		if o == nil || o.under != before {
 			continue
 		}
+		if slices.ContainsFunc(effects.WriteKeys, func(taken *stored.WriteKey) bool { return o.keys[string(taken.Key)] != nil }) {
+			open.overlay = nil // The job's write with that key has become a repeat.
+			continue
+		}
+		if before == after {
+			continue
+		}
 		seen := o.editor.Catalog()
 		if !slices.ContainsFunc(effects.Documents, func(change *stored.DocumentChange) bool {
 			old := seen.Get(change.Key)
-			return old == nil || old.Seq >= firstOverlaySeq || change.Deleted || change.Generation != old.Generation
+			return old == nil || old.Seq >= firstOverlaySeq || o.restated[change.Key] || change.Deleted || change.Generation != old.Generation
 		}) {
 			o.under, o.editor = after, o.editor.Onto(seen.With(effects))
 		}
@@ -83,7 +95,7 @@ func (j *Journal) carryOverlays(before, after *catalog.Catalog, effects *stored.
 
 func (j *Journal) newOverlay(under *catalog.Catalog, old *overlay) *overlay {
 	j.overlays++
-	o := &overlay{under: under, editor: under.Edit(0, nil), keys: Keys{}, afterSeq: firstOverlaySeq | j.overlays<<32}
+	o := &overlay{under: under, editor: under.Edit(0, nil), keys: Keys{}, restated: map[string]bool{}, afterSeq: firstOverlaySeq | j.overlays<<32}
 	o.unindexed = &stored.Effects{FirstSeq: o.afterSeq + 1}
 	if old != nil && !old.movable && under.HasArraysOf(old.under) {
 		o.afterSeq, o.indexed, o.unindexed.FirstSeq = old.afterSeq, old.indexed, old.unindexed.FirstSeq

@@ -52,6 +52,20 @@ func (p *folderPublisher) publish(ctx context.Context, journalKey, plainKey stri
 	})
 }
 
+// removeEmptyFolders removes a folder that holds only folders, as other tools leave when they delete chunks.
+func (p *folderPublisher) removeEmptyFolders(folder string) error {
+	entries, err := p.fs.ReadDir(folder)
+	for _, entry := range entries {
+		if err == nil && entry.IsDir() {
+			err = p.removeEmptyFolders(folder + "/" + entry.Name())
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return p.fs.Remove(folder + "/") // The slash keeps it from removing a file.
+}
+
 func (p *folderPublisher) publishAs(ctx context.Context, staged, journalKey, target string, mayLink bool) (moved bool, err error) {
 	source := p.journal.Name(journalKey)
 	old, err := p.fs.Stat(target)
@@ -61,7 +75,7 @@ func (p *folderPublisher) publishAs(ctx context.Context, staged, journalKey, tar
 	case err != nil:
 		return false, err
 	case old.IsDir():
-		if p.checkStage() != nil || p.fs.Remove(target+"/") != nil {
+		if p.checkStage() != nil || p.removeEmptyFolders(target) != nil {
 			return false, fault.Conflict.Errorf("cannot write the file %s, since a folder is in its place: move that away", target)
 		}
 		old = nil

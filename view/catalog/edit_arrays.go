@@ -91,6 +91,7 @@ func (e *Editor) setShape(array *Array, shape []int64) error {
 		return fault.Invalid.Errorf("shape %v needs %d dimensions, and none negative", shape, len(array.Shape))
 	}
 	if slices.Equal(shape, array.Shape) {
+		e.restated = append(e.restated, array.Key)
 		return nil
 	}
 	data, err := zarr.WithShape(e.current.Get(array.Key).Data, shape)

@@ -30,6 +30,8 @@ func (e *Editor) putDocument(step *stored.Step, op *api.PutDocument) error {
 	data, err := e.afterPut(op, current)
 	if err == nil && (current == nil || !bytes.Equal(data, current.Data)) {
 		err = e.storeDocument(step, current, data)
+	} else {
+		e.restated = append(e.restated, op.Key)
 	}
 	if err != nil {
 		return err

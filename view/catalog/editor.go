@@ -31,6 +31,8 @@ type Editor struct {
 	// aliases maps the generation that a step meant to create to the equal array that was there first.
 	aliases map[uint64]uint64
 	putKeys map[string]bool
+	// restated holds the keys of the documents that a step has set to what they were already.
+	restated []string
 
 	outcome *api.Outcome
 	appends map[string]placedAppend // of the write in hand, by path
@@ -62,6 +64,9 @@ func (e *Editor) Catalog() *Catalog {
 	e.owned = false
 	return e.current
 }
+
+// Restated returns the keys of the documents that steps have set without effect. On another catalog they might have one.
+func (e *Editor) Restated() []string { return e.restated }
 
 // Effects returns the effects of the steps so far.
 func (e *Editor) Effects() *stored.Effects {
