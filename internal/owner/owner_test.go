@@ -278,6 +278,7 @@ func TestTakeoverWorksAfterACrashOrFaultAnywhere(t *testing.T) {
 						crashed := disk.Crash(rng)
 						next := mustClaim(t, open(t, crashed, "/s"), Options{FS: crashed, LogDir: logDir, Force: true})
 						assert.Greater(t, next.Epoch(), won)
+						next.Abandon() // or thousands of hearts would beat until the test ends
 					}
 				}
 				disk.SetHook(func(op simfs.Op) error {

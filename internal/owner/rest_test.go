@@ -3,6 +3,7 @@ package owner
 import (
 	"errors"
 	"os"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -85,9 +86,9 @@ func TestAWakingOwnerAndItsSuccessorNeverBothWin(t *testing.T) {
 			claim, store := restingOwner(t, openBucket(t, bucket.View())), openBucket(t, slow)
 			var acknowledged bool
 			paused = false
-			requests := 0
+			var requests atomic.Int64
 			slow.SetHook(func(simbucket.Request) error {
-				if requests++; requests == k {
+				if requests.Add(1) == int64(k) {
 					paused, acknowledged = true, claim.Check() == nil
 					// Collection removes the key by which the owner woke.
 					if err := claim.ShrinkPredecessors(t.Context()); acknowledged {
@@ -135,9 +136,9 @@ func TestAnOwnerPausedInItsReleaseRemovesNoSuccessorsLog(t *testing.T) {
 		slow := bucket.View()
 		store, leaving := openBucket(t, bucket.View()), mustClaim(t, openBucket(t, slow), options)
 		var successor *Claimed
-		requests := 0
+		var requests atomic.Int64
 		slow.SetHook(func(simbucket.Request) error {
-			if requests++; requests == k {
+			if requests.Add(1) == int64(k) {
 				successor = mustClaim(t, store, options)
 			}
 			return nil
