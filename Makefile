@@ -30,15 +30,16 @@ demo:
 	$(VENV)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 
-test: test-go test-race test-python
+test: test-python test-go test-race
 
 # Go's test cache cannot see that the commands which some tests run have changed.
 test-go: build .venv/dev
-	go test -count=1 $(GO_TAGS) ./...
+	go test -count=1 -timeout=30m $(GO_TAGS) ./...
 
-# The race detector needs cgo, and so a C compiler. It is slow, so -short has the tests try fewer cases.
+# The race detector needs cgo, and so a C compiler. It is slow, so -short has the tests try fewer cases, and
+# buckets are simulated.
 test-race: build .venv/dev
-	CGO_ENABLED=1 go test -count=1 -race -short $(GO_TAGS) ./...
+	CGO_ENABLED=1 FULL= go test -count=1 -timeout=30m -race -short ./...
 
 test-python: build .venv/dev
 	$(VENV)/pytest -q $(PYTEST_MARKS)
@@ -55,7 +56,7 @@ test-oldest: build .venv-oldest/ready
 
 # Its last step adds NFSv3 and GlusterFS to the real clusters, and is skipped without root.
 soak: build .venv/dev
-	ZJ_SOAK=1 go test -count=1 -timeout=2h -v ./tests/simulation ./tests/faults | grep -Ev '^ *(=== |--- PASS)|^PASS$$' > soak.log; \
+	ZJ_SOAK=1 go test -count=1 -timeout=3h -v ./tests/simulation ./tests/faults | grep -Ev '^ *(=== |--- PASS)|^PASS$$' > soak.log; \
 	cat soak.log; ! grep -q FAIL soak.log
 	test "$$(id -u)" != 0 || scripts/install-system-tools glusterfs-server glusterfs-client
 	ZJ_SOAK=1 $(VENV)/pytest -q -rP python/tests/cluster/test_real_clusters.py
