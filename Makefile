@@ -37,9 +37,12 @@ test-go: build .venv/dev
 	go test -count=1 -timeout=30m $(GO_TAGS) ./...
 
 # The race detector needs cgo, and so a C compiler. It is slow, so -short has the tests try fewer cases, and
-# buckets are simulated.
+# only the drivers for buckets meet real servers.
 test-race: build .venv/dev
 	CGO_ENABLED=1 FULL= go test -count=1 -timeout=30m -race -short ./...
+ifdef FULL
+	CGO_ENABLED=1 go test -count=1 -timeout=30m -race -short $(GO_TAGS) ./storage/cloud
+endif
 
 test-python: build .venv/dev
 	$(VENV)/pytest -q $(PYTEST_MARKS)
