@@ -210,7 +210,19 @@ func (l logFolder) createFence(store storage.Store, claim string) error {
 	if err := file.Close(); err != nil || l.inside {
 		return err
 	}
-	return l.fs.SyncDir(l.path)
+	return l.syncUpwards()
+}
+
+// syncUpwards syncs the folder and those above it, which an owner may have made just before it was killed.
+func (l logFolder) syncUpwards() error {
+	err := l.fs.SyncDir(l.path)
+	for folder := l.path; err == nil && folder != filepath.Dir(folder); {
+		folder = filepath.Dir(folder)
+		if err = l.fs.SyncDir(folder); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+			return nil // No owner has made anything in a folder like that.
+		}
+	}
+	return err
 }
 
 // breakFence writes to a fence file before it removes it, since another NFS client may go on finding a removed name.
