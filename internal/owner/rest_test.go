@@ -2,6 +2,7 @@ package owner
 
 import (
 	"errors"
+	"math/rand/v2"
 	"os"
 	"sync/atomic"
 	"testing"
@@ -127,6 +128,16 @@ func TestAPrivateLogFolderLastsOnlyWhileItHoldsWrites(t *testing.T) {
 	killed.Abandon()
 	anew := mustClaim(t, openBucket(t, simbucket.New(simbucket.Options{})), options)
 	assert.NotEqual(t, killed.LogDir(), anew.LogDir(), "another journal at the same URL")
+}
+
+func TestALogFolderThatAKilledOwnerMadeSurvivesAPowerFailure(t *testing.T) {
+	disk, store := simfs.New(simfs.Options{}), openBucket(t, simbucket.New(simbucket.Options{}))
+	require.NoError(t, errors.Join(disk.Mkdir("/state", 0o700), disk.Mkdir("/state/log", 0o700)))
+	mustClaim(t, store, Options{FS: disk, LogDir: "/state/log"}).Abandon()
+	for seed := range uint64(8) {
+		_, err := disk.Crash(rand.New(rand.NewPCG(seed, 0))).Stat("/state/log")
+		assert.NoError(t, err)
+	}
 }
 
 func TestAnOwnerPausedInItsReleaseRemovesNoSuccessorsLog(t *testing.T) {

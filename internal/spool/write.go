@@ -115,7 +115,9 @@ func (t *Stream) Add(ctx context.Context, request *api.WriteRequest) *api.Outcom
 	if t.open == nil {
 		t.open, record = s.begin(ctx, request, &tiles)
 	} else if t.open.refusal == nil {
-		record, t.open.refusal = s.check(ctx, t.open, request, &tiles)
+		var err error
+		record, err = s.check(ctx, t.open, request, &tiles)
+		t.open.refusal = s.explain(ctx, err)
 	}
 	w := t.open
 	if w.refusal == nil && (request.More || w.job != nil) {
