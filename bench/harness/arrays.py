@@ -42,7 +42,7 @@ def labels(random: Random, shape: Shape) -> NDArray[Any]:
 
 
 def masks(random: Random, shape: Shape) -> NDArray[Any]:
-    cells = np.greater(field(random, shape, pick(random, [0, 1, 2, 4])), random.uniform(0, 2.5))
+    cells = np.greater(field(random, shape, pick(random, [0, 1, 2, 4])), np.float64(random.uniform(0, 2.5)))
     return np.asarray(cells).astype(pick(random, ["?", "?", "u1", "i4", "f4"]))
 
 
@@ -62,7 +62,7 @@ def model_output(random: Random, shape: Shape) -> NDArray[Any]:
         step = pick(random, [1, 0.1, 0.01, 1 / 16, 1 / 256])
         cells = np.round(cells / step) * step
     if random.random() < 0.3:
-        cells[..., np.greater(field(random, shape[-2:], 3), 0.3)] = np.nan
+        cells[..., np.greater(field(random, shape[-2:], 3), np.float64(0.3))] = np.nan
     return cells.astype(dtype)
 
 
@@ -84,7 +84,7 @@ def repeated_frames(random: Random, shape: Shape) -> NDArray[Any]:
 def changing_frames(random: Random, shape: Shape) -> NDArray[Any]:
     """Frames in which a few pixels differ, from the first frame or from the one before."""
     frames, share, drifts = repeated_frames(random, shape), between(random, 0.001, 0.2), random.random() < 0.5
-    changed = np.less(random.random(shape), share)
+    changed = np.less(random.random(shape), np.float64(share))
     frames[changed] = random.choice(frames.ravel(), changed.sum())
     for i in range(1, shape[0] if drifts and len(shape) > 1 else 0):
         frames[i] = np.where(changed[i], frames[i], frames[i - 1])

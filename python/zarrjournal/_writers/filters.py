@@ -43,7 +43,7 @@ class _Filtered(Encoding):
         if cells.dtype.kind == "f":
             precision = max(np.finfo(each.dtype).eps for each in (cells, stored) if each.dtype.kind == "f")
             half_step: float = 0.5 / abs(self._config["scale"]) if "scale" in self._config else 0
-            kept = np.isclose(read, cells, rtol=4 * precision, atol=half_step * 1.001, equal_nan=True)
+            kept = np.isclose(read, cells, rtol=4 * precision, atol=np.float64(half_step * 1.001), equal_nan=True)
         if not kept.all():
             raise InvalidArgumentError(f"its filter {codec} cannot hold {first(values, ~kept)}")
         return cells
