@@ -159,7 +159,7 @@ func atEachPoint(t *testing.T, listings bool, variants int, interfere func(c *cl
 	var points atomic.Int64
 	eachSeed(t, 2, 10, func(t *testing.T, seed uint64) {
 		for _, s := range scenes {
-			for k, reached := 1, true; reached; k++ {
+			for k, reached := 1, true; reached; k += stride() {
 				for variant := range variants {
 					if variant != (k+int(seed))%variants && !s.brief && os.Getenv("ZJ_SOAK") == "" {
 						continue
@@ -265,7 +265,8 @@ func TestSpoolsWithAPowerFailureAtEveryOperation(t *testing.T) {
 				_ = crash(nil, true)
 			}
 			c.stopOwners()
-			for i, after := range crashes {
+			for i := 0; i < len(crashes); i += stride() {
+				after := crashes[i]
 				t.Run(fmt.Sprint(s.name, " ", i), func(t *testing.T) {
 					after.t = t
 					if i%2 == 0 { // It comes before any owner, but may hide what was lost.
