@@ -78,10 +78,12 @@ func (c *compaction) serve(ctx context.Context, request *api.CompactRequest) err
 	if err := c.Ingest(ctx); err != nil {
 		return err
 	}
+	notice := c.noticeLateRequests
 	if request.GetLookForEdits() {
-		if err := c.NoticeAll(ctx); err != nil {
-			return err
-		}
+		notice = c.NoticeAll
+	}
+	if err := notice(ctx); err != nil {
+		return err
 	}
 	if keep := request.GetResolution(); keep != api.CompactRequest_RESOLUTION_UNSPECIFIED {
 		if err := c.resolve(ctx, keep); err != nil {

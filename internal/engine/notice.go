@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -43,6 +44,22 @@ func (e *Engine) NoticeAll(ctx context.Context) error {
 	}
 	// New stamps are worth keeping, or the next owner would read all those files again. A full disk may refuse them.
 	if err := e.history.SaveLearned(ctx); err != nil && fault.KindOf(err) != fault.NoSpace {
+		return err
+	}
+	return nil
+}
+
+// noticeLateRequests is Notice for the keys that a replaced owner may have changed since, which undoes those changes.
+func (e *Engine) noticeLateRequests(ctx context.Context) error {
+	if e.claim.FollowsOrderly() {
+		return nil
+	}
+	keys, err := e.plain.ExposedKeys(ctx)
+	if err != nil || len(keys) == 0 {
+		return err
+	}
+	// A conflict is for the compaction to report or resolve.
+	if err := e.Notice(ctx, keys, nil); !errors.Is(err, fault.Conflict) {
 		return err
 	}
 	return nil

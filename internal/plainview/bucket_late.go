@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -105,7 +106,13 @@ func (b bucket) revertLate(ctx context.Context, edits []*edit) ([]*edit, error) 
 	return slices.DeleteFunc(edits, func(e *edit) bool { return suspects[e.key] == nil }), err
 }
 
-// addExposed adds the keys of a version that an interrupted publisher could still change.
+// ExposedKeys returns the keys that a late request of an interrupted publisher could change, or has changed.
+func (k *Keeper) ExposedKeys(ctx context.Context) ([]string, error) {
+	keys := map[string]bool{}
+	err := k.medium.addExposed(ctx, k.head(), keys)
+	return slices.Collect(maps.Keys(keys)), err
+}
+
 func (b bucket) addExposed(ctx context.Context, version *manifest.Snapshot, keys map[string]bool) error {
 	return b.eachInterrupted(ctx, func(late *stored.Merged_Key) (bool, error) {
 		entry, err := version.Entry(ctx, late.Key)

@@ -67,3 +67,6 @@ func (folder) revertLate(_ context.Context, edits []*edit) ([]*edit, error) { re
 
 // lendable returns none, since a hard link saves the space without the risk.
 func (folder) lendable(context.Context) (map[string]bool, error) { return nil, nil }
+
+// addExposed adds nothing, since a successor takes away the folder that a publisher renames from.
+func (folder) addExposed(context.Context, *manifest.Snapshot, map[string]bool) error { return nil }

@@ -66,6 +66,8 @@ type medium interface {
 	revertLate(ctx context.Context, edits []*edit) ([]*edit, error)
 	// lendable returns the keys of the objects that a collection may delete, since their plain keys stand in for them.
 	lendable(ctx context.Context) (map[string]bool, error)
+	// addExposed adds the keys of a version that an interrupted publisher could still change.
+	addExposed(ctx context.Context, version *manifest.Snapshot, keys map[string]bool) error
 }
 
 func newKeeper(store storage.Store, fsys vfs.FS) *Keeper {
