@@ -68,7 +68,15 @@ func requireDecodes(t *testing.T, c Codec, stored, raw []byte, about string) {
 	}
 }
 
+// needsFullSpeed leaves a test to the ordinary run. It would take minutes under the race detector, and shares nothing.
+func needsFullSpeed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs without -short")
+	}
+}
+
 func TestRoundTrips(t *testing.T) {
+	needsFullSpeed(t)
 	r := rand.New(rand.NewPCG(4, 4))
 	for _, config := range everyCodec() {
 		c := open(t, config, 4)
@@ -135,6 +143,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 }
 
 func TestTruncationIsDamage(t *testing.T) {
+	needsFullSpeed(t)
 	raw := sample.Kinds()[1].Bytes(rand.New(rand.NewPCG(6, 6)), 1200)
 	for _, config := range everyCodec() {
 		c := open(t, config, 2)

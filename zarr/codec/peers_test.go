@@ -68,6 +68,7 @@ func bloscConfig(r *rand.Rand, name string) string {
 }
 
 func TestNumcodecsAgrees(t *testing.T) {
+	needsFullSpeed(t)
 	r := rand.New(rand.NewPCG(1, 1))
 	var cases []peerCase
 	for _, config := range everyCodec() {
@@ -97,6 +98,7 @@ func TestNumcodecsAgrees(t *testing.T) {
 }
 
 func TestTensorStoreAgrees(t *testing.T) {
+	needsFullSpeed(t)
 	r := rand.New(rand.NewPCG(2, 2))
 	large := sample.Kinds()[1].Bytes(r, 9<<20)
 	cases := []peerCase{{Config: []byte(`{"id":"zstd","level":0}`), ItemSize: 2, raw: large}}
@@ -113,6 +115,7 @@ func TestTensorStoreAgrees(t *testing.T) {
 }
 
 func TestDefaultZstdIsAboutAsSmallAsLibzstd(t *testing.T) {
+	needsFullSpeed(t)
 	r := rand.New(rand.NewPCG(3, 3))
 	var cases []peerCase
 	var names []string

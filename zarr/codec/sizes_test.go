@@ -47,6 +47,7 @@ func floats(count int, value func(i int) float64) (data []byte) {
 }
 
 func TestRepetitiveDataTakesAboutAsManyBytesAsInNumcodecs(t *testing.T) {
+	needsFullSpeed(t)
 	r := rand.New(rand.NewPCG(4, 4))
 	ids := r.Perm(256)
 	arrays := []struct {
@@ -83,6 +84,7 @@ func TestRepetitiveDataTakesAboutAsManyBytesAsInNumcodecs(t *testing.T) {
 }
 
 func TestStreamsWithShortMatchesHoldAnyData(t *testing.T) {
+	needsFullSpeed(t)
 	generator, c := sample.NewGenerator(), deflate{&gzipFormat, flate.NoCompression}
 	for seed := range uint64(200) {
 		r := rand.New(rand.NewPCG(seed, 0))
