@@ -139,24 +139,32 @@ func (g *gaps) finish(array *catalog.Array, grid []int64) []zarr.Region {
 	return g.joined()
 }
 
+// eachGap visits boxes, counted from a unit's corner, that hold the cells of the unit that nobody has written.
+func (c *chunk) eachGap(ctx context.Context, unitCoords []int64, visit func(zarr.Region)) error {
+	unit := zarr.Ravel(unitCoords, c.form.UnitCount)
+	s, err := c.overlayOf(ctx, unit)
+	if err != nil {
+		return err
+	}
+	written, err := c.written(unit, s.written)
+	if err != nil {
+		return err
+	}
+	for first, count := range written.gaps() {
+		runBoxes(c.form.Unit, first, count, visit)
+	}
+	return nil
+}
+
 func (c *chunk) addMissing(ctx context.Context, missing *boxes) error {
 	if coverage := c.baseCoverage(); len(c.clips) == 0 && (coverage == nil || len(coverage.Extent) > 0 && slices.Equal(coverage.Extent, c.inside)) {
 		return nil
 	}
 	chunkCorner := c.array.Chunks.Corner(c.coords)
 	for coords, inside := range zarr.Whole(c.inside).Tiles(c.form.Units) {
-		unit := zarr.Ravel(coords, c.form.UnitCount)
-		s, err := c.overlayOf(ctx, unit)
-		if err != nil {
-			return err
-		}
-		written, err := c.written(unit, s.written)
-		if err != nil {
-			return err
-		}
 		var inUnit boxes
-		for first, count := range written.gaps() {
-			runBoxes(c.form.Unit, first, count, inUnit.add)
+		if err := c.eachGap(ctx, coords, inUnit.add); err != nil {
+			return err
 		}
 		for _, box := range inUnit.joined() {
 			if part, ok := box.Intersect(zarr.Whole(inside.Count)); ok {

@@ -17,29 +17,21 @@ func (v *View) MissingCells(ctx context.Context, array *catalog.Array, region za
 			return err
 		}
 		for coords, inner := range outer.Minus(array.Chunks.Corner(outer.coords)).Tiles(c.form.Units) {
-			unit := zarr.Ravel(coords, c.form.UnitCount)
-			s, err := c.overlayOf(ctx, unit)
-			if err != nil {
-				return err
-			}
-			written, err := c.written(unit, s.written)
-			if err != nil {
-				return err
-			}
 			wanted := inner.Minus(c.form.Units.Corner(coords))
-			for first, count := range written.gaps() {
-				runBoxes(c.form.Unit, first, count, func(gap zarr.Region) {
-					if part, ok := wanted.Intersect(gap); ok {
-						for axis := range part.At.Start {
-							part.At.Start[axis] += outer.At.Start[axis] + inner.At.Start[axis]
-						}
-						zarr.Runs(region.Count, part.At, func(first, count int) {
-							for i := range count {
-								missing[first+i] = true
-							}
-						})
+			err := c.eachGap(ctx, coords, func(gap zarr.Region) {
+				if part, ok := wanted.Intersect(gap); ok {
+					for axis := range part.At.Start {
+						part.At.Start[axis] += outer.At.Start[axis] + inner.At.Start[axis]
 					}
-				})
+					zarr.Runs(region.Count, part.At, func(first, count int) {
+						for i := range count {
+							missing[first+i] = true
+						}
+					})
+				}
+			})
+			if err != nil {
+				return err
 			}
 		}
 		return nil
