@@ -11,22 +11,18 @@ import (
 )
 
 func TestStoreAgreesWithModel(t *testing.T) {
-	eachSeed(t, 20, 300, agreesWithModel)
-	t.Run("another writer grows an array that a job has given its old shape", func(t *testing.T) { agreesWithModel(t, 48) })
-	t.Run("empty folders lie where a scalar's chunk goes", func(t *testing.T) { agreesWithModel(t, 165) })
-}
-
-func agreesWithModel(t *testing.T, seed uint64) {
-	r := newRun(t, seed, newPlace(seed))
-	defer r.stop()
-	for range 150 {
-		r.step()
-		// A write to an edited chunk must notice the edit by itself.
-		if !r.unnoticed || r.g.IntN(6) == 0 {
-			r.checkLive()
+	eachSeed(t, 20, 300, func(t *testing.T, seed uint64) {
+		r := newRun(t, seed, newPlace(seed))
+		defer r.stop()
+		for range 150 {
+			r.step()
+			// A write to an edited chunk must notice the edit by itself.
+			if !r.unnoticed || r.g.IntN(6) == 0 {
+				r.checkLive()
+			}
 		}
-	}
-	r.checkAll()
+		r.checkAll()
+	})
 }
 
 // crash is a place after a power failure, and what had been acknowledged by then.

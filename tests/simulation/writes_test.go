@@ -159,6 +159,10 @@ func (g generator) create(path string) write {
 			}
 		}
 	}
+	return createArray(path, spec)
+}
+
+func createArray(path string, spec zarr.Spec) write {
 	documents, err := spec.Documents()
 	if err != nil {
 		panic(err)
@@ -190,7 +194,11 @@ func (g generator) blob() step {
 }
 
 func (g generator) resize(path string, array *modelArray) step {
-	op := &api.Resize{Array: &api.ArrayRef{Path: path, Generation: array.generation}, Shape: g.shape(len(array.shape), 0, 8)}
+	return resizeTo(path, array, g.shape(len(array.shape), 0, 8))
+}
+
+func resizeTo(path string, array *modelArray, shape []int64) step {
+	op := &api.Resize{Array: &api.ArrayRef{Path: path, Generation: array.generation}, Shape: shape}
 	return step{op: &api.Op{Kind: &api.Op_Resize{Resize: op}}, apply: func(m *model) bool {
 		edited := m.edit(path, array.generation)
 		if edited != nil {
