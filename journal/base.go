@@ -150,6 +150,8 @@ func (c baseCheck) step(step *stored.Step, file uint64, offset int64) error {
 		return c.changed(now.String())
 	case len(step.PointUnits) > 0:
 		return c.points(then, now, step, &stored.Piece{Segment: file, Offset: offset})
+	case step.Masked:
+		return c.masked(then, now, step, &stored.Piece{Segment: file, Offset: offset})
 	case cells != nil:
 		return c.region(then, now, catalog.RegionOf(cells.Selection))
 	}
@@ -189,35 +191,54 @@ func (c baseCheck) points(then, now *catalog.Array, step *stored.Step, tile *sto
 		return err
 	}
 	for i, unit := range slices.Collect(slices.Chunk(step.PointUnits, len(now.Shape))) {
-		tile.Offset, tile.Size, tile.Checksum = tile.Offset+int64(tile.Size), step.TileSizes[i], step.TileChecksums[i]
-		data, selection, count := make([]byte, tile.Size), &api.Selection{}, int64(0)
-		if err := c.now.Waiting.ReadTile(c.ctx, tile, data); err != nil {
+		data, err := c.nextTile(step, i, tile)
+		if err != nil {
 			return err
 		}
-		corner, shape := grid.Corner(unit), grid.Shape(unit)
+		var indexes []int64
 		for index := range slices.Chunk(data[4:][:4*le.Uint32(data)], 4) {
-			cell := zarr.Box(zarr.Unravel(int64(le.Uint32(index)), shape), slices.Repeat([]int64{1}, len(shape)))
-			for axis := range corner {
-				cell.Start[axis] += corner[axis]
-			}
-			if cell.Check(now.Shape) != nil {
-				continue
-			}
-			if cell.Check(then.Shape) != nil {
-				return c.changed("the shape of " + now.String())
-			}
-			for _, at := range cell.Start {
-				selection.Points = le.AppendUint64(selection.Points, uint64(at))
-			}
-			count++
+			indexes = append(indexes, int64(le.Uint32(index)))
 		}
-		if count > 0 {
-			if err := c.cells(now, unit, selection, []int64{count}); err != nil {
-				return err
-			}
+		if err := c.inUnit(then, now, grid, unit, indexes); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// nextTile moves a piece on to a step's tile number i, from the one before, and reads it.
+func (c baseCheck) nextTile(step *stored.Step, i int, tile *stored.Piece) ([]byte, error) {
+	tile.Offset, tile.Size, tile.Checksum = tile.Offset+int64(tile.Size), step.TileSizes[i], step.TileChecksums[i]
+	data := make([]byte, tile.Size)
+	return data, c.now.Waiting.ReadTile(c.ctx, tile, data)
+}
+
+// inUnit compares the cells at some C-order indexes of a unit.
+func (c baseCheck) inUnit(then, now *catalog.Array, grid *zarr.Grid, unit, indexes []int64) error {
+	corner, shape, selection, count := grid.Corner(unit), grid.Shape(unit), &api.Selection{}, int64(0)
+	for _, index := range indexes {
+		cell := zarr.Box(zarr.Unravel(index, shape), slices.Repeat([]int64{1}, len(shape)))
+		for axis := range corner {
+			cell.Start[axis] += corner[axis]
+		}
+		if cell.Check(now.Shape) != nil {
+			continue
+		}
+		if cell.Check(then.Shape) != nil {
+			return c.changed("the shape of " + now.String())
+		}
+		for _, at := range cell.Start {
+			selection.Points = le.AppendUint64(selection.Points, uint64(at))
+		}
+		count++
+	}
+	switch {
+	case count == 0:
+		return nil
+	case len(shape) == 0:
+		return c.cells(now, unit, selection, nil)
+	}
+	return c.cells(now, unit, selection, []int64{count})
 }
 
 // cells compares a selection within one unit.

@@ -170,6 +170,7 @@ func (in *indexer) addCells(array *catalog.Array, op *api.PutCells) error {
 		placement != nil && (int(placement.Axis) >= rank || placement.Offset < 0) {
 		return errTiles
 	}
+	in.piece.Combine, in.piece.Masked = op.Combine, in.step.Masked
 	switch {
 	case len(in.step.PointUnits) > 0:
 		for unit := range slices.Chunk(in.step.PointUnits, rank) {
@@ -191,6 +192,9 @@ func (in *indexer) addCells(array *catalog.Array, op *api.PutCells) error {
 
 // putBox gives the tile in hand to each unit that its box meets, once that is where its append landed.
 func (in *indexer) putBox(array *catalog.Array, box zarr.Region) error {
+	if in.piece.Masked && in.piece.Size == 0 {
+		return nil
+	}
 	if placement := in.placements[in.piece.Seq]; placement != nil {
 		box.Start = slices.Clone(box.Start)
 		box.Start[placement.Axis] += placement.Offset

@@ -100,6 +100,7 @@ func describeStep(step *stored.Step) (text []byte) {
 	case *api.Op_PutCells:
 		box := op.PutCells.Selection
 		text = fmt.Appendln(nil, "cells", box.GetStart(), box.GetCount(), box.GetStep(), op.PutCells.Appended, step.PointUnits)
+		text = append(text, op.PutCells.Combine...)
 	case *api.Op_PutChunk:
 		text = fmt.Appendln(nil, "chunk", op.PutChunk.Key, op.PutChunk.Delete)
 	case *api.Op_Resize:

@@ -154,6 +154,9 @@ func takePoints(editor *catalog.Editor, op *api.PutCells) (*merge.Points, error)
 	if op.Appended {
 		return nil, fault.Invalid.Errorf("appended cells must be a box, not points")
 	}
+	if len(op.Where) > 0 {
+		return nil, fault.Invalid.Errorf("a mask goes with a box: of points, send only those to write")
+	}
 	array, err := editor.Resolve(op.Array)
 	if err != nil {
 		return nil, err
@@ -201,6 +204,8 @@ func (t *Tiles) addCells(step *stored.Step, array *catalog.Array, points *merge.
 	switch {
 	case err != nil:
 		return err
+	case len(op.Where) > 0:
+		return t.addMasked(step, array, cells)
 	case points != nil:
 		for _, group := range points.Groups {
 			step.PointUnits = append(step.PointUnits, group.Unit...)

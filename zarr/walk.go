@@ -48,14 +48,19 @@ func (w walk) rows(level, to, from int, visit func(to, from int)) {
 
 // Runs calls visit with the C-order index and the length of each contiguous run of a region.
 func Runs(shape []int64, region Region, visit func(first, count int)) {
-	w := newWalk(1, shape, region, shape, region)
+	PairedRuns(shape, region, shape, region, func(first, _, count int) { visit(first, count) })
+}
+
+// PairedRuns is [Runs] for two regions with the same Count. Each run is contiguous in both.
+func PairedRuns(toShape []int64, to Region, fromShape []int64, from Region, visit func(to, from, count int)) {
+	w := newWalk(1, toShape, to, fromShape, from)
 	if w.run == 0 {
 		return
 	}
 	inner := w.axes[0]
-	w.rows(len(w.axes)-1, w.to, w.from, func(first, _ int) {
+	w.rows(len(w.axes)-1, w.to, w.from, func(to, from int) {
 		for i := range inner.count {
-			visit(first+i*inner.toStride, w.run)
+			visit(to+i*inner.toStride, from+i*inner.fromStride, w.run)
 		}
 	})
 }

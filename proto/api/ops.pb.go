@@ -413,7 +413,12 @@ type PutCells struct {
 	// The data is one cell, for the whole selection.
 	Repeat bool `protobuf:"varint,4,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	// The box counts from where this write's latest Append to the array begins.
-	Appended      bool `protobuf:"varint,5,opt,name=appended,proto3" json:"appended,omitempty"`
+	Appended bool `protobuf:"varint,5,opt,name=appended,proto3" json:"appended,omitempty"`
+	// "add", "max" or "min" combines each value with the one that its cell holds, as NumPy would in the array's
+	// type. A cell that nobody has written takes the value as it is. A point that is named twice counts twice.
+	Combine string `protobuf:"bytes,10,opt,name=combine,proto3" json:"combine,omitempty"`
+	// If not empty, a byte for each cell of a box: 1 to write it, or 0 to leave it. The data still has all its cells.
+	Where         []byte `protobuf:"bytes,11,opt,name=where,proto3" json:"where,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -481,6 +486,20 @@ func (x *PutCells) GetAppended() bool {
 		return x.Appended
 	}
 	return false
+}
+
+func (x *PutCells) GetCombine() string {
+	if x != nil {
+		return x.Combine
+	}
+	return ""
+}
+
+func (x *PutCells) GetWhere() []byte {
+	if x != nil {
+		return x.Where
+	}
+	return nil
 }
 
 // PutChunk replaces a whole nominal chunk (or shard) with the op's encoded data.
@@ -1243,13 +1262,16 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\x05start\x18\x01 \x03(\x03R\x05start\x12\x14\n" +
 	"\x05count\x18\x02 \x03(\x03R\x05count\x12\x12\n" +
 	"\x04step\x18\x03 \x03(\x03R\x04step\x12\x16\n" +
-	"\x06points\x18\x04 \x01(\fR\x06points\"\xc4\x01\n" +
+	"\x06points\x18\x04 \x01(\fR\x06points\"\xf4\x01\n" +
 	"\bPutCells\x12.\n" +
 	"\x05array\x18\x01 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x127\n" +
 	"\tselection\x18\x02 \x01(\v2\x19.zarrjournal.v1.SelectionR\tselection\x12\x1b\n" +
 	"\tdata_type\x18\x03 \x01(\tR\bdataType\x12\x16\n" +
 	"\x06repeat\x18\x04 \x01(\bR\x06repeat\x12\x1a\n" +
-	"\bappended\x18\x05 \x01(\bR\bappended\"z\n" +
+	"\bappended\x18\x05 \x01(\bR\bappended\x12\x18\n" +
+	"\acombine\x18\n" +
+	" \x01(\tR\acombine\x12\x14\n" +
+	"\x05where\x18\v \x01(\fR\x05where\"z\n" +
 	"\bPutChunk\x12.\n" +
 	"\x05array\x18\x01 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x16\n" +

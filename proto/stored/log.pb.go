@@ -485,7 +485,9 @@ type Step struct {
 	// For an append: where it would have begun when it arrived.
 	AppendedAt *int64 `protobuf:"varint,6,opt,name=appended_at,json=appendedAt,proto3,oneof" json:"appended_at,omitempty"`
 	// On a rectilinear grid: the units, or the chunk, that the step met when it arrived.
-	Grid          *api.Grid `protobuf:"bytes,7,opt,name=grid,proto3" json:"grid,omitempty"`
+	Grid *api.Grid `protobuf:"bytes,7,opt,name=grid,proto3" json:"grid,omitempty"`
+	// The op had a mask. Each tile ends with its part of that, or is empty if that selects nothing.
+	Masked        bool `protobuf:"varint,14,opt,name=masked,proto3" json:"masked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -567,6 +569,13 @@ func (x *Step) GetGrid() *api.Grid {
 		return x.Grid
 	}
 	return nil
+}
+
+func (x *Step) GetMasked() bool {
+	if x != nil {
+		return x.Masked
+	}
+	return false
 }
 
 // Effects is what checking a write decided, so that a replay decides nothing.
@@ -1375,9 +1384,13 @@ type Piece struct {
 	Checksum uint32 `protobuf:"fixed32,6,opt,name=checksum,proto3" json:"checksum,omitempty"`
 	// The region, from the unit's corner. An appended tile may reach outside the unit.
 	// For a whole chunk, count is the part of it that lay within the array.
-	Start         []int64 `protobuf:"zigzag64,7,rep,packed,name=start,proto3" json:"start,omitempty"`
-	Count         []int64 `protobuf:"varint,8,rep,packed,name=count,proto3" json:"count,omitempty"`
-	Step          []int64 `protobuf:"varint,9,rep,packed,name=step,proto3" json:"step,omitempty"`
+	Start []int64 `protobuf:"zigzag64,7,rep,packed,name=start,proto3" json:"start,omitempty"`
+	Count []int64 `protobuf:"varint,8,rep,packed,name=count,proto3" json:"count,omitempty"`
+	Step  []int64 `protobuf:"varint,9,rep,packed,name=step,proto3" json:"step,omitempty"`
+	// See PutCells.combine.
+	Combine string `protobuf:"bytes,14,opt,name=combine,proto3" json:"combine,omitempty"`
+	// The tile ends with a byte for each cell of the region, and only the cells with a 1 are written.
+	Masked        bool `protobuf:"varint,15,opt,name=masked,proto3" json:"masked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1473,6 +1486,20 @@ func (x *Piece) GetStep() []int64 {
 		return x.Step
 	}
 	return nil
+}
+
+func (x *Piece) GetCombine() string {
+	if x != nil {
+		return x.Combine
+	}
+	return ""
+}
+
+func (x *Piece) GetMasked() bool {
+	if x != nil {
+		return x.Masked
+	}
+	return false
 }
 
 type KeyClaim_Part struct {
@@ -1580,7 +1607,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\fFollowsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\a\n" +
-	"\x05_base\"\x98\x02\n" +
+	"\x05_base\"\xb0\x02\n" +
 	"\x04Step\x12\"\n" +
 	"\x02op\x18\x01 \x01(\v2\x12.zarrjournal.v1.OpR\x02op\x12\x1d\n" +
 	"\n" +
@@ -1591,7 +1618,8 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x0enew_generation\x18\x05 \x01(\x06R\rnewGeneration\x12$\n" +
 	"\vappended_at\x18\x06 \x01(\x03H\x00R\n" +
 	"appendedAt\x88\x01\x01\x12(\n" +
-	"\x04grid\x18\a \x01(\v2\x14.zarrjournal.v1.GridR\x04gridB\x0e\n" +
+	"\x04grid\x18\a \x01(\v2\x14.zarrjournal.v1.GridR\x04grid\x12\x16\n" +
+	"\x06masked\x18\x0e \x01(\bR\x06maskedB\x0e\n" +
 	"\f_appended_at\"\xf9\x02\n" +
 	"\aEffects\x12\x1b\n" +
 	"\tfirst_seq\x18\x01 \x01(\x04R\bfirstSeq\x12C\n" +
@@ -1668,7 +1696,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"SegmentRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\xe3\x02\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\x95\x03\n" +
 	"\x05Piece\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x125\n" +
 	"\x04kind\x18\x02 \x01(\x0e2!.zarrjournal.stored.v1.Piece.KindR\x04kind\x12\x18\n" +
@@ -1678,7 +1706,9 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\bchecksum\x18\x06 \x01(\aR\bchecksum\x12\x14\n" +
 	"\x05start\x18\a \x03(\x12R\x05start\x12\x14\n" +
 	"\x05count\x18\b \x03(\x03R\x05count\x12\x12\n" +
-	"\x04step\x18\t \x03(\x03R\x04step\"o\n" +
+	"\x04step\x18\t \x03(\x03R\x04step\x12\x18\n" +
+	"\acombine\x18\x0e \x01(\tR\acombine\x12\x16\n" +
+	"\x06masked\x18\x0f \x01(\bR\x06masked\"o\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +

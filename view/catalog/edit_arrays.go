@@ -23,6 +23,14 @@ func (e *Editor) putCells(step *stored.Step, array *Array, op *api.PutCells) err
 	if op.DataType != "" && op.DataType != array.Type.Name {
 		return fault.Invalid.Errorf("it holds %s, not %s: convert the values first", array.Type.Name, op.DataType)
 	}
+	if op.Combine != "" {
+		if _, err := array.Combiner(zarr.Operator(op.Combine)); err != nil {
+			return err
+		}
+	}
+	if op.Repeat && len(op.Where) > 0 {
+		return fault.Invalid.Errorf("a mask goes with a value for each cell, and not with one that is repeated")
+	}
 	region := RegionOf(op.Selection)
 	if !op.Appended {
 		if err := region.Check(array.Shape); err != nil {

@@ -116,6 +116,21 @@ func (m *mask) within(box []int64) *mask {
 	return maskOf(m.shape, func(i int) uint64 { return m.word(i) & other.word(i) })
 }
 
+// runAt reports whether a cell is in the mask, and how many cells from it on are alike, up to an end.
+func (m *mask) runAt(first, end int) (isSet bool, count int) {
+	if m.full() || m.count == 0 {
+		return m.full(), end - first
+	}
+	words := m.bitmap()
+	flip := -(words[first/64] >> (first % 64) & 1)
+	for at := first; at < end; at = at/64*64 + 64 {
+		if rest := (words[at/64] ^ flip) >> (at % 64); rest != 0 {
+			return flip != 0, min(at+bits.TrailingZeros64(rest), end) - first
+		}
+	}
+	return flip != 0, end - first
+}
+
 // gaps yields the first index and the length of each run of cells that are not in the mask.
 func (m *mask) gaps() iter.Seq2[int64, int64] {
 	next := func(from int64, flip uint64) int64 {

@@ -15,8 +15,11 @@ import (
 // overlay is what the waiting pieces of a unit amount to.
 type overlay struct {
 	written *mask
-	// covers says that the pieces hold every cell of the unit that lies within the array.
+	// covers says that the pieces replace every cell of the unit that lies within the array.
 	covers bool
+	// combined has the cells of the pieces with an operator, which hide nothing, or is nil if there are none.
+	// They are in written too.
+	combined *mask
 	// after is the sequence number up to which pieces are hidden by later ones.
 	after uint64
 	// any says that the unit has pieces at all.
@@ -32,16 +35,21 @@ func (c *chunk) overlayOf(ctx context.Context, unit int64) (overlay, error) {
 			return s, err
 		}
 		s.any = true
-		kept := c.inUnit(c.kept(piece.Seq), unit)
-		if piece.Kind == stored.Piece_KIND_POINTS {
-			err = c.eachPoint(ctx, piece, kept, func(index int64, _ []byte) { s.written.setRun(int(index), 1) })
-		} else if part, ok := regionOf(piece).Intersect(zarr.Whole(kept)); ok {
-			s.written.set(part.Region)
+		cells := s.written
+		if piece.Combine != "" {
+			if s.combined == nil {
+				s.combined = newMask(c.form.Unit)
+			}
+			cells = s.combined
 		}
+		err = c.addCells(ctx, piece, c.inUnit(c.kept(piece.Seq), unit), cells)
 		if s.covers = s.written.count == needed; s.covers || err != nil {
 			s.after = piece.Seq - 1
 			return s, err
 		}
+	}
+	if s.combined != nil {
+		s.written = s.written.union(s.combined)
 	}
 	return s, nil
 }
@@ -66,9 +74,13 @@ func (c *chunk) buildUnit(ctx context.Context, unit int64, dst *zarr.Block) (ove
 	if !s.any {
 		return s, nil
 	}
+	held, err := c.heldBefore(unit, s)
+	if err != nil {
+		return s, err
+	}
 	for piece, err := range c.view.Waiting.Pieces(c.key, unit, s.after, OldestFirst) {
 		if err == nil {
-			err = c.apply(ctx, piece, c.inUnit(c.kept(piece.Seq), unit), dst)
+			err = c.applyInOrder(ctx, piece, c.inUnit(c.kept(piece.Seq), unit), dst, held)
 		}
 		if err != nil {
 			return s, err
@@ -103,7 +115,7 @@ func fillOutside(block *zarr.Block, box []int64, fill []byte) {
 	}
 }
 
-// apply writes the cells of a piece that lie in the box kept.
+// apply writes the cells of a plain piece that lie in the box kept.
 func (c *chunk) apply(ctx context.Context, piece *stored.Piece, kept []int64, dst *zarr.Block) error {
 	if piece.Kind == stored.Piece_KIND_POINTS {
 		return c.eachPoint(ctx, piece, kept, dst.SetItem)

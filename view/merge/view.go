@@ -5,6 +5,7 @@
 //   - A unit is what is encoded on its own: a chunk, or a shard's innermost chunk.
 //   - A piece is the part of a waiting write that concerns one unit, and its tile holds the cells.
 //   - A key's base is what the pieces apply to: the stored chunk, unless a later write replaced it whole.
+//   - A piece with an operator combines its values with the cells' own, and so covers nothing.
 //   - Coverage is the record of which cells of a chunk anybody has written.
 //
 // A unit is built by going back through its pieces until they cover it, starting there or else from

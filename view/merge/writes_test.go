@@ -197,9 +197,25 @@ func (w *world) values(shape []int64) *zarr.Block {
 	return block
 }
 
-func (w *world) record(places []place, values *zarr.Block) {
+// operator returns "min" for some writes of numbers. The fill value is less than all others, so it shows if it is combined.
+func (w *world) operator() string {
+	if w.array().Type.Size > 0 && w.r.IntN(3) == 0 {
+		return "min"
+	}
+	return ""
+}
+
+// record writes to the model. where may be nil.
+func (w *world) record(places []place, values *zarr.Block, operator string, where []byte) {
+	number := func(cell string) uint16 { return binary.LittleEndian.Uint16([]byte(cell)) }
 	for i, p := range places {
-		w.cells[p] = written{string(values.Item(int64(i) % zarr.Cells(values.Shape))), w.seq}
+		value := string(values.Item(int64(i) % zarr.Cells(values.Shape)))
+		if old, ok := w.cells[p]; ok && operator == "min" && number(old.value) < number(value) {
+			value = old.value
+		}
+		if where == nil || where[i] == 1 {
+			w.cells[p] = written{value, w.seq}
+		}
 	}
 }
 
@@ -209,17 +225,27 @@ func (w *world) addPiece(unit []int64, piece *stored.Piece, tile []byte) {
 	w.waiting = w.waiting.with(w.array().ChunkKey(chunk), index, piece, tile)
 }
 
-// putBox gives one tile to every unit that it meets, so it reaches outside most, as an appended one can.
 func (w *world) putBox(region zarr.Region, kind stored.Piece_Kind) {
+	w.combineBox(region, kind, "", false)
+}
+
+// combineBox gives one tile to every unit that it meets, so it reaches outside most, as an appended one can.
+func (w *world) combineBox(region zarr.Region, kind stored.Piece_Kind, operator string, masked bool) {
 	w.next()
 	units, values := w.array().Units, w.values(region.Count)
+	var where []byte
 	if kind == stored.Piece_KIND_REPEAT {
 		values = w.values(nil)
+	} else if masked {
+		for range zarr.Cells(region.Count) {
+			where = append(where, byte(w.r.IntN(2)))
+		}
 	}
-	w.record(placesOf(region), values)
+	w.record(placesOf(region), values, operator, where)
 	for unit := range region.Tiles(units) {
 		seen := region.Minus(units.Corner(unit))
-		w.addPiece(unit, &stored.Piece{Kind: kind, Start: seen.Start, Count: seen.Count, Step: seen.Step}, values.AppendWire(nil, zarr.Whole(values.Shape)))
+		piece := &stored.Piece{Kind: kind, Start: seen.Start, Count: seen.Count, Step: seen.Step, Combine: operator, Masked: where != nil}
+		w.addPiece(unit, piece, append(values.AppendWire(nil, zarr.Whole(values.Shape)), where...))
 	}
 }
 
@@ -240,10 +266,10 @@ func (w *world) putPoints() {
 	places, wire := w.points(w.array().Shape)
 	points, err := merge.GroupPoints(w.array(), wire)
 	require.NoError(w.t, err)
-	values := w.values([]int64{points.Count})
-	w.record(places, values)
+	values, operator := w.values([]int64{points.Count}), w.operator()
+	w.record(places, values, operator, nil)
 	for _, group := range points.Groups {
-		w.addPiece(group.Unit, &stored.Piece{Kind: stored.Piece_KIND_POINTS}, group.AppendTile(nil, values))
+		w.addPiece(group.Unit, &stored.Piece{Kind: stored.Piece_KIND_POINTS, Combine: operator}, group.AppendTile(nil, values))
 	}
 }
 
@@ -257,7 +283,7 @@ func (w *world) putChunk() {
 	}
 	form, inside := array.Form(coords), array.Inside(coords)
 	values, whole := w.values(inside), zarr.NewBlock(form.Shape, array.Type.Size)
-	w.record(placesOf(zarr.Box(array.Chunks.Corner(coords), inside)), values)
+	w.record(placesOf(zarr.Box(array.Chunks.Corner(coords), inside)), values, "", nil)
 	whole.Fill(zarr.Whole(form.Shape), array.Fill)
 	zarr.Copy(whole, zarr.Whole(inside), values, zarr.Whole(inside))
 	units := make([]int64, zarr.Cells(form.UnitCount))
@@ -293,9 +319,9 @@ func (w *world) step() {
 	case choice < 18 && len(shape) > 0:
 		w.putPoints()
 	case choice < 21:
-		w.putBox(w.region(shape), stored.Piece_KIND_REPEAT)
+		w.combineBox(w.region(shape), stored.Piece_KIND_REPEAT, w.operator(), false)
 	default:
-		w.putBox(w.region(shape), stored.Piece_KIND_CELLS)
+		w.combineBox(w.region(shape), stored.Piece_KIND_CELLS, w.operator(), w.r.IntN(3) == 0)
 	}
 }
 

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18zarrjournal/v1/ops.proto\x12\x0ezarrjournal.v1\"\x95\x03\n\x02Op\x12-\n\tput_cells\x18\x01 \x01(\x0b\x32\x18.zarrjournal.v1.PutCellsH\x00\x12-\n\tput_chunk\x18\x02 \x01(\x0b\x32\x18.zarrjournal.v1.PutChunkH\x00\x12)\n\x07put_key\x18\x03 \x01(\x0b\x32\x16.zarrjournal.v1.PutKeyH\x00\x12\x33\n\x0cput_document\x18\x04 \x01(\x0b\x32\x1b.zarrjournal.v1.PutDocumentH\x00\x12(\n\x06resize\x18\x05 \x01(\x0b\x32\x16.zarrjournal.v1.ResizeH\x00\x12(\n\x06\x61ppend\x18\x06 \x01(\x0b\x32\x16.zarrjournal.v1.AppendH\x00\x12/\n\ndelete_key\x18\x07 \x01(\x0b\x32\x19.zarrjournal.v1.DeleteKeyH\x00\x12\x31\n\x0b\x64\x65lete_node\x18\x08 \x01(\x0b\x32\x1a.zarrjournal.v1.DeleteNodeH\x00\x12\x11\n\tdata_size\x18\x0f \x01(\x04\x42\x06\n\x04kind\",\n\x08\x41rrayRef\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x12\n\ngeneration\x18\x02 \x01(\x06\"G\n\tSelection\x12\r\n\x05start\x18\x01 \x03(\x03\x12\r\n\x05\x63ount\x18\x02 \x03(\x03\x12\x0c\n\x04step\x18\x03 \x03(\x03\x12\x0e\n\x06points\x18\x04 \x01(\x0c\"\x96\x01\n\x08PutCells\x12\'\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12,\n\tselection\x18\x02 \x01(\x0b\x32\x19.zarrjournal.v1.Selection\x12\x11\n\tdata_type\x18\x03 \x01(\t\x12\x0e\n\x06repeat\x18\x04 \x01(\x08\x12\x10\n\x08\x61ppended\x18\x05 \x01(\x08\"_\n\x08PutChunk\x12\'\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65lete\x18\x03 \x01(\x08\x12\r\n\x05shape\x18\x04 \x03(\x03\"X\n\x04Grid\x12\'\n\x04\x61xes\x18\x01 \x03(\x0b\x32\x19.zarrjournal.v1.Grid.Axis\x1a\'\n\x04\x41xis\x12\x0f\n\x07lengths\x18\x01 \x03(\x03\x12\x0e\n\x06\x63ounts\x18\x02 \x03(\x03\"(\n\x06PutKey\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x11\n\tif_absent\x18\x02 \x01(\x08\"\xe5\x01\n\x0bPutDocument\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x10\n\x08\x64ocument\x18\x02 \x01(\x0c\x12.\n\x04mode\x18\x03 \x01(\x0e\x32 .zarrjournal.v1.PutDocument.Mode\x12\x0c\n\x04\x62\x61se\x18\x04 \x01(\x0c\x12\x12\n\ngeneration\x18\x05 \x01(\x06\"e\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bMODE_CREATE\x10\x01\x12\x12\n\x0eMODE_IF_ABSENT\x10\x02\x12\x0e\n\nMODE_MERGE\x10\x03\x12\x12\n\x0eMODE_OVERWRITE\x10\x04\"N\n\x06Resize\x12\'\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x66rom\x18\x03 \x03(\x03\"\x88\x01\n\x06\x41ppend\x12.\n\x07targets\x18\x01 \x03(\x0b\x32\x1d.zarrjournal.v1.Append.Target\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x1a?\n\x06Target\x12\'\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12\x0c\n\x04\x61xis\x18\x02 \x01(\r\"\x18\n\tDeleteKey\x12\x0b\n\x03key\x18\x01 \x01(\t\"\x1a\n\nDeleteNode\x12\x0c\n\x04path\x18\x01 \x01(\t\"\x8f\x02\n\x07Outcome\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\x0f\n\x07message\x18\x02 \x01(\t\x12&\n\x08\x61ppended\x18\x03 \x03(\x0b\x32\x14.zarrjournal.v1.Span\x12\x13\n\x0bgenerations\x18\x04 \x03(\x06\x12\x10\n\x08repeated\x18\x05 \x01(\x08\x12\x0b\n\x03job\x18\x06 \x01(\x06\x12\x12\n\nkey_digest\x18\x07 \x01(\x0c\x12\x0e\n\x06reason\x18\x0e \x01(\t\x12\x35\n\x07\x64\x65tails\x18\x0f \x03(\x0b\x32$.zarrjournal.v1.Outcome.DetailsEntry\x1a.\n\x0c\x44\x65tailsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"$\n\x04Span\x12\r\n\x05start\x18\x01 \x01(\x03\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x42.Z,github.com/zarrjournal/zarrjournal/proto/apib\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18zarrjournal/v1/ops.proto\x12\x0ezarrjournal.v1\"\x95\x03\n\x02Op\x12-\n\tput_cells\x18\x01 \x01(\x0b\x32\x18.zarrjournal.v1.PutCellsH\x00\x12-\n\tput_chunk\x18\x02 \x01(\x0b\x32\x18.zarrjournal.v1.PutChunkH\x00\x12)\n\x07put_key\x18\x03 \x01(\x0b\x32\x16.zarrjournal.v1.PutKeyH\x00\x12\x33\n\x0cput_document\x18\x04 \x01(\x0b\x32\x1b.zarrjournal.v1.PutDocumentH\x00\x12(\n\x06resize\x18\x05 \x01(\x0b\x32\x16.zarrjournal.v1.ResizeH\x00\x12(\n\x06\x61ppend\x18\x06 \x01(\x0b\x32\x16.zarrjournal.v1.AppendH\x00\x12/\n\ndelete_key\x18\x07 \x01(\x0b\x32\x19.zarrjournal.v1.DeleteKeyH\x00\x12\x31\n\x0b\x64\x65lete_node\x18\x08 \x01(\x0b\x32\x1a.zarrjournal.v1.DeleteNodeH\x00\x12\x11\n\tdata_size\x18\x0f \x01(\x04\x42\x06\n\x04kind\",\n\x08\x41rrayRef\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x12\n\ngeneration\x18\x02 \x01(\x06\"G\n\tSelection\x12\r\n\x05start\x18\x01 \x03(\x03\x12\r\n\x05\x63ount\x18\x02 \x03(\x03\x12\x0c\n\x04step\x18\x03 \x03(\x03\x12\x0e\n\x06points\x18\x04 \x01(\x0c\"\xb6\x01\n\x08PutCells\x12\'\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12,\n\tselection\x18\x02 \x01(\x0b\x32\x19.zarrjournal.v1.Selection\x12\x11\n\tdata_type\x18\x03 \x01(\t\x12\x0e\n\x06repeat\x18\x04 \x01(\x08\x12\x10\n\x08\x61ppended\x18\x05 \x01(\x08\x12\x0f\n\x07\x63ombine\x18\n \x01(\t\x12\r\n\x05where\x18\x0b \x01(\x0c\"_\n\x08PutChunk\x12\'\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65lete\x18\x03 \x01(\x08\x12\r\n\x05shape\x18\x04 \x03(\x03\"X\n\x04Grid\x12\'\n\x04\x61xes\x18\x01 \x03(\x0b\x32\x19.zarrjournal.v1.Grid.Axis\x1a\'\n\x04\x41xis\x12\x0f\n\x07lengths\x18\x01 \x03(\x03\x12\x0e\n\x06\x63ounts\x18\x02 \x03(\x03\"(\n\x06PutKey\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x11\n\tif_absent\x18\x02 \x01(\x08\"\xe5\x01\n\x0bPutDocument\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x10\n\x08\x64ocument\x18\x02 \x01(\x0c\x12.\n\x04mode\x18\x03 \x01(\x0e\x32 .zarrjournal.v1.PutDocument.Mode\x12\x0c\n\x04\x62\x61se\x18\x04 \x01(\x0c\x12\x12\n\ngeneration\x18\x05 \x01(\x06\"e\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bMODE_CREATE\x10\x01\x12\x12\n\x0eMODE_IF_ABSENT\x10\x02\x12\x0e\n\nMODE_MERGE\x10\x03\x12\x12\n\x0eMODE_OVERWRITE\x10\x04\"N\n\x06Resize\x12\'\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x66rom\x18\x03 \x03(\x03\"\x88\x01\n\x06\x41ppend\x12.\n\x07targets\x18\x01 \x03(\x0b\x32\x1d.zarrjournal.v1.Append.Target\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x1a?\n\x06Target\x12\'\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x18.zarrjournal.v1.ArrayRef\x12\x0c\n\x04\x61xis\x18\x02 \x01(\r\"\x18\n\tDeleteKey\x12\x0b\n\x03key\x18\x01 \x01(\t\"\x1a\n\nDeleteNode\x12\x0c\n\x04path\x18\x01 \x01(\t\"\x8f\x02\n\x07Outcome\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\x0f\n\x07message\x18\x02 \x01(\t\x12&\n\x08\x61ppended\x18\x03 \x03(\x0b\x32\x14.zarrjournal.v1.Span\x12\x13\n\x0bgenerations\x18\x04 \x03(\x06\x12\x10\n\x08repeated\x18\x05 \x01(\x08\x12\x0b\n\x03job\x18\x06 \x01(\x06\x12\x12\n\nkey_digest\x18\x07 \x01(\x0c\x12\x0e\n\x06reason\x18\x0e \x01(\t\x12\x35\n\x07\x64\x65tails\x18\x0f \x03(\x0b\x32$.zarrjournal.v1.Outcome.DetailsEntry\x1a.\n\x0c\x44\x65tailsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"$\n\x04Span\x12\r\n\x05start\x18\x01 \x01(\x03\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x42.Z,github.com/zarrjournal/zarrjournal/proto/apib\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,33 +32,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SELECTION']._serialized_start=498
   _globals['_SELECTION']._serialized_end=569
   _globals['_PUTCELLS']._serialized_start=572
-  _globals['_PUTCELLS']._serialized_end=722
-  _globals['_PUTCHUNK']._serialized_start=724
-  _globals['_PUTCHUNK']._serialized_end=819
-  _globals['_GRID']._serialized_start=821
-  _globals['_GRID']._serialized_end=909
-  _globals['_GRID_AXIS']._serialized_start=870
-  _globals['_GRID_AXIS']._serialized_end=909
-  _globals['_PUTKEY']._serialized_start=911
-  _globals['_PUTKEY']._serialized_end=951
-  _globals['_PUTDOCUMENT']._serialized_start=954
-  _globals['_PUTDOCUMENT']._serialized_end=1183
-  _globals['_PUTDOCUMENT_MODE']._serialized_start=1082
-  _globals['_PUTDOCUMENT_MODE']._serialized_end=1183
-  _globals['_RESIZE']._serialized_start=1185
-  _globals['_RESIZE']._serialized_end=1263
-  _globals['_APPEND']._serialized_start=1266
-  _globals['_APPEND']._serialized_end=1402
-  _globals['_APPEND_TARGET']._serialized_start=1339
-  _globals['_APPEND_TARGET']._serialized_end=1402
-  _globals['_DELETEKEY']._serialized_start=1404
-  _globals['_DELETEKEY']._serialized_end=1428
-  _globals['_DELETENODE']._serialized_start=1430
-  _globals['_DELETENODE']._serialized_end=1456
-  _globals['_OUTCOME']._serialized_start=1459
-  _globals['_OUTCOME']._serialized_end=1730
-  _globals['_OUTCOME_DETAILSENTRY']._serialized_start=1684
-  _globals['_OUTCOME_DETAILSENTRY']._serialized_end=1730
-  _globals['_SPAN']._serialized_start=1732
-  _globals['_SPAN']._serialized_end=1768
+  _globals['_PUTCELLS']._serialized_end=754
+  _globals['_PUTCHUNK']._serialized_start=756
+  _globals['_PUTCHUNK']._serialized_end=851
+  _globals['_GRID']._serialized_start=853
+  _globals['_GRID']._serialized_end=941
+  _globals['_GRID_AXIS']._serialized_start=902
+  _globals['_GRID_AXIS']._serialized_end=941
+  _globals['_PUTKEY']._serialized_start=943
+  _globals['_PUTKEY']._serialized_end=983
+  _globals['_PUTDOCUMENT']._serialized_start=986
+  _globals['_PUTDOCUMENT']._serialized_end=1215
+  _globals['_PUTDOCUMENT_MODE']._serialized_start=1114
+  _globals['_PUTDOCUMENT_MODE']._serialized_end=1215
+  _globals['_RESIZE']._serialized_start=1217
+  _globals['_RESIZE']._serialized_end=1295
+  _globals['_APPEND']._serialized_start=1298
+  _globals['_APPEND']._serialized_end=1434
+  _globals['_APPEND_TARGET']._serialized_start=1371
+  _globals['_APPEND_TARGET']._serialized_end=1434
+  _globals['_DELETEKEY']._serialized_start=1436
+  _globals['_DELETEKEY']._serialized_end=1460
+  _globals['_DELETENODE']._serialized_start=1462
+  _globals['_DELETENODE']._serialized_end=1488
+  _globals['_OUTCOME']._serialized_start=1491
+  _globals['_OUTCOME']._serialized_end=1762
+  _globals['_OUTCOME_DETAILSENTRY']._serialized_start=1716
+  _globals['_OUTCOME_DETAILSENTRY']._serialized_end=1762
+  _globals['_SPAN']._serialized_start=1764
+  _globals['_SPAN']._serialized_end=1800
 # @@protoc_insertion_point(module_scope)

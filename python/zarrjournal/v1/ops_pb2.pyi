@@ -50,18 +50,22 @@ class Selection(_message.Message):
     def __init__(self, start: _Optional[_Iterable[int]] = ..., count: _Optional[_Iterable[int]] = ..., step: _Optional[_Iterable[int]] = ..., points: _Optional[bytes] = ...) -> None: ...
 
 class PutCells(_message.Message):
-    __slots__ = ("array", "selection", "data_type", "repeat", "appended")
+    __slots__ = ("array", "selection", "data_type", "repeat", "appended", "combine", "where")
     ARRAY_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
     REPEAT_FIELD_NUMBER: _ClassVar[int]
     APPENDED_FIELD_NUMBER: _ClassVar[int]
+    COMBINE_FIELD_NUMBER: _ClassVar[int]
+    WHERE_FIELD_NUMBER: _ClassVar[int]
     array: ArrayRef
     selection: Selection
     data_type: str
     repeat: bool
     appended: bool
-    def __init__(self, array: _Optional[_Union[ArrayRef, _Mapping]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., data_type: _Optional[str] = ..., repeat: _Optional[bool] = ..., appended: _Optional[bool] = ...) -> None: ...
+    combine: str
+    where: bytes
+    def __init__(self, array: _Optional[_Union[ArrayRef, _Mapping]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., data_type: _Optional[str] = ..., repeat: _Optional[bool] = ..., appended: _Optional[bool] = ..., combine: _Optional[str] = ..., where: _Optional[bytes] = ...) -> None: ...
 
 class PutChunk(_message.Message):
     __slots__ = ("array", "key", "delete", "shape")
