@@ -101,6 +101,9 @@ type Op struct {
 	//	*Op_Append
 	//	*Op_DeleteKey
 	//	*Op_DeleteNode
+	//	*Op_Move
+	//	*Op_Drop
+	//	*Op_Upsert
 	Kind isOp_Kind `protobuf_oneof:"kind"`
 	// How many bytes of the request's data belong to this op. Ops take theirs in order.
 	DataSize      uint64 `protobuf:"varint,15,opt,name=data_size,json=dataSize,proto3" json:"data_size,omitempty"`
@@ -217,6 +220,33 @@ func (x *Op) GetDeleteNode() *DeleteNode {
 	return nil
 }
 
+func (x *Op) GetMove() *Move {
+	if x != nil {
+		if x, ok := x.Kind.(*Op_Move); ok {
+			return x.Move
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetDrop() *Drop {
+	if x != nil {
+		if x, ok := x.Kind.(*Op_Drop); ok {
+			return x.Drop
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetUpsert() *Upsert {
+	if x != nil {
+		if x, ok := x.Kind.(*Op_Upsert); ok {
+			return x.Upsert
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetDataSize() uint64 {
 	if x != nil {
 		return x.DataSize
@@ -260,6 +290,18 @@ type Op_DeleteNode struct {
 	DeleteNode *DeleteNode `protobuf:"bytes,8,opt,name=delete_node,json=deleteNode,proto3,oneof"`
 }
 
+type Op_Move struct {
+	Move *Move `protobuf:"bytes,12,opt,name=move,proto3,oneof"`
+}
+
+type Op_Drop struct {
+	Drop *Drop `protobuf:"bytes,13,opt,name=drop,proto3,oneof"`
+}
+
+type Op_Upsert struct {
+	Upsert *Upsert `protobuf:"bytes,14,opt,name=upsert,proto3,oneof"`
+}
+
 func (*Op_PutCells) isOp_Kind() {}
 
 func (*Op_PutChunk) isOp_Kind() {}
@@ -276,12 +318,19 @@ func (*Op_DeleteKey) isOp_Kind() {}
 
 func (*Op_DeleteNode) isOp_Kind() {}
 
+func (*Op_Move) isOp_Kind() {}
+
+func (*Op_Drop) isOp_Kind() {}
+
+func (*Op_Upsert) isOp_Kind() {}
+
 // ArrayRef names an array as a handle knew it.
 type ArrayRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// From Describe or Get. An array that was replaced since has another one, and
-	// the op is refused. Zero means whichever array is at the path now.
+	// the op is refused. Zero means whichever array is at the path now. A drop or an insertion
+	// gives it another one too, which refuses only the ops and the reads that name positions.
 	Generation    uint64 `protobuf:"fixed64,2,opt,name=generation,proto3" json:"generation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -414,6 +463,8 @@ type PutCells struct {
 	Repeat bool `protobuf:"varint,4,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	// The box counts from where this write's latest Append to the array begins.
 	Appended bool `protobuf:"varint,5,opt,name=appended,proto3" json:"appended,omitempty"`
+	// With "appended": the box counts in the labels of the Upsert with this id instead, earlier in the write or its job.
+	Upsert uint64 `protobuf:"fixed64,6,opt,name=upsert,proto3" json:"upsert,omitempty"`
 	// "add", "max" or "min" combines each value with the one that its cell holds, as NumPy would in the array's
 	// type. A cell that nobody has written takes the value as it is. A point that is named twice counts twice.
 	Combine string `protobuf:"bytes,10,opt,name=combine,proto3" json:"combine,omitempty"`
@@ -486,6 +537,13 @@ func (x *PutCells) GetAppended() bool {
 		return x.Appended
 	}
 	return false
+}
+
+func (x *PutCells) GetUpsert() uint64 {
+	if x != nil {
+		return x.Upsert
+	}
+	return 0
 }
 
 func (x *PutCells) GetCombine() string {
@@ -960,6 +1018,203 @@ func (x *DeleteNode) GetPath() string {
 	return ""
 }
 
+// Move gives an array or a group another path, at which nothing may be. It creates the groups above that.
+type Move struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	From          string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To            string                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Move) Reset() {
+	*x = Move{}
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Move) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Move) ProtoMessage() {}
+
+func (x *Move) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Move.ProtoReflect.Descriptor instead.
+func (*Move) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Move) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Move) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+// Drop removes a range of a named dimension from every array of a group that has it, and from those of the
+// groups below that inherit its labels. The range is as a slice in Python, of the length when the write takes effect.
+type Drop struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Dimension     string                 `protobuf:"bytes,2,opt,name=dimension,proto3" json:"dimension,omitempty"`
+	Start         int64                  `protobuf:"varint,3,opt,name=start,proto3" json:"start,omitempty"`
+	Stop          *int64                 `protobuf:"varint,4,opt,name=stop,proto3,oneof" json:"stop,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Drop) Reset() {
+	*x = Drop{}
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Drop) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Drop) ProtoMessage() {}
+
+func (x *Drop) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Drop.ProtoReflect.Descriptor instead.
+func (*Drop) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Drop) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Drop) GetDimension() string {
+	if x != nil {
+		return x.Dimension
+	}
+	return ""
+}
+
+func (x *Drop) GetStart() int64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Drop) GetStop() int64 {
+	if x != nil && x.Stop != nil {
+		return *x.Stop
+	}
+	return 0
+}
+
+// Upsert gives each of some labels a place in arrays that share a dimension: its own if the dimension has
+// the label, and otherwise a new one, in sorted order. PutCells ops with its id write the labels and the cells there.
+type Upsert struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first is the dimension's labels, and has one axis. Any array that Drop would change must be among them,
+	// unless no label is new.
+	Targets []*Append_Target `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
+	// So many cells of the first target's type, all different, in any order.
+	Count  int64  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	Labels []byte `protobuf:"bytes,3,opt,name=labels,proto3" json:"labels,omitempty"`
+	// Random, and not zero.
+	Id            uint64 `protobuf:"fixed64,4,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Upsert) Reset() {
+	*x = Upsert{}
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Upsert) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Upsert) ProtoMessage() {}
+
+func (x *Upsert) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Upsert.ProtoReflect.Descriptor instead.
+func (*Upsert) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Upsert) GetTargets() []*Append_Target {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *Upsert) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Upsert) GetLabels() []byte {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Upsert) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
 // Outcome is the result of a write.
 type Outcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -976,6 +1231,13 @@ type Outcome struct {
 	Job uint64 `protobuf:"fixed64,6,opt,name=job,proto3" json:"job,omitempty"`
 	// Only where the outcome is stored under a write's key: the digest of one array's part of the write.
 	KeyDigest []byte `protobuf:"bytes,7,opt,name=key_digest,json=keyDigest,proto3" json:"key_digest,omitempty"`
+	// Also only there: the array's generation at the time, unless that was its first.
+	KeyGeneration uint64 `protobuf:"fixed64,10,opt,name=key_generation,json=keyGeneration,proto3" json:"key_generation,omitempty"`
+	// With "repeated": a drop or an insertion has come since, so "appended" no longer says where the cells are.
+	Shifted bool `protobuf:"varint,11,opt,name=shifted,proto3" json:"shifted,omitempty"`
+	// How many labels the write's upserts added, and how many positions its drops removed.
+	Inserted int64 `protobuf:"varint,12,opt,name=inserted,proto3" json:"inserted,omitempty"`
+	Dropped  int64 `protobuf:"varint,13,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	// Why the write or the call failed, more exactly than the code says, or empty. Package fault lists the
 	// reasons, with their details. The message names no way out that depends on the caller's interface.
 	Reason        string            `protobuf:"bytes,14,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -986,7 +1248,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[12]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -998,7 +1260,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[12]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1011,7 +1273,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{12}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Outcome) GetCode() uint32 {
@@ -1063,6 +1325,34 @@ func (x *Outcome) GetKeyDigest() []byte {
 	return nil
 }
 
+func (x *Outcome) GetKeyGeneration() uint64 {
+	if x != nil {
+		return x.KeyGeneration
+	}
+	return 0
+}
+
+func (x *Outcome) GetShifted() bool {
+	if x != nil {
+		return x.Shifted
+	}
+	return false
+}
+
+func (x *Outcome) GetInserted() int64 {
+	if x != nil {
+		return x.Inserted
+	}
+	return 0
+}
+
+func (x *Outcome) GetDropped() int64 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
 func (x *Outcome) GetReason() string {
 	if x != nil {
 		return x.Reason
@@ -1088,7 +1378,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[13]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1390,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[13]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1403,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{13}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Span) GetStart() int64 {
@@ -1141,7 +1431,7 @@ type Grid_Axis struct {
 
 func (x *Grid_Axis) Reset() {
 	*x = Grid_Axis{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[14]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1443,7 @@ func (x *Grid_Axis) String() string {
 func (*Grid_Axis) ProtoMessage() {}
 
 func (x *Grid_Axis) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[14]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1483,7 @@ type Append_Target struct {
 
 func (x *Append_Target) Reset() {
 	*x = Append_Target{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[15]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1495,7 @@ func (x *Append_Target) String() string {
 func (*Append_Target) ProtoMessage() {}
 
 func (x *Append_Target) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[15]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1529,7 @@ var File_zarrjournal_v1_ops_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\n" +
-	"\x18zarrjournal/v1/ops.proto\x12\x0ezarrjournal.v1\"\xef\x03\n" +
+	"\x18zarrjournal/v1/ops.proto\x12\x0ezarrjournal.v1\"\xf9\x04\n" +
 	"\x02Op\x127\n" +
 	"\tput_cells\x18\x01 \x01(\v2\x18.zarrjournal.v1.PutCellsH\x00R\bputCells\x127\n" +
 	"\tput_chunk\x18\x02 \x01(\v2\x18.zarrjournal.v1.PutChunkH\x00R\bputChunk\x121\n" +
@@ -1250,7 +1540,10 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\n" +
 	"delete_key\x18\a \x01(\v2\x19.zarrjournal.v1.DeleteKeyH\x00R\tdeleteKey\x12=\n" +
 	"\vdelete_node\x18\b \x01(\v2\x1a.zarrjournal.v1.DeleteNodeH\x00R\n" +
-	"deleteNode\x12\x1b\n" +
+	"deleteNode\x12*\n" +
+	"\x04move\x18\f \x01(\v2\x14.zarrjournal.v1.MoveH\x00R\x04move\x12*\n" +
+	"\x04drop\x18\r \x01(\v2\x14.zarrjournal.v1.DropH\x00R\x04drop\x120\n" +
+	"\x06upsert\x18\x0e \x01(\v2\x16.zarrjournal.v1.UpsertH\x00R\x06upsert\x12\x1b\n" +
 	"\tdata_size\x18\x0f \x01(\x04R\bdataSizeB\x06\n" +
 	"\x04kind\">\n" +
 	"\bArrayRef\x12\x12\n" +
@@ -1262,13 +1555,14 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\x05start\x18\x01 \x03(\x03R\x05start\x12\x14\n" +
 	"\x05count\x18\x02 \x03(\x03R\x05count\x12\x12\n" +
 	"\x04step\x18\x03 \x03(\x03R\x04step\x12\x16\n" +
-	"\x06points\x18\x04 \x01(\fR\x06points\"\xf4\x01\n" +
+	"\x06points\x18\x04 \x01(\fR\x06points\"\x8c\x02\n" +
 	"\bPutCells\x12.\n" +
 	"\x05array\x18\x01 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x127\n" +
 	"\tselection\x18\x02 \x01(\v2\x19.zarrjournal.v1.SelectionR\tselection\x12\x1b\n" +
 	"\tdata_type\x18\x03 \x01(\tR\bdataType\x12\x16\n" +
 	"\x06repeat\x18\x04 \x01(\bR\x06repeat\x12\x1a\n" +
-	"\bappended\x18\x05 \x01(\bR\bappended\x12\x18\n" +
+	"\bappended\x18\x05 \x01(\bR\bappended\x12\x16\n" +
+	"\x06upsert\x18\x06 \x01(\x06R\x06upsert\x12\x18\n" +
 	"\acombine\x18\n" +
 	" \x01(\tR\acombine\x12\x14\n" +
 	"\x05where\x18\v \x01(\fR\x05where\"z\n" +
@@ -1314,7 +1608,21 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\" \n" +
 	"\n" +
 	"DeleteNode\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\"\xec\x02\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\"*\n" +
+	"\x04Move\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\"r\n" +
+	"\x04Drop\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1c\n" +
+	"\tdimension\x18\x02 \x01(\tR\tdimension\x12\x14\n" +
+	"\x05start\x18\x03 \x01(\x03R\x05start\x12\x17\n" +
+	"\x04stop\x18\x04 \x01(\x03H\x00R\x04stop\x88\x01\x01B\a\n" +
+	"\x05_stop\"\x7f\n" +
+	"\x06Upsert\x127\n" +
+	"\atargets\x18\x01 \x03(\v2\x1d.zarrjournal.v1.Append.TargetR\atargets\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x16\n" +
+	"\x06labels\x18\x03 \x01(\fR\x06labels\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\x06R\x02id\"\xe3\x03\n" +
 	"\aOutcome\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x120\n" +
@@ -1323,7 +1631,12 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\brepeated\x18\x05 \x01(\bR\brepeated\x12\x10\n" +
 	"\x03job\x18\x06 \x01(\x06R\x03job\x12\x1d\n" +
 	"\n" +
-	"key_digest\x18\a \x01(\fR\tkeyDigest\x12\x16\n" +
+	"key_digest\x18\a \x01(\fR\tkeyDigest\x12%\n" +
+	"\x0ekey_generation\x18\n" +
+	" \x01(\x06R\rkeyGeneration\x12\x18\n" +
+	"\ashifted\x18\v \x01(\bR\ashifted\x12\x1a\n" +
+	"\binserted\x18\f \x01(\x03R\binserted\x12\x18\n" +
+	"\adropped\x18\r \x01(\x03R\adropped\x12\x16\n" +
 	"\x06reason\x18\x0e \x01(\tR\x06reason\x12>\n" +
 	"\adetails\x18\x0f \x03(\v2$.zarrjournal.v1.Outcome.DetailsEntryR\adetails\x1a:\n" +
 	"\fDetailsEntry\x12\x10\n" +
@@ -1346,7 +1659,7 @@ func file_zarrjournal_v1_ops_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_v1_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_zarrjournal_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_zarrjournal_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_zarrjournal_v1_ops_proto_goTypes = []any{
 	(PutDocument_Mode)(0), // 0: zarrjournal.v1.PutDocument.Mode
 	(*Op)(nil),            // 1: zarrjournal.v1.Op
@@ -1361,11 +1674,14 @@ var file_zarrjournal_v1_ops_proto_goTypes = []any{
 	(*Append)(nil),        // 10: zarrjournal.v1.Append
 	(*DeleteKey)(nil),     // 11: zarrjournal.v1.DeleteKey
 	(*DeleteNode)(nil),    // 12: zarrjournal.v1.DeleteNode
-	(*Outcome)(nil),       // 13: zarrjournal.v1.Outcome
-	(*Span)(nil),          // 14: zarrjournal.v1.Span
-	(*Grid_Axis)(nil),     // 15: zarrjournal.v1.Grid.Axis
-	(*Append_Target)(nil), // 16: zarrjournal.v1.Append.Target
-	nil,                   // 17: zarrjournal.v1.Outcome.DetailsEntry
+	(*Move)(nil),          // 13: zarrjournal.v1.Move
+	(*Drop)(nil),          // 14: zarrjournal.v1.Drop
+	(*Upsert)(nil),        // 15: zarrjournal.v1.Upsert
+	(*Outcome)(nil),       // 16: zarrjournal.v1.Outcome
+	(*Span)(nil),          // 17: zarrjournal.v1.Span
+	(*Grid_Axis)(nil),     // 18: zarrjournal.v1.Grid.Axis
+	(*Append_Target)(nil), // 19: zarrjournal.v1.Append.Target
+	nil,                   // 20: zarrjournal.v1.Outcome.DetailsEntry
 }
 var file_zarrjournal_v1_ops_proto_depIdxs = []int32{
 	4,  // 0: zarrjournal.v1.Op.put_cells:type_name -> zarrjournal.v1.PutCells
@@ -1376,21 +1692,25 @@ var file_zarrjournal_v1_ops_proto_depIdxs = []int32{
 	10, // 5: zarrjournal.v1.Op.append:type_name -> zarrjournal.v1.Append
 	11, // 6: zarrjournal.v1.Op.delete_key:type_name -> zarrjournal.v1.DeleteKey
 	12, // 7: zarrjournal.v1.Op.delete_node:type_name -> zarrjournal.v1.DeleteNode
-	2,  // 8: zarrjournal.v1.PutCells.array:type_name -> zarrjournal.v1.ArrayRef
-	3,  // 9: zarrjournal.v1.PutCells.selection:type_name -> zarrjournal.v1.Selection
-	2,  // 10: zarrjournal.v1.PutChunk.array:type_name -> zarrjournal.v1.ArrayRef
-	15, // 11: zarrjournal.v1.Grid.axes:type_name -> zarrjournal.v1.Grid.Axis
-	0,  // 12: zarrjournal.v1.PutDocument.mode:type_name -> zarrjournal.v1.PutDocument.Mode
-	2,  // 13: zarrjournal.v1.Resize.array:type_name -> zarrjournal.v1.ArrayRef
-	16, // 14: zarrjournal.v1.Append.targets:type_name -> zarrjournal.v1.Append.Target
-	14, // 15: zarrjournal.v1.Outcome.appended:type_name -> zarrjournal.v1.Span
-	17, // 16: zarrjournal.v1.Outcome.details:type_name -> zarrjournal.v1.Outcome.DetailsEntry
-	2,  // 17: zarrjournal.v1.Append.Target.array:type_name -> zarrjournal.v1.ArrayRef
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	13, // 8: zarrjournal.v1.Op.move:type_name -> zarrjournal.v1.Move
+	14, // 9: zarrjournal.v1.Op.drop:type_name -> zarrjournal.v1.Drop
+	15, // 10: zarrjournal.v1.Op.upsert:type_name -> zarrjournal.v1.Upsert
+	2,  // 11: zarrjournal.v1.PutCells.array:type_name -> zarrjournal.v1.ArrayRef
+	3,  // 12: zarrjournal.v1.PutCells.selection:type_name -> zarrjournal.v1.Selection
+	2,  // 13: zarrjournal.v1.PutChunk.array:type_name -> zarrjournal.v1.ArrayRef
+	18, // 14: zarrjournal.v1.Grid.axes:type_name -> zarrjournal.v1.Grid.Axis
+	0,  // 15: zarrjournal.v1.PutDocument.mode:type_name -> zarrjournal.v1.PutDocument.Mode
+	2,  // 16: zarrjournal.v1.Resize.array:type_name -> zarrjournal.v1.ArrayRef
+	19, // 17: zarrjournal.v1.Append.targets:type_name -> zarrjournal.v1.Append.Target
+	19, // 18: zarrjournal.v1.Upsert.targets:type_name -> zarrjournal.v1.Append.Target
+	17, // 19: zarrjournal.v1.Outcome.appended:type_name -> zarrjournal.v1.Span
+	20, // 20: zarrjournal.v1.Outcome.details:type_name -> zarrjournal.v1.Outcome.DetailsEntry
+	2,  // 21: zarrjournal.v1.Append.Target.array:type_name -> zarrjournal.v1.ArrayRef
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_v1_ops_proto_init() }
@@ -1407,14 +1727,18 @@ func file_zarrjournal_v1_ops_proto_init() {
 		(*Op_Append)(nil),
 		(*Op_DeleteKey)(nil),
 		(*Op_DeleteNode)(nil),
+		(*Op_Move)(nil),
+		(*Op_Drop)(nil),
+		(*Op_Upsert)(nil),
 	}
+	file_zarrjournal_v1_ops_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_v1_ops_proto_rawDesc), len(file_zarrjournal_v1_ops_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -85,7 +85,7 @@ func (x Piece_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Piece_Kind.Descriptor instead.
 func (Piece_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{15, 0}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{17, 0}
 }
 
 // Record is the header of a frame. The frame's payload is the tiles of its steps, end to end.
@@ -480,7 +480,7 @@ type Step struct {
 	TileChecksums []uint32 `protobuf:"fixed32,3,rep,packed,name=tile_checksums,json=tileChecksums,proto3" json:"tile_checksums,omitempty"`
 	// For points: the coordinates of each tile's unit. The op's selection is their bounding box.
 	PointUnits []int64 `protobuf:"varint,4,rep,packed,name=point_units,json=pointUnits,proto3" json:"point_units,omitempty"`
-	// For a document that creates an array: its generation.
+	// For a document that creates an array: its generation. For a drop or an upsert: what new generations are made from.
 	NewGeneration uint64 `protobuf:"fixed64,5,opt,name=new_generation,json=newGeneration,proto3" json:"new_generation,omitempty"`
 	// For an append: where it would have begun when it arrived.
 	AppendedAt *int64 `protobuf:"varint,6,opt,name=appended_at,json=appendedAt,proto3,oneof" json:"appended_at,omitempty"`
@@ -588,10 +588,11 @@ type Effects struct {
 	Clips      []*Clip                `protobuf:"bytes,4,rep,name=clips,proto3" json:"clips,omitempty"`
 	Placements []*Placement           `protobuf:"bytes,5,rep,name=placements,proto3" json:"placements,omitempty"`
 	// Steps that have no effect.
-	Skipped       []uint64    `protobuf:"varint,6,rep,packed,name=skipped,proto3" json:"skipped,omitempty"`
-	WriteKeys     []*WriteKey `protobuf:"bytes,7,rep,name=write_keys,json=writeKeys,proto3" json:"write_keys,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Skipped        []uint64         `protobuf:"varint,6,rep,packed,name=skipped,proto3" json:"skipped,omitempty"`
+	WriteKeys      []*WriteKey      `protobuf:"bytes,7,rep,name=write_keys,json=writeKeys,proto3" json:"write_keys,omitempty"`
+	Rearrangements []*Rearrangement `protobuf:"bytes,12,rep,name=rearrangements,proto3" json:"rearrangements,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Effects) Reset() {
@@ -673,6 +674,13 @@ func (x *Effects) GetWriteKeys() []*WriteKey {
 	return nil
 }
 
+func (x *Effects) GetRearrangements() []*Rearrangement {
+	if x != nil {
+		return x.Rearrangements
+	}
+	return nil
+}
+
 type DocumentChange struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Key        string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -681,10 +689,12 @@ type DocumentChange struct {
 	Generation uint64                 `protobuf:"fixed64,4,opt,name=generation,proto3" json:"generation,omitempty"`
 	Seq        uint64                 `protobuf:"varint,5,opt,name=seq,proto3" json:"seq,omitempty"`
 	// Only in a segment: so many bytes before and after the document are as in the key's last change in that segment.
-	SameBefore    uint32 `protobuf:"varint,6,opt,name=same_before,json=sameBefore,proto3" json:"same_before,omitempty"`
-	SameAfter     uint32 `protobuf:"varint,7,opt,name=same_after,json=sameAfter,proto3" json:"same_after,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SameBefore uint32 `protobuf:"varint,6,opt,name=same_before,json=sameBefore,proto3" json:"same_before,omitempty"`
+	SameAfter  uint32 `protobuf:"varint,7,opt,name=same_after,json=sameAfter,proto3" json:"same_after,omitempty"`
+	// See Entry.first_generation.
+	FirstGeneration uint64 `protobuf:"fixed64,12,opt,name=first_generation,json=firstGeneration,proto3" json:"first_generation,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *DocumentChange) Reset() {
@@ -762,6 +772,13 @@ func (x *DocumentChange) GetSameBefore() uint32 {
 func (x *DocumentChange) GetSameAfter() uint32 {
 	if x != nil {
 		return x.SameAfter
+	}
+	return 0
+}
+
+func (x *DocumentChange) GetFirstGeneration() uint64 {
+	if x != nil {
+		return x.FirstGeneration
 	}
 	return 0
 }
@@ -880,19 +897,178 @@ func (x *Clip) GetSeq() uint64 {
 	return 0
 }
 
+// Rearrangement replaces all that is below one path by what was below another, which it empties. That is a move.
+// Where the paths are the same it is a shift, of the cells of one array along an axis.
+type Rearrangement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	From  string                 `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	To    string                 `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	Axis  uint32                 `protobuf:"varint,4,opt,name=axis,proto3" json:"axis,omitempty"`
+	// In order, and by the positions before the shift.
+	Splices []*Splice `protobuf:"bytes,5,rep,name=splices,proto3" json:"splices,omitempty"`
+	// The array's shape and, if that is rectilinear, its grid before the shift.
+	Shape         []int64   `protobuf:"varint,6,rep,packed,name=shape,proto3" json:"shape,omitempty"`
+	Grid          *api.Grid `protobuf:"bytes,7,opt,name=grid,proto3" json:"grid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rearrangement) Reset() {
+	*x = Rearrangement{}
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rearrangement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rearrangement) ProtoMessage() {}
+
+func (x *Rearrangement) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rearrangement.ProtoReflect.Descriptor instead.
+func (*Rearrangement) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Rearrangement) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Rearrangement) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Rearrangement) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *Rearrangement) GetAxis() uint32 {
+	if x != nil {
+		return x.Axis
+	}
+	return 0
+}
+
+func (x *Rearrangement) GetSplices() []*Splice {
+	if x != nil {
+		return x.Splices
+	}
+	return nil
+}
+
+func (x *Rearrangement) GetShape() []int64 {
+	if x != nil {
+		return x.Shape
+	}
+	return nil
+}
+
+func (x *Rearrangement) GetGrid() *api.Grid {
+	if x != nil {
+		return x.Grid
+	}
+	return nil
+}
+
+// Splice drops so many positions from one on, or inserts so many before it.
+type Splice struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	At            int64                  `protobuf:"varint,1,opt,name=at,proto3" json:"at,omitempty"`
+	Dropped       int64                  `protobuf:"varint,2,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	Inserted      int64                  `protobuf:"varint,3,opt,name=inserted,proto3" json:"inserted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Splice) Reset() {
+	*x = Splice{}
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Splice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Splice) ProtoMessage() {}
+
+func (x *Splice) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Splice.ProtoReflect.Descriptor instead.
+func (*Splice) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Splice) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+func (x *Splice) GetDropped() int64 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
+func (x *Splice) GetInserted() int64 {
+	if x != nil {
+		return x.Inserted
+	}
+	return 0
+}
+
 // Placement moves an appended box to where its append landed.
 type Placement struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	Axis          uint32                 `protobuf:"varint,2,opt,name=axis,proto3" json:"axis,omitempty"`
-	Offset        int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Seq    uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Axis   uint32                 `protobuf:"varint,2,opt,name=axis,proto3" json:"axis,omitempty"`
+	Offset int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	// For an upsert: the places of its labels, in turn, from label number "offset" on.
+	Places        []*api.Span `protobuf:"bytes,4,rep,name=places,proto3" json:"places,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +1080,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +1093,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{8}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Placement) GetSeq() uint64 {
@@ -941,6 +1117,13 @@ func (x *Placement) GetOffset() int64 {
 	return 0
 }
 
+func (x *Placement) GetPlaces() []*api.Span {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
 type WriteKey struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -951,7 +1134,7 @@ type WriteKey struct {
 
 func (x *WriteKey) Reset() {
 	*x = WriteKey{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1146,7 @@ func (x *WriteKey) String() string {
 func (*WriteKey) ProtoMessage() {}
 
 func (x *WriteKey) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1159,7 @@ func (x *WriteKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteKey.ProtoReflect.Descriptor instead.
 func (*WriteKey) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{9}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WriteKey) GetKey() []byte {
@@ -1008,7 +1191,7 @@ type JobStart struct {
 
 func (x *JobStart) Reset() {
 	*x = JobStart{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1203,7 @@ func (x *JobStart) String() string {
 func (*JobStart) ProtoMessage() {}
 
 func (x *JobStart) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1216,7 @@ func (x *JobStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStart.ProtoReflect.Descriptor instead.
 func (*JobStart) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{10}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *JobStart) GetName() string {
@@ -1089,7 +1272,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1284,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1297,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{11}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Session) GetId() []byte {
@@ -1162,7 +1345,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1357,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1370,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{12}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Answer) GetCounter() uint64 {
@@ -1229,7 +1412,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1241,7 +1424,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1254,7 +1437,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Checkpoint) GetSeq() uint64 {
@@ -1330,7 +1513,7 @@ type SegmentRef struct {
 
 func (x *SegmentRef) Reset() {
 	*x = SegmentRef{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1342,7 +1525,7 @@ func (x *SegmentRef) String() string {
 func (*SegmentRef) ProtoMessage() {}
 
 func (x *SegmentRef) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1355,7 +1538,7 @@ func (x *SegmentRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SegmentRef.ProtoReflect.Descriptor instead.
 func (*SegmentRef) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{14}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SegmentRef) GetId() uint64 {
@@ -1390,14 +1573,17 @@ type Piece struct {
 	// See PutCells.combine.
 	Combine string `protobuf:"bytes,14,opt,name=combine,proto3" json:"combine,omitempty"`
 	// The tile ends with a byte for each cell of the region, and only the cells with a 1 are written.
-	Masked        bool `protobuf:"varint,15,opt,name=masked,proto3" json:"masked,omitempty"`
+	Masked bool `protobuf:"varint,15,opt,name=masked,proto3" json:"masked,omitempty"`
+	// If set, only the cells in this range of an axis count. The rest of the tile belongs elsewhere.
+	Window        *api.Span `protobuf:"bytes,16,opt,name=window,proto3" json:"window,omitempty"`
+	WindowAxis    uint32    `protobuf:"varint,17,opt,name=window_axis,json=windowAxis,proto3" json:"window_axis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1595,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1608,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{15}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Piece) GetSeq() uint64 {
@@ -1502,6 +1688,20 @@ func (x *Piece) GetMasked() bool {
 	return false
 }
 
+func (x *Piece) GetWindow() *api.Span {
+	if x != nil {
+		return x.Window
+	}
+	return nil
+}
+
+func (x *Piece) GetWindowAxis() uint32 {
+	if x != nil {
+		return x.WindowAxis
+	}
+	return 0
+}
+
 type KeyClaim_Part struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset in a write that changes no array.
@@ -1515,7 +1715,7 @@ type KeyClaim_Part struct {
 
 func (x *KeyClaim_Part) Reset() {
 	*x = KeyClaim_Part{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1527,7 +1727,7 @@ func (x *KeyClaim_Part) String() string {
 func (*KeyClaim_Part) ProtoMessage() {}
 
 func (x *KeyClaim_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1620,7 +1820,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"appendedAt\x88\x01\x01\x12(\n" +
 	"\x04grid\x18\a \x01(\v2\x14.zarrjournal.v1.GridR\x04grid\x12\x16\n" +
 	"\x06masked\x18\x0e \x01(\bR\x06maskedB\x0e\n" +
-	"\f_appended_at\"\xf9\x02\n" +
+	"\f_appended_at\"\xc7\x03\n" +
 	"\aEffects\x12\x1b\n" +
 	"\tfirst_seq\x18\x01 \x01(\x04R\bfirstSeq\x12C\n" +
 	"\tdocuments\x18\x02 \x03(\v2%.zarrjournal.stored.v1.DocumentChangeR\tdocuments\x12=\n" +
@@ -1631,7 +1831,8 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"placements\x12\x18\n" +
 	"\askipped\x18\x06 \x03(\x04R\askipped\x12>\n" +
 	"\n" +
-	"write_keys\x18\a \x03(\v2\x1f.zarrjournal.stored.v1.WriteKeyR\twriteKeys\"\xca\x01\n" +
+	"write_keys\x18\a \x03(\v2\x1f.zarrjournal.stored.v1.WriteKeyR\twriteKeys\x12L\n" +
+	"\x0erearrangements\x18\f \x03(\v2$.zarrjournal.stored.v1.RearrangementR\x0erearrangements\"\xf5\x01\n" +
 	"\x0eDocumentChange\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1a\n" +
 	"\bdocument\x18\x02 \x01(\fR\bdocument\x12\x18\n" +
@@ -1643,18 +1844,32 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\vsame_before\x18\x06 \x01(\rR\n" +
 	"sameBefore\x12\x1d\n" +
 	"\n" +
-	"same_after\x18\a \x01(\rR\tsameAfter\"0\n" +
+	"same_after\x18\a \x01(\rR\tsameAfter\x12)\n" +
+	"\x10first_generation\x18\f \x01(\x06R\x0ffirstGeneration\"0\n" +
 	"\bDeletion\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\"B\n" +
 	"\x04Clip\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05shape\x18\x02 \x03(\x03R\x05shape\x12\x10\n" +
-	"\x03seq\x18\x03 \x01(\x04R\x03seq\"I\n" +
+	"\x03seq\x18\x03 \x01(\x04R\x03seq\"\xd2\x01\n" +
+	"\rRearrangement\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x03 \x01(\tR\x02to\x12\x12\n" +
+	"\x04axis\x18\x04 \x01(\rR\x04axis\x127\n" +
+	"\asplices\x18\x05 \x03(\v2\x1d.zarrjournal.stored.v1.SpliceR\asplices\x12\x14\n" +
+	"\x05shape\x18\x06 \x03(\x03R\x05shape\x12(\n" +
+	"\x04grid\x18\a \x01(\v2\x14.zarrjournal.v1.GridR\x04grid\"N\n" +
+	"\x06Splice\x12\x0e\n" +
+	"\x02at\x18\x01 \x01(\x03R\x02at\x12\x18\n" +
+	"\adropped\x18\x02 \x01(\x03R\adropped\x12\x1a\n" +
+	"\binserted\x18\x03 \x01(\x03R\binserted\"w\n" +
 	"\tPlacement\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04axis\x18\x02 \x01(\rR\x04axis\x12\x16\n" +
-	"\x06offset\x18\x03 \x01(\x03R\x06offset\"O\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12,\n" +
+	"\x06places\x18\x04 \x03(\v2\x14.zarrjournal.v1.SpanR\x06places\"O\n" +
 	"\bWriteKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x121\n" +
 	"\aoutcome\x18\x02 \x01(\v2\x17.zarrjournal.v1.OutcomeR\aoutcome\"\xa2\x01\n" +
@@ -1696,7 +1911,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"SegmentRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\x95\x03\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xe4\x03\n" +
 	"\x05Piece\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x125\n" +
 	"\x04kind\x18\x02 \x01(\x0e2!.zarrjournal.stored.v1.Piece.KindR\x04kind\x12\x18\n" +
@@ -1708,7 +1923,10 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x05count\x18\b \x03(\x03R\x05count\x12\x12\n" +
 	"\x04step\x18\t \x03(\x03R\x04step\x12\x18\n" +
 	"\acombine\x18\x0e \x01(\tR\acombine\x12\x16\n" +
-	"\x06masked\x18\x0f \x01(\bR\x06masked\"o\n" +
+	"\x06masked\x18\x0f \x01(\bR\x06masked\x12,\n" +
+	"\x06window\x18\x10 \x01(\v2\x14.zarrjournal.v1.SpanR\x06window\x12\x1f\n" +
+	"\vwindow_axis\x18\x11 \x01(\rR\n" +
+	"windowAxis\"o\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1732,7 +1950,7 @@ func file_zarrjournal_stored_v1_log_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_stored_v1_log_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_zarrjournal_stored_v1_log_proto_goTypes = []any{
 	(Piece_Kind)(0),               // 0: zarrjournal.stored.v1.Piece.Kind
 	(*Record)(nil),                // 1: zarrjournal.stored.v1.Record
@@ -1743,57 +1961,65 @@ var file_zarrjournal_stored_v1_log_proto_goTypes = []any{
 	(*DocumentChange)(nil),        // 6: zarrjournal.stored.v1.DocumentChange
 	(*Deletion)(nil),              // 7: zarrjournal.stored.v1.Deletion
 	(*Clip)(nil),                  // 8: zarrjournal.stored.v1.Clip
-	(*Placement)(nil),             // 9: zarrjournal.stored.v1.Placement
-	(*WriteKey)(nil),              // 10: zarrjournal.stored.v1.WriteKey
-	(*JobStart)(nil),              // 11: zarrjournal.stored.v1.JobStart
-	(*Session)(nil),               // 12: zarrjournal.stored.v1.Session
-	(*Answer)(nil),                // 13: zarrjournal.stored.v1.Answer
-	(*Checkpoint)(nil),            // 14: zarrjournal.stored.v1.Checkpoint
-	(*SegmentRef)(nil),            // 15: zarrjournal.stored.v1.SegmentRef
-	(*Piece)(nil),                 // 16: zarrjournal.stored.v1.Piece
-	(*KeyClaim_Part)(nil),         // 17: zarrjournal.stored.v1.KeyClaim.Part
-	nil,                           // 18: zarrjournal.stored.v1.Spool.FollowsEntry
-	nil,                           // 19: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
-	nil,                           // 20: zarrjournal.stored.v1.Checkpoint.WrittenEntry
-	(*api.Op)(nil),                // 21: zarrjournal.v1.Op
-	(*api.Grid)(nil),              // 22: zarrjournal.v1.Grid
-	(*api.Outcome)(nil),           // 23: zarrjournal.v1.Outcome
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*api.ArrayRef)(nil),          // 25: zarrjournal.v1.ArrayRef
+	(*Rearrangement)(nil),         // 9: zarrjournal.stored.v1.Rearrangement
+	(*Splice)(nil),                // 10: zarrjournal.stored.v1.Splice
+	(*Placement)(nil),             // 11: zarrjournal.stored.v1.Placement
+	(*WriteKey)(nil),              // 12: zarrjournal.stored.v1.WriteKey
+	(*JobStart)(nil),              // 13: zarrjournal.stored.v1.JobStart
+	(*Session)(nil),               // 14: zarrjournal.stored.v1.Session
+	(*Answer)(nil),                // 15: zarrjournal.stored.v1.Answer
+	(*Checkpoint)(nil),            // 16: zarrjournal.stored.v1.Checkpoint
+	(*SegmentRef)(nil),            // 17: zarrjournal.stored.v1.SegmentRef
+	(*Piece)(nil),                 // 18: zarrjournal.stored.v1.Piece
+	(*KeyClaim_Part)(nil),         // 19: zarrjournal.stored.v1.KeyClaim.Part
+	nil,                           // 20: zarrjournal.stored.v1.Spool.FollowsEntry
+	nil,                           // 21: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
+	nil,                           // 22: zarrjournal.stored.v1.Checkpoint.WrittenEntry
+	(*api.Op)(nil),                // 23: zarrjournal.v1.Op
+	(*api.Grid)(nil),              // 24: zarrjournal.v1.Grid
+	(*api.Span)(nil),              // 25: zarrjournal.v1.Span
+	(*api.Outcome)(nil),           // 26: zarrjournal.v1.Outcome
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*api.ArrayRef)(nil),          // 28: zarrjournal.v1.ArrayRef
 }
 var file_zarrjournal_stored_v1_log_proto_depIdxs = []int32{
 	4,  // 0: zarrjournal.stored.v1.Record.steps:type_name -> zarrjournal.stored.v1.Step
-	12, // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
+	14, // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
 	2,  // 2: zarrjournal.stored.v1.Record.key:type_name -> zarrjournal.stored.v1.KeyClaim
 	5,  // 3: zarrjournal.stored.v1.Record.apply:type_name -> zarrjournal.stored.v1.Effects
-	11, // 4: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
-	11, // 5: zarrjournal.stored.v1.Record.begin_spooled_job:type_name -> zarrjournal.stored.v1.JobStart
+	13, // 4: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
+	13, // 5: zarrjournal.stored.v1.Record.begin_spooled_job:type_name -> zarrjournal.stored.v1.JobStart
 	3,  // 6: zarrjournal.stored.v1.Record.spool:type_name -> zarrjournal.stored.v1.Spool
-	17, // 7: zarrjournal.stored.v1.KeyClaim.parts:type_name -> zarrjournal.stored.v1.KeyClaim.Part
-	18, // 8: zarrjournal.stored.v1.Spool.follows:type_name -> zarrjournal.stored.v1.Spool.FollowsEntry
-	21, // 9: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
-	22, // 10: zarrjournal.stored.v1.Step.grid:type_name -> zarrjournal.v1.Grid
+	19, // 7: zarrjournal.stored.v1.KeyClaim.parts:type_name -> zarrjournal.stored.v1.KeyClaim.Part
+	20, // 8: zarrjournal.stored.v1.Spool.follows:type_name -> zarrjournal.stored.v1.Spool.FollowsEntry
+	23, // 9: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
+	24, // 10: zarrjournal.stored.v1.Step.grid:type_name -> zarrjournal.v1.Grid
 	6,  // 11: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
 	7,  // 12: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
 	8,  // 13: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
-	9,  // 14: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
-	10, // 15: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
-	23, // 16: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
-	24, // 17: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
-	13, // 18: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
-	23, // 19: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
-	15, // 20: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
-	15, // 21: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
-	19, // 22: zarrjournal.stored.v1.Checkpoint.spooled_jobs:type_name -> zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
-	20, // 23: zarrjournal.stored.v1.Checkpoint.written:type_name -> zarrjournal.stored.v1.Checkpoint.WrittenEntry
-	0,  // 24: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
-	25, // 25: zarrjournal.stored.v1.KeyClaim.Part.array:type_name -> zarrjournal.v1.ArrayRef
-	11, // 26: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry.value:type_name -> zarrjournal.stored.v1.JobStart
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	11, // 14: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
+	12, // 15: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
+	9,  // 16: zarrjournal.stored.v1.Effects.rearrangements:type_name -> zarrjournal.stored.v1.Rearrangement
+	10, // 17: zarrjournal.stored.v1.Rearrangement.splices:type_name -> zarrjournal.stored.v1.Splice
+	24, // 18: zarrjournal.stored.v1.Rearrangement.grid:type_name -> zarrjournal.v1.Grid
+	25, // 19: zarrjournal.stored.v1.Placement.places:type_name -> zarrjournal.v1.Span
+	26, // 20: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
+	27, // 21: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
+	15, // 22: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
+	26, // 23: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
+	17, // 24: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
+	17, // 25: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
+	21, // 26: zarrjournal.stored.v1.Checkpoint.spooled_jobs:type_name -> zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
+	22, // 27: zarrjournal.stored.v1.Checkpoint.written:type_name -> zarrjournal.stored.v1.Checkpoint.WrittenEntry
+	0,  // 28: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
+	25, // 29: zarrjournal.stored.v1.Piece.window:type_name -> zarrjournal.v1.Span
+	28, // 30: zarrjournal.stored.v1.KeyClaim.Part.array:type_name -> zarrjournal.v1.ArrayRef
+	13, // 31: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry.value:type_name -> zarrjournal.stored.v1.JobStart
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_log_proto_init() }
@@ -1811,15 +2037,15 @@ func file_zarrjournal_stored_v1_log_proto_init() {
 	}
 	file_zarrjournal_stored_v1_log_proto_msgTypes[2].OneofWrappers = []any{}
 	file_zarrjournal_stored_v1_log_proto_msgTypes[3].OneofWrappers = []any{}
-	file_zarrjournal_stored_v1_log_proto_msgTypes[10].OneofWrappers = []any{}
-	file_zarrjournal_stored_v1_log_proto_msgTypes[16].OneofWrappers = []any{}
+	file_zarrjournal_stored_v1_log_proto_msgTypes[12].OneofWrappers = []any{}
+	file_zarrjournal_stored_v1_log_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_log_proto_rawDesc), len(file_zarrjournal_stored_v1_log_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

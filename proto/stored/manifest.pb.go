@@ -64,7 +64,9 @@ type Manifest struct {
 	// The keys of consolidated metadata that other tools' edits have outdated. The next commit writes them again.
 	OutdatedDocuments []string `protobuf:"bytes,21,rep,name=outdated_documents,json=outdatedDocuments,proto3" json:"outdated_documents,omitempty"`
 	// The journal began in format 1.
-	Migrated      bool `protobuf:"varint,22,opt,name=migrated,proto3" json:"migrated,omitempty"`
+	Migrated bool `protobuf:"varint,22,opt,name=migrated,proto3" json:"migrated,omitempty"`
+	// How many keys took over an object from another key.
+	Rekeyed       uint64 `protobuf:"varint,30,opt,name=rekeyed,proto3" json:"rekeyed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -251,6 +253,13 @@ func (x *Manifest) GetMigrated() bool {
 		return x.Migrated
 	}
 	return false
+}
+
+func (x *Manifest) GetRekeyed() uint64 {
+	if x != nil {
+		return x.Rekeyed
+	}
+	return 0
 }
 
 // Learned is what was found out about objects after they were committed. It belongs to no version.
@@ -508,9 +517,11 @@ type Entry struct {
 	Coverage *Coverage `protobuf:"bytes,4,opt,name=coverage,proto3" json:"coverage,omitempty"`
 	// Another tool stored the chunk, so the coverage may count cells that nobody wrote.
 	// It stays set until one commit holds writes to all of the chunk.
-	Adopted       bool `protobuf:"varint,9,opt,name=adopted,proto3" json:"adopted,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Adopted bool `protobuf:"varint,9,opt,name=adopted,proto3" json:"adopted,omitempty"`
+	// For the metadata of an array that has been shifted: the generation that it had before. Write keys go by this.
+	FirstGeneration uint64 `protobuf:"fixed64,12,opt,name=first_generation,json=firstGeneration,proto3" json:"first_generation,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
@@ -576,6 +587,13 @@ func (x *Entry) GetAdopted() bool {
 		return x.Adopted
 	}
 	return false
+}
+
+func (x *Entry) GetFirstGeneration() uint64 {
+	if x != nil {
+		return x.FirstGeneration
+	}
+	return 0
 }
 
 // Object is an immutable file of chunks/, or a borrowed one at the plain key.
@@ -770,7 +788,7 @@ var File_zarrjournal_stored_v1_manifest_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\n" +
-	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\"\xe8\x06\n" +
+	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\"\x82\a\n" +
 	"\bManifest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1d\n" +
@@ -800,7 +818,8 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\bfeatures\x18\x13 \x03(\tR\bfeatures\x12\x14\n" +
 	"\x05fence\x18\x14 \x01(\bR\x05fence\x12-\n" +
 	"\x12outdated_documents\x18\x15 \x03(\tR\x11outdatedDocuments\x12\x1a\n" +
-	"\bmigrated\x18\x16 \x01(\bR\bmigrated\"\x82\x01\n" +
+	"\bmigrated\x18\x16 \x01(\bR\bmigrated\x12\x18\n" +
+	"\arekeyed\x18\x1e \x01(\x04R\arekeyed\"\x82\x01\n" +
 	"\aLearned\x124\n" +
 	"\x05table\x18\x01 \x01(\v2\x1e.zarrjournal.stored.v1.PageRefR\x05table\x12\x1c\n" +
 	"\tunchecked\x18\x02 \x01(\bR\tunchecked\x12#\n" +
@@ -815,7 +834,7 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\x04Page\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06values\x18\x02 \x03(\fR\x06values\x12:\n" +
-	"\bchildren\x18\x03 \x03(\v2\x1e.zarrjournal.stored.v1.PageRefR\bchildren\"\xd1\x01\n" +
+	"\bchildren\x18\x03 \x03(\v2\x1e.zarrjournal.stored.v1.PageRefR\bchildren\"\xfc\x01\n" +
 	"\x05Entry\x125\n" +
 	"\x06object\x18\x01 \x01(\v2\x1d.zarrjournal.stored.v1.ObjectR\x06object\x12\x1a\n" +
 	"\bdocument\x18\x02 \x01(\fR\bdocument\x12\x1e\n" +
@@ -823,7 +842,8 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"generation\x18\x03 \x01(\x06R\n" +
 	"generation\x12;\n" +
 	"\bcoverage\x18\x04 \x01(\v2\x1f.zarrjournal.stored.v1.CoverageR\bcoverage\x12\x18\n" +
-	"\aadopted\x18\t \x01(\bR\aadopted\"`\n" +
+	"\aadopted\x18\t \x01(\bR\aadopted\x12)\n" +
+	"\x10first_generation\x18\f \x01(\x06R\x0ffirstGeneration\"`\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x14\n" +

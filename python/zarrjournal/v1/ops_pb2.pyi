@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Op(_message.Message):
-    __slots__ = ("put_cells", "put_chunk", "put_key", "put_document", "resize", "append", "delete_key", "delete_node", "data_size")
+    __slots__ = ("put_cells", "put_chunk", "put_key", "put_document", "resize", "append", "delete_key", "delete_node", "move", "drop", "upsert", "data_size")
     PUT_CELLS_FIELD_NUMBER: _ClassVar[int]
     PUT_CHUNK_FIELD_NUMBER: _ClassVar[int]
     PUT_KEY_FIELD_NUMBER: _ClassVar[int]
@@ -17,6 +17,9 @@ class Op(_message.Message):
     APPEND_FIELD_NUMBER: _ClassVar[int]
     DELETE_KEY_FIELD_NUMBER: _ClassVar[int]
     DELETE_NODE_FIELD_NUMBER: _ClassVar[int]
+    MOVE_FIELD_NUMBER: _ClassVar[int]
+    DROP_FIELD_NUMBER: _ClassVar[int]
+    UPSERT_FIELD_NUMBER: _ClassVar[int]
     DATA_SIZE_FIELD_NUMBER: _ClassVar[int]
     put_cells: PutCells
     put_chunk: PutChunk
@@ -26,8 +29,11 @@ class Op(_message.Message):
     append: Append
     delete_key: DeleteKey
     delete_node: DeleteNode
+    move: Move
+    drop: Drop
+    upsert: Upsert
     data_size: int
-    def __init__(self, put_cells: _Optional[_Union[PutCells, _Mapping]] = ..., put_chunk: _Optional[_Union[PutChunk, _Mapping]] = ..., put_key: _Optional[_Union[PutKey, _Mapping]] = ..., put_document: _Optional[_Union[PutDocument, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., delete_key: _Optional[_Union[DeleteKey, _Mapping]] = ..., delete_node: _Optional[_Union[DeleteNode, _Mapping]] = ..., data_size: _Optional[int] = ...) -> None: ...
+    def __init__(self, put_cells: _Optional[_Union[PutCells, _Mapping]] = ..., put_chunk: _Optional[_Union[PutChunk, _Mapping]] = ..., put_key: _Optional[_Union[PutKey, _Mapping]] = ..., put_document: _Optional[_Union[PutDocument, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., delete_key: _Optional[_Union[DeleteKey, _Mapping]] = ..., delete_node: _Optional[_Union[DeleteNode, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ..., drop: _Optional[_Union[Drop, _Mapping]] = ..., upsert: _Optional[_Union[Upsert, _Mapping]] = ..., data_size: _Optional[int] = ...) -> None: ...
 
 class ArrayRef(_message.Message):
     __slots__ = ("path", "generation")
@@ -50,12 +56,13 @@ class Selection(_message.Message):
     def __init__(self, start: _Optional[_Iterable[int]] = ..., count: _Optional[_Iterable[int]] = ..., step: _Optional[_Iterable[int]] = ..., points: _Optional[bytes] = ...) -> None: ...
 
 class PutCells(_message.Message):
-    __slots__ = ("array", "selection", "data_type", "repeat", "appended", "combine", "where")
+    __slots__ = ("array", "selection", "data_type", "repeat", "appended", "upsert", "combine", "where")
     ARRAY_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
     REPEAT_FIELD_NUMBER: _ClassVar[int]
     APPENDED_FIELD_NUMBER: _ClassVar[int]
+    UPSERT_FIELD_NUMBER: _ClassVar[int]
     COMBINE_FIELD_NUMBER: _ClassVar[int]
     WHERE_FIELD_NUMBER: _ClassVar[int]
     array: ArrayRef
@@ -63,9 +70,10 @@ class PutCells(_message.Message):
     data_type: str
     repeat: bool
     appended: bool
+    upsert: int
     combine: str
     where: bytes
-    def __init__(self, array: _Optional[_Union[ArrayRef, _Mapping]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., data_type: _Optional[str] = ..., repeat: _Optional[bool] = ..., appended: _Optional[bool] = ..., combine: _Optional[str] = ..., where: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, array: _Optional[_Union[ArrayRef, _Mapping]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., data_type: _Optional[str] = ..., repeat: _Optional[bool] = ..., appended: _Optional[bool] = ..., upsert: _Optional[int] = ..., combine: _Optional[str] = ..., where: _Optional[bytes] = ...) -> None: ...
 
 class PutChunk(_message.Message):
     __slots__ = ("array", "key", "delete", "shape")
@@ -162,8 +170,39 @@ class DeleteNode(_message.Message):
     path: str
     def __init__(self, path: _Optional[str] = ...) -> None: ...
 
+class Move(_message.Message):
+    __slots__ = ("to",)
+    FROM_FIELD_NUMBER: _ClassVar[int]
+    TO_FIELD_NUMBER: _ClassVar[int]
+    to: str
+    def __init__(self, to: _Optional[str] = ..., **kwargs) -> None: ...
+
+class Drop(_message.Message):
+    __slots__ = ("group", "dimension", "start", "stop")
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    DIMENSION_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    STOP_FIELD_NUMBER: _ClassVar[int]
+    group: str
+    dimension: str
+    start: int
+    stop: int
+    def __init__(self, group: _Optional[str] = ..., dimension: _Optional[str] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ...) -> None: ...
+
+class Upsert(_message.Message):
+    __slots__ = ("targets", "count", "labels", "id")
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    targets: _containers.RepeatedCompositeFieldContainer[Append.Target]
+    count: int
+    labels: bytes
+    id: int
+    def __init__(self, targets: _Optional[_Iterable[_Union[Append.Target, _Mapping]]] = ..., count: _Optional[int] = ..., labels: _Optional[bytes] = ..., id: _Optional[int] = ...) -> None: ...
+
 class Outcome(_message.Message):
-    __slots__ = ("code", "message", "appended", "generations", "repeated", "job", "key_digest", "reason", "details")
+    __slots__ = ("code", "message", "appended", "generations", "repeated", "job", "key_digest", "key_generation", "shifted", "inserted", "dropped", "reason", "details")
     class DetailsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -178,6 +217,10 @@ class Outcome(_message.Message):
     REPEATED_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     KEY_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    KEY_GENERATION_FIELD_NUMBER: _ClassVar[int]
+    SHIFTED_FIELD_NUMBER: _ClassVar[int]
+    INSERTED_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
     code: int
@@ -187,9 +230,13 @@ class Outcome(_message.Message):
     repeated: bool
     job: int
     key_digest: bytes
+    key_generation: int
+    shifted: bool
+    inserted: int
+    dropped: int
     reason: str
     details: _containers.ScalarMap[str, str]
-    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., appended: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., generations: _Optional[_Iterable[int]] = ..., repeated: _Optional[bool] = ..., job: _Optional[int] = ..., key_digest: _Optional[bytes] = ..., reason: _Optional[str] = ..., details: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., appended: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., generations: _Optional[_Iterable[int]] = ..., repeated: _Optional[bool] = ..., job: _Optional[int] = ..., key_digest: _Optional[bytes] = ..., key_generation: _Optional[int] = ..., shifted: _Optional[bool] = ..., inserted: _Optional[int] = ..., dropped: _Optional[int] = ..., reason: _Optional[str] = ..., details: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Span(_message.Message):
     __slots__ = ("start", "count")
