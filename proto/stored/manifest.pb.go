@@ -65,6 +65,11 @@ type Manifest struct {
 	OutdatedDocuments []string `protobuf:"bytes,21,rep,name=outdated_documents,json=outdatedDocuments,proto3" json:"outdated_documents,omitempty"`
 	// The journal began in format 1.
 	Migrated bool `protobuf:"varint,22,opt,name=migrated,proto3" json:"migrated,omitempty"`
+	// A line is a series of objects, each made from the one before by a partial write. Only its newest, the holder,
+	// needs a file. This maps the ids of lines to their holders: each an Object without checksums or slicings.
+	Lines *PageRef `protobuf:"bytes,40,opt,name=lines,proto3" json:"lines,omitempty"`
+	// What this version alone added to lines: "d" and a line's id, to Differences; "o" and the id, to Overwritten.
+	Differences *PageRef `protobuf:"bytes,41,opt,name=differences,proto3" json:"differences,omitempty"`
 	// How many keys took over an object from another key.
 	Rekeyed       uint64 `protobuf:"varint,30,opt,name=rekeyed,proto3" json:"rekeyed,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -253,6 +258,20 @@ func (x *Manifest) GetMigrated() bool {
 		return x.Migrated
 	}
 	return false
+}
+
+func (x *Manifest) GetLines() *PageRef {
+	if x != nil {
+		return x.Lines
+	}
+	return nil
+}
+
+func (x *Manifest) GetDifferences() *PageRef {
+	if x != nil {
+		return x.Differences
+	}
+	return nil
 }
 
 func (x *Manifest) GetRekeyed() uint64 {
@@ -604,7 +623,14 @@ type Object struct {
 	// The storage's stamp of the file when it was written or adopted.
 	Stamp string `protobuf:"bytes,3,opt,name=stamp,proto3" json:"stamp,omitempty"`
 	// CRC-32C of each 64 KiB. Empty for an adopted file that was not read.
-	Checksums     []uint32 `protobuf:"fixed32,4,rep,packed,name=checksums,proto3" json:"checksums,omitempty"`
+	Checksums []uint32 `protobuf:"fixed32,4,rep,packed,name=checksums,proto3" json:"checksums,omitempty"`
+	// The id of its line, and how many objects came before it there. Unset for the first, which gives the line its id.
+	Line []byte `protobuf:"bytes,5,opt,name=line,proto3" json:"line,omitempty"`
+	Rank uint64 `protobuf:"varint,6,opt,name=rank,proto3" json:"rank,omitempty"`
+	// No version before this one has the object.
+	FirstVersion uint64 `protobuf:"varint,7,opt,name=first_version,json=firstVersion,proto3" json:"first_version,omitempty"`
+	// The units that are encoded in slices, or were found not to suit that. Sorted.
+	Slicings      []*Slicing `protobuf:"bytes,8,rep,name=slicings,proto3" json:"slicings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -667,6 +693,294 @@ func (x *Object) GetChecksums() []uint32 {
 	return nil
 }
 
+func (x *Object) GetLine() []byte {
+	if x != nil {
+		return x.Line
+	}
+	return nil
+}
+
+func (x *Object) GetRank() uint64 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *Object) GetFirstVersion() uint64 {
+	if x != nil {
+		return x.FirstVersion
+	}
+	return 0
+}
+
+func (x *Object) GetSlicings() []*Slicing {
+	if x != nil {
+		return x.Slicings
+	}
+	return nil
+}
+
+// Slicing says how a unit is encoded so that a part of it can be replaced. The sizes are of decoded bytes.
+type Slicing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Unit  int64                  `protobuf:"varint,1,opt,name=unit,proto3" json:"unit,omitempty"`
+	// A slice is decoded on its own. Zero means that the unit has none.
+	SliceSize int64 `protobuf:"varint,2,opt,name=slice_size,json=sliceSize,proto3" json:"slice_size,omitempty"`
+	// A block refers only to the earlier blocks of its slice.
+	BlockSize     int64 `protobuf:"varint,3,opt,name=block_size,json=blockSize,proto3" json:"block_size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Slicing) Reset() {
+	*x = Slicing{}
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Slicing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Slicing) ProtoMessage() {}
+
+func (x *Slicing) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Slicing.ProtoReflect.Descriptor instead.
+func (*Slicing) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Slicing) GetUnit() int64 {
+	if x != nil {
+		return x.Unit
+	}
+	return 0
+}
+
+func (x *Slicing) GetSliceSize() int64 {
+	if x != nil {
+		return x.SliceSize
+	}
+	return 0
+}
+
+func (x *Slicing) GetBlockSize() int64 {
+	if x != nil {
+		return x.BlockSize
+	}
+	return 0
+}
+
+// Differences lead from an object of a line to earlier ones. They are in the object's first version.
+type Differences struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// To the one just before.
+	Step *Difference `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
+	// To one further back, so that any is reached in a logarithmic number of moves. It may be unset.
+	Jump          *Difference `protobuf:"bytes,2,opt,name=jump,proto3" json:"jump,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Differences) Reset() {
+	*x = Differences{}
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Differences) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Differences) ProtoMessage() {}
+
+func (x *Differences) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Differences.ProtoReflect.Descriptor instead.
+func (*Differences) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Differences) GetStep() *Difference {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *Differences) GetJump() *Difference {
+	if x != nil {
+		return x.Jump
+	}
+	return nil
+}
+
+// Difference gives the bytes of an earlier object as spans, end to end.
+type Difference struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The earlier object's rank and first version.
+	Rank         uint64 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
+	FirstVersion uint64 `protobuf:"varint,2,opt,name=first_version,json=firstVersion,proto3" json:"first_version,omitempty"`
+	// For each span: 0 if it is of the later object, or else the version whose Overwritten of this line it is of.
+	Sources       []uint64 `protobuf:"varint,3,rep,packed,name=sources,proto3" json:"sources,omitempty"`
+	Offsets       []int64  `protobuf:"varint,4,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
+	Sizes         []int64  `protobuf:"varint,5,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Difference) Reset() {
+	*x = Difference{}
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Difference) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Difference) ProtoMessage() {}
+
+func (x *Difference) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Difference.ProtoReflect.Descriptor instead.
+func (*Difference) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Difference) GetRank() uint64 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *Difference) GetFirstVersion() uint64 {
+	if x != nil {
+		return x.FirstVersion
+	}
+	return 0
+}
+
+func (x *Difference) GetSources() []uint64 {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+func (x *Difference) GetOffsets() []int64 {
+	if x != nil {
+		return x.Offsets
+	}
+	return nil
+}
+
+func (x *Difference) GetSizes() []int64 {
+	if x != nil {
+		return x.Sizes
+	}
+	return nil
+}
+
+// Overwritten holds bytes of earlier objects that later ones lack.
+type Overwritten struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A zstd frame.
+	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	Size int64  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	// Before compression, each byte was replaced by what it exceeds the fourth before it by.
+	Strided       bool `protobuf:"varint,3,opt,name=strided,proto3" json:"strided,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Overwritten) Reset() {
+	*x = Overwritten{}
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Overwritten) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Overwritten) ProtoMessage() {}
+
+func (x *Overwritten) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Overwritten.ProtoReflect.Descriptor instead.
+func (*Overwritten) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Overwritten) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Overwritten) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Overwritten) GetStrided() bool {
+	if x != nil {
+		return x.Strided
+	}
+	return false
+}
+
 // Coverage says which cells of a chunk were written.
 type Coverage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -682,7 +996,7 @@ type Coverage struct {
 
 func (x *Coverage) Reset() {
 	*x = Coverage{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +1008,7 @@ func (x *Coverage) String() string {
 func (*Coverage) ProtoMessage() {}
 
 func (x *Coverage) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +1021,7 @@ func (x *Coverage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coverage.ProtoReflect.Descriptor instead.
 func (*Coverage) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{7}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Coverage) GetExtent() []int64 {
@@ -742,7 +1056,7 @@ type PartialUnit struct {
 
 func (x *PartialUnit) Reset() {
 	*x = PartialUnit{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +1068,7 @@ func (x *PartialUnit) String() string {
 func (*PartialUnit) ProtoMessage() {}
 
 func (x *PartialUnit) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +1081,7 @@ func (x *PartialUnit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartialUnit.ProtoReflect.Descriptor instead.
 func (*PartialUnit) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{8}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PartialUnit) GetUnit() int64 {
@@ -788,7 +1102,7 @@ var File_zarrjournal_stored_v1_manifest_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\n" +
-	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\"\x82\a\n" +
+	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\"\xfa\a\n" +
 	"\bManifest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1d\n" +
@@ -818,7 +1132,9 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\bfeatures\x18\x13 \x03(\tR\bfeatures\x12\x14\n" +
 	"\x05fence\x18\x14 \x01(\bR\x05fence\x12-\n" +
 	"\x12outdated_documents\x18\x15 \x03(\tR\x11outdatedDocuments\x12\x1a\n" +
-	"\bmigrated\x18\x16 \x01(\bR\bmigrated\x12\x18\n" +
+	"\bmigrated\x18\x16 \x01(\bR\bmigrated\x124\n" +
+	"\x05lines\x18( \x01(\v2\x1e.zarrjournal.stored.v1.PageRefR\x05lines\x12@\n" +
+	"\vdifferences\x18) \x01(\v2\x1e.zarrjournal.stored.v1.PageRefR\vdifferences\x12\x18\n" +
 	"\arekeyed\x18\x1e \x01(\x04R\arekeyed\"\x82\x01\n" +
 	"\aLearned\x124\n" +
 	"\x05table\x18\x01 \x01(\v2\x1e.zarrjournal.stored.v1.PageRefR\x05table\x12\x1c\n" +
@@ -843,12 +1159,36 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"generation\x12;\n" +
 	"\bcoverage\x18\x04 \x01(\v2\x1f.zarrjournal.stored.v1.CoverageR\bcoverage\x12\x18\n" +
 	"\aadopted\x18\t \x01(\bR\aadopted\x12)\n" +
-	"\x10first_generation\x18\f \x01(\x06R\x0ffirstGeneration\"`\n" +
+	"\x10first_generation\x18\f \x01(\x06R\x0ffirstGeneration\"\xe9\x01\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x14\n" +
 	"\x05stamp\x18\x03 \x01(\tR\x05stamp\x12\x1c\n" +
-	"\tchecksums\x18\x04 \x03(\aR\tchecksums\"\x8a\x01\n" +
+	"\tchecksums\x18\x04 \x03(\aR\tchecksums\x12\x12\n" +
+	"\x04line\x18\x05 \x01(\fR\x04line\x12\x12\n" +
+	"\x04rank\x18\x06 \x01(\x04R\x04rank\x12#\n" +
+	"\rfirst_version\x18\a \x01(\x04R\ffirstVersion\x12:\n" +
+	"\bslicings\x18\b \x03(\v2\x1e.zarrjournal.stored.v1.SlicingR\bslicings\"[\n" +
+	"\aSlicing\x12\x12\n" +
+	"\x04unit\x18\x01 \x01(\x03R\x04unit\x12\x1d\n" +
+	"\n" +
+	"slice_size\x18\x02 \x01(\x03R\tsliceSize\x12\x1d\n" +
+	"\n" +
+	"block_size\x18\x03 \x01(\x03R\tblockSize\"{\n" +
+	"\vDifferences\x125\n" +
+	"\x04step\x18\x01 \x01(\v2!.zarrjournal.stored.v1.DifferenceR\x04step\x125\n" +
+	"\x04jump\x18\x02 \x01(\v2!.zarrjournal.stored.v1.DifferenceR\x04jump\"\x8f\x01\n" +
+	"\n" +
+	"Difference\x12\x12\n" +
+	"\x04rank\x18\x01 \x01(\x04R\x04rank\x12#\n" +
+	"\rfirst_version\x18\x02 \x01(\x04R\ffirstVersion\x12\x18\n" +
+	"\asources\x18\x03 \x03(\x04R\asources\x12\x18\n" +
+	"\aoffsets\x18\x04 \x03(\x03R\aoffsets\x12\x14\n" +
+	"\x05sizes\x18\x05 \x03(\x03R\x05sizes\"O\n" +
+	"\vOverwritten\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x18\n" +
+	"\astrided\x18\x03 \x01(\bR\astrided\"\x8a\x01\n" +
 	"\bCoverage\x12\x16\n" +
 	"\x06extent\x18\x01 \x03(\x03R\x06extent\x12\x1d\n" +
 	"\n" +
@@ -870,7 +1210,7 @@ func file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP() []byte {
 	return file_zarrjournal_stored_v1_manifest_proto_rawDescData
 }
 
-var file_zarrjournal_stored_v1_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_zarrjournal_stored_v1_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_zarrjournal_stored_v1_manifest_proto_goTypes = []any{
 	(*Manifest)(nil),              // 0: zarrjournal.stored.v1.Manifest
 	(*Learned)(nil),               // 1: zarrjournal.stored.v1.Learned
@@ -879,29 +1219,38 @@ var file_zarrjournal_stored_v1_manifest_proto_goTypes = []any{
 	(*Page)(nil),                  // 4: zarrjournal.stored.v1.Page
 	(*Entry)(nil),                 // 5: zarrjournal.stored.v1.Entry
 	(*Object)(nil),                // 6: zarrjournal.stored.v1.Object
-	(*Coverage)(nil),              // 7: zarrjournal.stored.v1.Coverage
-	(*PartialUnit)(nil),           // 8: zarrjournal.stored.v1.PartialUnit
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*Checkpoint)(nil),            // 10: zarrjournal.stored.v1.Checkpoint
+	(*Slicing)(nil),               // 7: zarrjournal.stored.v1.Slicing
+	(*Differences)(nil),           // 8: zarrjournal.stored.v1.Differences
+	(*Difference)(nil),            // 9: zarrjournal.stored.v1.Difference
+	(*Overwritten)(nil),           // 10: zarrjournal.stored.v1.Overwritten
+	(*Coverage)(nil),              // 11: zarrjournal.stored.v1.Coverage
+	(*PartialUnit)(nil),           // 12: zarrjournal.stored.v1.PartialUnit
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*Checkpoint)(nil),            // 14: zarrjournal.stored.v1.Checkpoint
 }
 var file_zarrjournal_stored_v1_manifest_proto_depIdxs = []int32{
-	9,  // 0: zarrjournal.stored.v1.Manifest.time:type_name -> google.protobuf.Timestamp
+	13, // 0: zarrjournal.stored.v1.Manifest.time:type_name -> google.protobuf.Timestamp
 	3,  // 1: zarrjournal.stored.v1.Manifest.documents:type_name -> zarrjournal.stored.v1.PageRef
 	3,  // 2: zarrjournal.stored.v1.Manifest.objects:type_name -> zarrjournal.stored.v1.PageRef
 	3,  // 3: zarrjournal.stored.v1.Manifest.sessions:type_name -> zarrjournal.stored.v1.PageRef
 	3,  // 4: zarrjournal.stored.v1.Manifest.write_keys:type_name -> zarrjournal.stored.v1.PageRef
 	3,  // 5: zarrjournal.stored.v1.Manifest.checksums:type_name -> zarrjournal.stored.v1.PageRef
-	10, // 6: zarrjournal.stored.v1.Manifest.checkpoint:type_name -> zarrjournal.stored.v1.Checkpoint
-	3,  // 7: zarrjournal.stored.v1.Learned.table:type_name -> zarrjournal.stored.v1.PageRef
-	3,  // 8: zarrjournal.stored.v1.Page.children:type_name -> zarrjournal.stored.v1.PageRef
-	6,  // 9: zarrjournal.stored.v1.Entry.object:type_name -> zarrjournal.stored.v1.Object
-	7,  // 10: zarrjournal.stored.v1.Entry.coverage:type_name -> zarrjournal.stored.v1.Coverage
-	8,  // 11: zarrjournal.stored.v1.Coverage.partial_units:type_name -> zarrjournal.stored.v1.PartialUnit
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	14, // 6: zarrjournal.stored.v1.Manifest.checkpoint:type_name -> zarrjournal.stored.v1.Checkpoint
+	3,  // 7: zarrjournal.stored.v1.Manifest.lines:type_name -> zarrjournal.stored.v1.PageRef
+	3,  // 8: zarrjournal.stored.v1.Manifest.differences:type_name -> zarrjournal.stored.v1.PageRef
+	3,  // 9: zarrjournal.stored.v1.Learned.table:type_name -> zarrjournal.stored.v1.PageRef
+	3,  // 10: zarrjournal.stored.v1.Page.children:type_name -> zarrjournal.stored.v1.PageRef
+	6,  // 11: zarrjournal.stored.v1.Entry.object:type_name -> zarrjournal.stored.v1.Object
+	11, // 12: zarrjournal.stored.v1.Entry.coverage:type_name -> zarrjournal.stored.v1.Coverage
+	7,  // 13: zarrjournal.stored.v1.Object.slicings:type_name -> zarrjournal.stored.v1.Slicing
+	9,  // 14: zarrjournal.stored.v1.Differences.step:type_name -> zarrjournal.stored.v1.Difference
+	9,  // 15: zarrjournal.stored.v1.Differences.jump:type_name -> zarrjournal.stored.v1.Difference
+	12, // 16: zarrjournal.stored.v1.Coverage.partial_units:type_name -> zarrjournal.stored.v1.PartialUnit
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_manifest_proto_init() }
@@ -916,7 +1265,7 @@ func file_zarrjournal_stored_v1_manifest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_manifest_proto_rawDesc), len(file_zarrjournal_stored_v1_manifest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -193,6 +193,130 @@ func (x *Merged) GetKeys() []*Merged_Key {
 	return nil
 }
 
+// Derivation gives the bytes of an object in terms of one that was made from it.
+type Derivation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The earlier object.
+	From *Object `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	// Its ranges that the later object has too, in order.
+	Common []*CommonRange `protobuf:"bytes,2,rep,name=common,proto3" json:"common,omitempty"`
+	// The rest of its bytes, end to end.
+	Overwritten   []byte `protobuf:"bytes,3,opt,name=overwritten,proto3" json:"overwritten,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Derivation) Reset() {
+	*x = Derivation{}
+	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Derivation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Derivation) ProtoMessage() {}
+
+func (x *Derivation) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Derivation.ProtoReflect.Descriptor instead.
+func (*Derivation) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_plan_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Derivation) GetFrom() *Object {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Derivation) GetCommon() []*CommonRange {
+	if x != nil {
+		return x.Common
+	}
+	return nil
+}
+
+func (x *Derivation) GetOverwritten() []byte {
+	if x != nil {
+		return x.Overwritten
+	}
+	return nil
+}
+
+type CommonRange struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	EarlierOffset int64                  `protobuf:"varint,1,opt,name=earlier_offset,json=earlierOffset,proto3" json:"earlier_offset,omitempty"`
+	LaterOffset   int64                  `protobuf:"varint,2,opt,name=later_offset,json=laterOffset,proto3" json:"later_offset,omitempty"`
+	Size          int64                  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommonRange) Reset() {
+	*x = CommonRange{}
+	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommonRange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommonRange) ProtoMessage() {}
+
+func (x *CommonRange) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommonRange.ProtoReflect.Descriptor instead.
+func (*CommonRange) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_plan_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *CommonRange) GetEarlierOffset() int64 {
+	if x != nil {
+		return x.EarlierOffset
+	}
+	return 0
+}
+
+func (x *CommonRange) GetLaterOffset() int64 {
+	if x != nil {
+		return x.LaterOffset
+	}
+	return 0
+}
+
+func (x *CommonRange) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 type Bundle_Unit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Unit  int64                  `protobuf:"varint,1,opt,name=unit,proto3" json:"unit,omitempty"`
@@ -204,7 +328,7 @@ type Bundle_Unit struct {
 
 func (x *Bundle_Unit) Reset() {
 	*x = Bundle_Unit{}
-	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[3]
+	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -216,7 +340,7 @@ func (x *Bundle_Unit) String() string {
 func (*Bundle_Unit) ProtoMessage() {}
 
 func (x *Bundle_Unit) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[3]
+	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -256,7 +380,7 @@ type Bundle_Key struct {
 
 func (x *Bundle_Key) Reset() {
 	*x = Bundle_Key{}
-	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -268,7 +392,7 @@ func (x *Bundle_Key) String() string {
 func (*Bundle_Key) ProtoMessage() {}
 
 func (x *Bundle_Key) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -304,14 +428,16 @@ type Merged_Key struct {
 	// A digest of all that the entry was made from.
 	Inputs []byte `protobuf:"bytes,2,opt,name=inputs,proto3" json:"inputs,omitempty"`
 	// Unset if the key is to have none.
-	Entry         *Entry `protobuf:"bytes,3,opt,name=entry,proto3" json:"entry,omitempty"`
+	Entry *Entry `protobuf:"bytes,3,opt,name=entry,proto3" json:"entry,omitempty"`
+	// Set if the entry's object has most of the bytes of the one that it was made from.
+	Derivation    *Derivation `protobuf:"bytes,4,opt,name=derivation,proto3" json:"derivation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Merged_Key) Reset() {
 	*x = Merged_Key{}
-	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -323,7 +449,7 @@ func (x *Merged_Key) String() string {
 func (*Merged_Key) ProtoMessage() {}
 
 func (x *Merged_Key) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_plan_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,6 +486,13 @@ func (x *Merged_Key) GetEntry() *Entry {
 	return nil
 }
 
+func (x *Merged_Key) GetDerivation() *Derivation {
+	if x != nil {
+		return x.Derivation
+	}
+	return nil
+}
+
 var File_zarrjournal_stored_v1_plan_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_plan_proto_rawDesc = "" +
@@ -382,13 +515,25 @@ const file_zarrjournal_stored_v1_plan_proto_rawDesc = "" +
 	"\x05units\x18\x02 \x03(\v2\".zarrjournal.stored.v1.Bundle.UnitR\x05units\x1a=\n" +
 	"\x0fSpoolFilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa4\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe8\x01\n" +
 	"\x06Merged\x125\n" +
-	"\x04keys\x18\x01 \x03(\v2!.zarrjournal.stored.v1.Merged.KeyR\x04keys\x1ac\n" +
+	"\x04keys\x18\x01 \x03(\v2!.zarrjournal.stored.v1.Merged.KeyR\x04keys\x1a\xa6\x01\n" +
 	"\x03Key\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
 	"\x06inputs\x18\x02 \x01(\fR\x06inputs\x122\n" +
-	"\x05entry\x18\x03 \x01(\v2\x1c.zarrjournal.stored.v1.EntryR\x05entryB1Z/github.com/zarrjournal/zarrjournal/proto/storedb\x06proto3"
+	"\x05entry\x18\x03 \x01(\v2\x1c.zarrjournal.stored.v1.EntryR\x05entry\x12A\n" +
+	"\n" +
+	"derivation\x18\x04 \x01(\v2!.zarrjournal.stored.v1.DerivationR\n" +
+	"derivation\"\x9d\x01\n" +
+	"\n" +
+	"Derivation\x121\n" +
+	"\x04from\x18\x01 \x01(\v2\x1d.zarrjournal.stored.v1.ObjectR\x04from\x12:\n" +
+	"\x06common\x18\x02 \x03(\v2\".zarrjournal.stored.v1.CommonRangeR\x06common\x12 \n" +
+	"\voverwritten\x18\x03 \x01(\fR\voverwritten\"k\n" +
+	"\vCommonRange\x12%\n" +
+	"\x0eearlier_offset\x18\x01 \x01(\x03R\rearlierOffset\x12!\n" +
+	"\flater_offset\x18\x02 \x01(\x03R\vlaterOffset\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\x03R\x04sizeB1Z/github.com/zarrjournal/zarrjournal/proto/storedb\x06proto3"
 
 var (
 	file_zarrjournal_stored_v1_plan_proto_rawDescOnce sync.Once
@@ -402,32 +547,38 @@ func file_zarrjournal_stored_v1_plan_proto_rawDescGZIP() []byte {
 	return file_zarrjournal_stored_v1_plan_proto_rawDescData
 }
 
-var file_zarrjournal_stored_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_zarrjournal_stored_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_zarrjournal_stored_v1_plan_proto_goTypes = []any{
 	(*Plan)(nil),        // 0: zarrjournal.stored.v1.Plan
 	(*Bundle)(nil),      // 1: zarrjournal.stored.v1.Bundle
 	(*Merged)(nil),      // 2: zarrjournal.stored.v1.Merged
-	(*Bundle_Unit)(nil), // 3: zarrjournal.stored.v1.Bundle.Unit
-	(*Bundle_Key)(nil),  // 4: zarrjournal.stored.v1.Bundle.Key
-	nil,                 // 5: zarrjournal.stored.v1.Bundle.SpoolFilesEntry
-	(*Merged_Key)(nil),  // 6: zarrjournal.stored.v1.Merged.Key
-	(*Effects)(nil),     // 7: zarrjournal.stored.v1.Effects
-	(*Piece)(nil),       // 8: zarrjournal.stored.v1.Piece
-	(*Entry)(nil),       // 9: zarrjournal.stored.v1.Entry
+	(*Derivation)(nil),  // 3: zarrjournal.stored.v1.Derivation
+	(*CommonRange)(nil), // 4: zarrjournal.stored.v1.CommonRange
+	(*Bundle_Unit)(nil), // 5: zarrjournal.stored.v1.Bundle.Unit
+	(*Bundle_Key)(nil),  // 6: zarrjournal.stored.v1.Bundle.Key
+	nil,                 // 7: zarrjournal.stored.v1.Bundle.SpoolFilesEntry
+	(*Merged_Key)(nil),  // 8: zarrjournal.stored.v1.Merged.Key
+	(*Effects)(nil),     // 9: zarrjournal.stored.v1.Effects
+	(*Object)(nil),      // 10: zarrjournal.stored.v1.Object
+	(*Piece)(nil),       // 11: zarrjournal.stored.v1.Piece
+	(*Entry)(nil),       // 12: zarrjournal.stored.v1.Entry
 }
 var file_zarrjournal_stored_v1_plan_proto_depIdxs = []int32{
-	7, // 0: zarrjournal.stored.v1.Plan.metadata:type_name -> zarrjournal.stored.v1.Effects
-	4, // 1: zarrjournal.stored.v1.Bundle.keys:type_name -> zarrjournal.stored.v1.Bundle.Key
-	5, // 2: zarrjournal.stored.v1.Bundle.spool_files:type_name -> zarrjournal.stored.v1.Bundle.SpoolFilesEntry
-	6, // 3: zarrjournal.stored.v1.Merged.keys:type_name -> zarrjournal.stored.v1.Merged.Key
-	8, // 4: zarrjournal.stored.v1.Bundle.Unit.pieces:type_name -> zarrjournal.stored.v1.Piece
-	3, // 5: zarrjournal.stored.v1.Bundle.Key.units:type_name -> zarrjournal.stored.v1.Bundle.Unit
-	9, // 6: zarrjournal.stored.v1.Merged.Key.entry:type_name -> zarrjournal.stored.v1.Entry
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	9,  // 0: zarrjournal.stored.v1.Plan.metadata:type_name -> zarrjournal.stored.v1.Effects
+	6,  // 1: zarrjournal.stored.v1.Bundle.keys:type_name -> zarrjournal.stored.v1.Bundle.Key
+	7,  // 2: zarrjournal.stored.v1.Bundle.spool_files:type_name -> zarrjournal.stored.v1.Bundle.SpoolFilesEntry
+	8,  // 3: zarrjournal.stored.v1.Merged.keys:type_name -> zarrjournal.stored.v1.Merged.Key
+	10, // 4: zarrjournal.stored.v1.Derivation.from:type_name -> zarrjournal.stored.v1.Object
+	4,  // 5: zarrjournal.stored.v1.Derivation.common:type_name -> zarrjournal.stored.v1.CommonRange
+	11, // 6: zarrjournal.stored.v1.Bundle.Unit.pieces:type_name -> zarrjournal.stored.v1.Piece
+	5,  // 7: zarrjournal.stored.v1.Bundle.Key.units:type_name -> zarrjournal.stored.v1.Bundle.Unit
+	12, // 8: zarrjournal.stored.v1.Merged.Key.entry:type_name -> zarrjournal.stored.v1.Entry
+	3,  // 9: zarrjournal.stored.v1.Merged.Key.derivation:type_name -> zarrjournal.stored.v1.Derivation
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_plan_proto_init() }
@@ -443,7 +594,7 @@ func file_zarrjournal_stored_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_plan_proto_rawDesc), len(file_zarrjournal_stored_v1_plan_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
