@@ -104,6 +104,7 @@ type Op struct {
 	//	*Op_Move
 	//	*Op_Drop
 	//	*Op_Upsert
+	//	*Op_Pyramid
 	Kind isOp_Kind `protobuf_oneof:"kind"`
 	// How many bytes of the request's data belong to this op. Ops take theirs in order.
 	DataSize      uint64 `protobuf:"varint,15,opt,name=data_size,json=dataSize,proto3" json:"data_size,omitempty"`
@@ -247,6 +248,15 @@ func (x *Op) GetUpsert() *Upsert {
 	return nil
 }
 
+func (x *Op) GetPyramid() *Pyramid {
+	if x != nil {
+		if x, ok := x.Kind.(*Op_Pyramid); ok {
+			return x.Pyramid
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetDataSize() uint64 {
 	if x != nil {
 		return x.DataSize
@@ -302,6 +312,10 @@ type Op_Upsert struct {
 	Upsert *Upsert `protobuf:"bytes,14,opt,name=upsert,proto3,oneof"`
 }
 
+type Op_Pyramid struct {
+	Pyramid *Pyramid `protobuf:"bytes,20,opt,name=pyramid,proto3,oneof"`
+}
+
 func (*Op_PutCells) isOp_Kind() {}
 
 func (*Op_PutChunk) isOp_Kind() {}
@@ -323,6 +337,8 @@ func (*Op_Move) isOp_Kind() {}
 func (*Op_Drop) isOp_Kind() {}
 
 func (*Op_Upsert) isOp_Kind() {}
+
+func (*Op_Pyramid) isOp_Kind() {}
 
 // ArrayRef names an array as a handle knew it.
 type ArrayRef struct {
@@ -1215,6 +1231,78 @@ func (x *Upsert) GetId() uint64 {
 	return 0
 }
 
+// Pyramid declares coarser levels of an array, in place of any that it has. The same again changes nothing.
+type Pyramid struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Array *ArrayRef              `protobuf:"bytes,1,opt,name=array,proto3" json:"array,omitempty"`
+	// How many to add. Zero deletes the levels. Unset means until one fits in a chunk.
+	Levels *uint32 `protobuf:"varint,2,opt,name=levels,proto3,oneof" json:"levels,omitempty"`
+	// How many cells make one of the next level: for each axis, or one number for the axes of space. Empty means 2.
+	Factor []int64 `protobuf:"varint,3,rep,packed,name=factor,proto3" json:"factor,omitempty"`
+	// "mean", "mode", "max", "min" or "stride". Empty means "mean".
+	Method        string `protobuf:"bytes,4,opt,name=method,proto3" json:"method,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pyramid) Reset() {
+	*x = Pyramid{}
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pyramid) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pyramid) ProtoMessage() {}
+
+func (x *Pyramid) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pyramid.ProtoReflect.Descriptor instead.
+func (*Pyramid) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Pyramid) GetArray() *ArrayRef {
+	if x != nil {
+		return x.Array
+	}
+	return nil
+}
+
+func (x *Pyramid) GetLevels() uint32 {
+	if x != nil && x.Levels != nil {
+		return *x.Levels
+	}
+	return 0
+}
+
+func (x *Pyramid) GetFactor() []int64 {
+	if x != nil {
+		return x.Factor
+	}
+	return nil
+}
+
+func (x *Pyramid) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
 // Outcome is the result of a write.
 type Outcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1240,15 +1328,17 @@ type Outcome struct {
 	Dropped  int64 `protobuf:"varint,13,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	// Why the write or the call failed, more exactly than the code says, or empty. Package fault lists the
 	// reasons, with their details. The message names no way out that depends on the caller's interface.
-	Reason        string            `protobuf:"bytes,14,opt,name=reason,proto3" json:"reason,omitempty"`
-	Details       map[string]string `protobuf:"bytes,15,rep,name=details,proto3" json:"details,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Reason  string            `protobuf:"bytes,14,opt,name=reason,proto3" json:"reason,omitempty"`
+	Details map[string]string `protobuf:"bytes,15,rep,name=details,proto3" json:"details,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The paths of the levels of each Pyramid, the finest first.
+	Levels        []string `protobuf:"bytes,20,rep,name=levels,proto3" json:"levels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[15]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1260,7 +1350,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[15]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1273,7 +1363,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{15}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Outcome) GetCode() uint32 {
@@ -1367,6 +1457,13 @@ func (x *Outcome) GetDetails() map[string]string {
 	return nil
 }
 
+func (x *Outcome) GetLevels() []string {
+	if x != nil {
+		return x.Levels
+	}
+	return nil
+}
+
 // Span is a range along one axis.
 type Span struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1378,7 +1475,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[16]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1487,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[16]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1500,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{16}
+	return file_zarrjournal_v1_ops_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Span) GetStart() int64 {
@@ -1431,7 +1528,7 @@ type Grid_Axis struct {
 
 func (x *Grid_Axis) Reset() {
 	*x = Grid_Axis{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[17]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1443,7 +1540,7 @@ func (x *Grid_Axis) String() string {
 func (*Grid_Axis) ProtoMessage() {}
 
 func (x *Grid_Axis) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[17]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +1580,7 @@ type Append_Target struct {
 
 func (x *Append_Target) Reset() {
 	*x = Append_Target{}
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[18]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1495,7 +1592,7 @@ func (x *Append_Target) String() string {
 func (*Append_Target) ProtoMessage() {}
 
 func (x *Append_Target) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_ops_proto_msgTypes[18]
+	mi := &file_zarrjournal_v1_ops_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1529,7 +1626,7 @@ var File_zarrjournal_v1_ops_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\n" +
-	"\x18zarrjournal/v1/ops.proto\x12\x0ezarrjournal.v1\"\xf9\x04\n" +
+	"\x18zarrjournal/v1/ops.proto\x12\x0ezarrjournal.v1\"\xae\x05\n" +
 	"\x02Op\x127\n" +
 	"\tput_cells\x18\x01 \x01(\v2\x18.zarrjournal.v1.PutCellsH\x00R\bputCells\x127\n" +
 	"\tput_chunk\x18\x02 \x01(\v2\x18.zarrjournal.v1.PutChunkH\x00R\bputChunk\x121\n" +
@@ -1543,7 +1640,8 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"deleteNode\x12*\n" +
 	"\x04move\x18\f \x01(\v2\x14.zarrjournal.v1.MoveH\x00R\x04move\x12*\n" +
 	"\x04drop\x18\r \x01(\v2\x14.zarrjournal.v1.DropH\x00R\x04drop\x120\n" +
-	"\x06upsert\x18\x0e \x01(\v2\x16.zarrjournal.v1.UpsertH\x00R\x06upsert\x12\x1b\n" +
+	"\x06upsert\x18\x0e \x01(\v2\x16.zarrjournal.v1.UpsertH\x00R\x06upsert\x123\n" +
+	"\apyramid\x18\x14 \x01(\v2\x17.zarrjournal.v1.PyramidH\x00R\apyramid\x12\x1b\n" +
 	"\tdata_size\x18\x0f \x01(\x04R\bdataSizeB\x06\n" +
 	"\x04kind\">\n" +
 	"\bArrayRef\x12\x12\n" +
@@ -1622,7 +1720,13 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\atargets\x18\x01 \x03(\v2\x1d.zarrjournal.v1.Append.TargetR\atargets\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x16\n" +
 	"\x06labels\x18\x03 \x01(\fR\x06labels\x12\x0e\n" +
-	"\x02id\x18\x04 \x01(\x06R\x02id\"\xe3\x03\n" +
+	"\x02id\x18\x04 \x01(\x06R\x02id\"\x91\x01\n" +
+	"\aPyramid\x12.\n" +
+	"\x05array\x18\x01 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x12\x1b\n" +
+	"\x06levels\x18\x02 \x01(\rH\x00R\x06levels\x88\x01\x01\x12\x16\n" +
+	"\x06factor\x18\x03 \x03(\x03R\x06factor\x12\x16\n" +
+	"\x06method\x18\x04 \x01(\tR\x06methodB\t\n" +
+	"\a_levels\"\xfb\x03\n" +
 	"\aOutcome\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x120\n" +
@@ -1638,7 +1742,8 @@ const file_zarrjournal_v1_ops_proto_rawDesc = "" +
 	"\binserted\x18\f \x01(\x03R\binserted\x12\x18\n" +
 	"\adropped\x18\r \x01(\x03R\adropped\x12\x16\n" +
 	"\x06reason\x18\x0e \x01(\tR\x06reason\x12>\n" +
-	"\adetails\x18\x0f \x03(\v2$.zarrjournal.v1.Outcome.DetailsEntryR\adetails\x1a:\n" +
+	"\adetails\x18\x0f \x03(\v2$.zarrjournal.v1.Outcome.DetailsEntryR\adetails\x12\x16\n" +
+	"\x06levels\x18\x14 \x03(\tR\x06levels\x1a:\n" +
 	"\fDetailsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"2\n" +
@@ -1659,7 +1764,7 @@ func file_zarrjournal_v1_ops_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_v1_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_zarrjournal_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_zarrjournal_v1_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_zarrjournal_v1_ops_proto_goTypes = []any{
 	(PutDocument_Mode)(0), // 0: zarrjournal.v1.PutDocument.Mode
 	(*Op)(nil),            // 1: zarrjournal.v1.Op
@@ -1677,11 +1782,12 @@ var file_zarrjournal_v1_ops_proto_goTypes = []any{
 	(*Move)(nil),          // 13: zarrjournal.v1.Move
 	(*Drop)(nil),          // 14: zarrjournal.v1.Drop
 	(*Upsert)(nil),        // 15: zarrjournal.v1.Upsert
-	(*Outcome)(nil),       // 16: zarrjournal.v1.Outcome
-	(*Span)(nil),          // 17: zarrjournal.v1.Span
-	(*Grid_Axis)(nil),     // 18: zarrjournal.v1.Grid.Axis
-	(*Append_Target)(nil), // 19: zarrjournal.v1.Append.Target
-	nil,                   // 20: zarrjournal.v1.Outcome.DetailsEntry
+	(*Pyramid)(nil),       // 16: zarrjournal.v1.Pyramid
+	(*Outcome)(nil),       // 17: zarrjournal.v1.Outcome
+	(*Span)(nil),          // 18: zarrjournal.v1.Span
+	(*Grid_Axis)(nil),     // 19: zarrjournal.v1.Grid.Axis
+	(*Append_Target)(nil), // 20: zarrjournal.v1.Append.Target
+	nil,                   // 21: zarrjournal.v1.Outcome.DetailsEntry
 }
 var file_zarrjournal_v1_ops_proto_depIdxs = []int32{
 	4,  // 0: zarrjournal.v1.Op.put_cells:type_name -> zarrjournal.v1.PutCells
@@ -1695,22 +1801,24 @@ var file_zarrjournal_v1_ops_proto_depIdxs = []int32{
 	13, // 8: zarrjournal.v1.Op.move:type_name -> zarrjournal.v1.Move
 	14, // 9: zarrjournal.v1.Op.drop:type_name -> zarrjournal.v1.Drop
 	15, // 10: zarrjournal.v1.Op.upsert:type_name -> zarrjournal.v1.Upsert
-	2,  // 11: zarrjournal.v1.PutCells.array:type_name -> zarrjournal.v1.ArrayRef
-	3,  // 12: zarrjournal.v1.PutCells.selection:type_name -> zarrjournal.v1.Selection
-	2,  // 13: zarrjournal.v1.PutChunk.array:type_name -> zarrjournal.v1.ArrayRef
-	18, // 14: zarrjournal.v1.Grid.axes:type_name -> zarrjournal.v1.Grid.Axis
-	0,  // 15: zarrjournal.v1.PutDocument.mode:type_name -> zarrjournal.v1.PutDocument.Mode
-	2,  // 16: zarrjournal.v1.Resize.array:type_name -> zarrjournal.v1.ArrayRef
-	19, // 17: zarrjournal.v1.Append.targets:type_name -> zarrjournal.v1.Append.Target
-	19, // 18: zarrjournal.v1.Upsert.targets:type_name -> zarrjournal.v1.Append.Target
-	17, // 19: zarrjournal.v1.Outcome.appended:type_name -> zarrjournal.v1.Span
-	20, // 20: zarrjournal.v1.Outcome.details:type_name -> zarrjournal.v1.Outcome.DetailsEntry
-	2,  // 21: zarrjournal.v1.Append.Target.array:type_name -> zarrjournal.v1.ArrayRef
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	16, // 11: zarrjournal.v1.Op.pyramid:type_name -> zarrjournal.v1.Pyramid
+	2,  // 12: zarrjournal.v1.PutCells.array:type_name -> zarrjournal.v1.ArrayRef
+	3,  // 13: zarrjournal.v1.PutCells.selection:type_name -> zarrjournal.v1.Selection
+	2,  // 14: zarrjournal.v1.PutChunk.array:type_name -> zarrjournal.v1.ArrayRef
+	19, // 15: zarrjournal.v1.Grid.axes:type_name -> zarrjournal.v1.Grid.Axis
+	0,  // 16: zarrjournal.v1.PutDocument.mode:type_name -> zarrjournal.v1.PutDocument.Mode
+	2,  // 17: zarrjournal.v1.Resize.array:type_name -> zarrjournal.v1.ArrayRef
+	20, // 18: zarrjournal.v1.Append.targets:type_name -> zarrjournal.v1.Append.Target
+	20, // 19: zarrjournal.v1.Upsert.targets:type_name -> zarrjournal.v1.Append.Target
+	2,  // 20: zarrjournal.v1.Pyramid.array:type_name -> zarrjournal.v1.ArrayRef
+	18, // 21: zarrjournal.v1.Outcome.appended:type_name -> zarrjournal.v1.Span
+	21, // 22: zarrjournal.v1.Outcome.details:type_name -> zarrjournal.v1.Outcome.DetailsEntry
+	2,  // 23: zarrjournal.v1.Append.Target.array:type_name -> zarrjournal.v1.ArrayRef
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_v1_ops_proto_init() }
@@ -1730,15 +1838,17 @@ func file_zarrjournal_v1_ops_proto_init() {
 		(*Op_Move)(nil),
 		(*Op_Drop)(nil),
 		(*Op_Upsert)(nil),
+		(*Op_Pyramid)(nil),
 	}
 	file_zarrjournal_v1_ops_proto_msgTypes[13].OneofWrappers = []any{}
+	file_zarrjournal_v1_ops_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_v1_ops_proto_rawDesc), len(file_zarrjournal_v1_ops_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -143,7 +143,7 @@ func (x CompactRequest_Resolution) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CompactRequest_Resolution.Descriptor instead.
 func (CompactRequest_Resolution) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{23, 0}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{25, 0}
 }
 
 // The steps of a compaction whose merging is done by "compact run" on other machines.
@@ -196,7 +196,7 @@ func (x CompactRequest_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CompactRequest_Phase.Descriptor instead.
 func (CompactRequest_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{23, 1}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{25, 1}
 }
 
 // StatusDetails reads the details of a google.rpc.Status, for clients that lack that type.
@@ -1494,6 +1494,112 @@ func (x *MissingResponse) GetBoxes() []*Selection {
 	return nil
 }
 
+type ChangedRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	View  *View                  `protobuf:"bytes,1,opt,name=view,proto3" json:"view,omitempty"`
+	Array *ArrayRef              `protobuf:"bytes,2,opt,name=array,proto3" json:"array,omitempty"`
+	// A version number, tag or "latest".
+	Since         string `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangedRequest) Reset() {
+	*x = ChangedRequest{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangedRequest) ProtoMessage() {}
+
+func (x *ChangedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangedRequest.ProtoReflect.Descriptor instead.
+func (*ChangedRequest) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ChangedRequest) GetView() *View {
+	if x != nil {
+		return x.View
+	}
+	return nil
+}
+
+func (x *ChangedRequest) GetArray() *ArrayRef {
+	if x != nil {
+		return x.Array
+	}
+	return nil
+}
+
+func (x *ChangedRequest) GetSince() string {
+	if x != nil {
+		return x.Since
+	}
+	return ""
+}
+
+type ChangedResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Disjoint boxes.
+	Boxes         []*Selection `protobuf:"bytes,1,rep,name=boxes,proto3" json:"boxes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangedResponse) Reset() {
+	*x = ChangedResponse{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangedResponse) ProtoMessage() {}
+
+func (x *ChangedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangedResponse.ProtoReflect.Descriptor instead.
+func (*ChangedResponse) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ChangedResponse) GetBoxes() []*Selection {
+	if x != nil {
+		return x.Boxes
+	}
+	return nil
+}
+
 type MapRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	View  *View                  `protobuf:"bytes,1,opt,name=view,proto3" json:"view,omitempty"`
@@ -1509,7 +1615,7 @@ type MapRequest struct {
 
 func (x *MapRequest) Reset() {
 	*x = MapRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1521,7 +1627,7 @@ func (x *MapRequest) String() string {
 func (*MapRequest) ProtoMessage() {}
 
 func (x *MapRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[18]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1534,7 +1640,7 @@ func (x *MapRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapRequest.ProtoReflect.Descriptor instead.
 func (*MapRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{18}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *MapRequest) GetView() *View {
@@ -1591,7 +1697,7 @@ type MapResponse struct {
 
 func (x *MapResponse) Reset() {
 	*x = MapResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1709,7 @@ func (x *MapResponse) String() string {
 func (*MapResponse) ProtoMessage() {}
 
 func (x *MapResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[19]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1722,7 @@ func (x *MapResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapResponse.ProtoReflect.Descriptor instead.
 func (*MapResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{19}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *MapResponse) GetRows() *MapResponse_Side {
@@ -1685,7 +1791,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1803,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[20]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1816,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{20}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StatusRequest) GetLookForEdits() bool {
@@ -1749,7 +1855,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1761,7 +1867,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[21]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1774,7 +1880,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{21}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StatusResponse) GetVersion() uint64 {
@@ -1882,7 +1988,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1894,7 +2000,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[22]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1907,7 +2013,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{22}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Job) GetId() uint64 {
@@ -1967,7 +2073,7 @@ type CompactRequest struct {
 
 func (x *CompactRequest) Reset() {
 	*x = CompactRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1979,7 +2085,7 @@ func (x *CompactRequest) String() string {
 func (*CompactRequest) ProtoMessage() {}
 
 func (x *CompactRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[23]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1992,7 +2098,7 @@ func (x *CompactRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactRequest.ProtoReflect.Descriptor instead.
 func (*CompactRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{23}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CompactRequest) GetMessage() string {
@@ -2042,7 +2148,7 @@ type CompactResponse struct {
 
 func (x *CompactResponse) Reset() {
 	*x = CompactResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2054,7 +2160,7 @@ func (x *CompactResponse) String() string {
 func (*CompactResponse) ProtoMessage() {}
 
 func (x *CompactResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[24]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2067,7 +2173,7 @@ func (x *CompactResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactResponse.ProtoReflect.Descriptor instead.
 func (*CompactResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{24}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CompactResponse) GetDoneKeys() uint64 {
@@ -2112,7 +2218,7 @@ type Compaction struct {
 
 func (x *Compaction) Reset() {
 	*x = Compaction{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2124,7 +2230,7 @@ func (x *Compaction) String() string {
 func (*Compaction) ProtoMessage() {}
 
 func (x *Compaction) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[25]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2137,7 +2243,7 @@ func (x *Compaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compaction.ProtoReflect.Descriptor instead.
 func (*Compaction) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{25}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Compaction) GetVersion() uint64 {
@@ -2217,7 +2323,7 @@ type TagRequest struct {
 
 func (x *TagRequest) Reset() {
 	*x = TagRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2229,7 +2335,7 @@ func (x *TagRequest) String() string {
 func (*TagRequest) ProtoMessage() {}
 
 func (x *TagRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[26]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2242,7 +2348,7 @@ func (x *TagRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagRequest.ProtoReflect.Descriptor instead.
 func (*TagRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{26}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *TagRequest) GetName() string {
@@ -2285,7 +2391,7 @@ type TagResponse struct {
 
 func (x *TagResponse) Reset() {
 	*x = TagResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2297,7 +2403,7 @@ func (x *TagResponse) String() string {
 func (*TagResponse) ProtoMessage() {}
 
 func (x *TagResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[27]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2310,7 +2416,7 @@ func (x *TagResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagResponse.ProtoReflect.Descriptor instead.
 func (*TagResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{27}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *TagResponse) GetVersion() uint64 {
@@ -2344,7 +2450,7 @@ type RestoreRequest struct {
 
 func (x *RestoreRequest) Reset() {
 	*x = RestoreRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2356,7 +2462,7 @@ func (x *RestoreRequest) String() string {
 func (*RestoreRequest) ProtoMessage() {}
 
 func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[28]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2369,7 +2475,7 @@ func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{28}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *RestoreRequest) GetVersion() string {
@@ -2395,7 +2501,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2407,7 +2513,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[29]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2420,7 +2526,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{29}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *RestoreResponse) GetVersion() uint64 {
@@ -2428,6 +2534,95 @@ func (x *RestoreResponse) GetVersion() uint64 {
 		return x.Version
 	}
 	return 0
+}
+
+type RemovePyramidRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovePyramidRequest) Reset() {
+	*x = RemovePyramidRequest{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovePyramidRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovePyramidRequest) ProtoMessage() {}
+
+func (x *RemovePyramidRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovePyramidRequest.ProtoReflect.Descriptor instead.
+func (*RemovePyramidRequest) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *RemovePyramidRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type RemovePyramidResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The paths of the arrays that were levels. Empty if there was no pyramid.
+	Levels        []string `protobuf:"bytes,1,rep,name=levels,proto3" json:"levels,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovePyramidResponse) Reset() {
+	*x = RemovePyramidResponse{}
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovePyramidResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovePyramidResponse) ProtoMessage() {}
+
+func (x *RemovePyramidResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovePyramidResponse.ProtoReflect.Descriptor instead.
+func (*RemovePyramidResponse) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *RemovePyramidResponse) GetLevels() []string {
+	if x != nil {
+		return x.Levels
+	}
+	return nil
 }
 
 type CollectRequest struct {
@@ -2441,7 +2636,7 @@ type CollectRequest struct {
 
 func (x *CollectRequest) Reset() {
 	*x = CollectRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2453,7 +2648,7 @@ func (x *CollectRequest) String() string {
 func (*CollectRequest) ProtoMessage() {}
 
 func (x *CollectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[30]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2466,7 +2661,7 @@ func (x *CollectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectRequest.ProtoReflect.Descriptor instead.
 func (*CollectRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{30}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CollectRequest) GetKeepSeconds() float64 {
@@ -2494,7 +2689,7 @@ type CollectResponse struct {
 
 func (x *CollectResponse) Reset() {
 	*x = CollectResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[31]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2506,7 +2701,7 @@ func (x *CollectResponse) String() string {
 func (*CollectResponse) ProtoMessage() {}
 
 func (x *CollectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[31]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2519,7 +2714,7 @@ func (x *CollectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectResponse.ProtoReflect.Descriptor instead.
 func (*CollectResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{31}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CollectResponse) GetVersions() []uint64 {
@@ -2551,7 +2746,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[32]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2563,7 +2758,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[32]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2576,7 +2771,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{32}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{36}
 }
 
 type VerifyResponse struct {
@@ -2592,7 +2787,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[33]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2604,7 +2799,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[33]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2617,7 +2812,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{33}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *VerifyResponse) GetVersions() uint64 {
@@ -2656,7 +2851,7 @@ type DetachRequest struct {
 
 func (x *DetachRequest) Reset() {
 	*x = DetachRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[34]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2668,7 +2863,7 @@ func (x *DetachRequest) String() string {
 func (*DetachRequest) ProtoMessage() {}
 
 func (x *DetachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[34]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2681,7 +2876,7 @@ func (x *DetachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetachRequest.ProtoReflect.Descriptor instead.
 func (*DetachRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{34}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{38}
 }
 
 type DetachResponse struct {
@@ -2693,7 +2888,7 @@ type DetachResponse struct {
 
 func (x *DetachResponse) Reset() {
 	*x = DetachResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2705,7 +2900,7 @@ func (x *DetachResponse) String() string {
 func (*DetachResponse) ProtoMessage() {}
 
 func (x *DetachResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[35]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2718,7 +2913,7 @@ func (x *DetachResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetachResponse.ProtoReflect.Descriptor instead.
 func (*DetachResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{35}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DetachResponse) GetVersion() uint64 {
@@ -2736,7 +2931,7 @@ type LogRequest struct {
 
 func (x *LogRequest) Reset() {
 	*x = LogRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[36]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2748,7 +2943,7 @@ func (x *LogRequest) String() string {
 func (*LogRequest) ProtoMessage() {}
 
 func (x *LogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[36]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2761,7 +2956,7 @@ func (x *LogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogRequest.ProtoReflect.Descriptor instead.
 func (*LogRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{36}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{40}
 }
 
 type LogResponse struct {
@@ -2774,7 +2969,7 @@ type LogResponse struct {
 
 func (x *LogResponse) Reset() {
 	*x = LogResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[37]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2786,7 +2981,7 @@ func (x *LogResponse) String() string {
 func (*LogResponse) ProtoMessage() {}
 
 func (x *LogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[37]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2799,7 +2994,7 @@ func (x *LogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogResponse.ProtoReflect.Descriptor instead.
 func (*LogResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{37}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *LogResponse) GetJson() []byte {
@@ -2819,7 +3014,7 @@ type DiffRequest struct {
 
 func (x *DiffRequest) Reset() {
 	*x = DiffRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[38]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2831,7 +3026,7 @@ func (x *DiffRequest) String() string {
 func (*DiffRequest) ProtoMessage() {}
 
 func (x *DiffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[38]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2844,7 +3039,7 @@ func (x *DiffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffRequest.ProtoReflect.Descriptor instead.
 func (*DiffRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{38}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DiffRequest) GetOldVersion() string {
@@ -2871,7 +3066,7 @@ type DiffResponse struct {
 
 func (x *DiffResponse) Reset() {
 	*x = DiffResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[39]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2883,7 +3078,7 @@ func (x *DiffResponse) String() string {
 func (*DiffResponse) ProtoMessage() {}
 
 func (x *DiffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[39]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2896,7 +3091,7 @@ func (x *DiffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffResponse.ProtoReflect.Descriptor instead.
 func (*DiffResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{39}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *DiffResponse) GetJson() []byte {
@@ -2914,7 +3109,7 @@ type TagsRequest struct {
 
 func (x *TagsRequest) Reset() {
 	*x = TagsRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[40]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2926,7 +3121,7 @@ func (x *TagsRequest) String() string {
 func (*TagsRequest) ProtoMessage() {}
 
 func (x *TagsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[40]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2939,7 +3134,7 @@ func (x *TagsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagsRequest.ProtoReflect.Descriptor instead.
 func (*TagsRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{40}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{44}
 }
 
 type TagsResponse struct {
@@ -2951,7 +3146,7 @@ type TagsResponse struct {
 
 func (x *TagsResponse) Reset() {
 	*x = TagsResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[41]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2963,7 +3158,7 @@ func (x *TagsResponse) String() string {
 func (*TagsResponse) ProtoMessage() {}
 
 func (x *TagsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[41]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2976,7 +3171,7 @@ func (x *TagsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagsResponse.ProtoReflect.Descriptor instead.
 func (*TagsResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{41}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *TagsResponse) GetVersions() map[string]uint64 {
@@ -2999,7 +3194,7 @@ type ExportRequest struct {
 
 func (x *ExportRequest) Reset() {
 	*x = ExportRequest{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[42]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3011,7 +3206,7 @@ func (x *ExportRequest) String() string {
 func (*ExportRequest) ProtoMessage() {}
 
 func (x *ExportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[42]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3024,7 +3219,7 @@ func (x *ExportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportRequest.ProtoReflect.Descriptor instead.
 func (*ExportRequest) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{42}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ExportRequest) GetVersion() string {
@@ -3057,7 +3252,7 @@ type ExportResponse struct {
 
 func (x *ExportResponse) Reset() {
 	*x = ExportResponse{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[43]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3069,7 +3264,7 @@ func (x *ExportResponse) String() string {
 func (*ExportResponse) ProtoMessage() {}
 
 func (x *ExportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[43]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3082,7 +3277,7 @@ func (x *ExportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportResponse.ProtoReflect.Descriptor instead.
 func (*ExportResponse) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{43}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ExportResponse) GetVersion() uint64 {
@@ -3105,7 +3300,7 @@ type MapResponse_Side struct {
 
 func (x *MapResponse_Side) Reset() {
 	*x = MapResponse_Side{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[45]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3117,7 +3312,7 @@ func (x *MapResponse_Side) String() string {
 func (*MapResponse_Side) ProtoMessage() {}
 
 func (x *MapResponse_Side) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[45]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3130,7 +3325,7 @@ func (x *MapResponse_Side) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapResponse_Side.ProtoReflect.Descriptor instead.
 func (*MapResponse_Side) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{19, 0}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *MapResponse_Side) GetAxis() int32 {
@@ -3165,7 +3360,7 @@ type MapResponse_Key struct {
 
 func (x *MapResponse_Key) Reset() {
 	*x = MapResponse_Key{}
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[46]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3177,7 +3372,7 @@ func (x *MapResponse_Key) String() string {
 func (*MapResponse_Key) ProtoMessage() {}
 
 func (x *MapResponse_Key) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_v1_service_proto_msgTypes[46]
+	mi := &file_zarrjournal_v1_service_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3190,7 +3385,7 @@ func (x *MapResponse_Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapResponse_Key.ProtoReflect.Descriptor instead.
 func (*MapResponse_Key) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{19, 1}
+	return file_zarrjournal_v1_service_proto_rawDescGZIP(), []int{21, 1}
 }
 
 func (x *MapResponse_Key) GetName() string {
@@ -3322,6 +3517,12 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x0fWRITERS_JOURNAL\x10\x01\x12\x0f\n" +
 	"\vWRITERS_JOB\x10\x02\"B\n" +
 	"\x0fMissingResponse\x12/\n" +
+	"\x05boxes\x18\x01 \x03(\v2\x19.zarrjournal.v1.SelectionR\x05boxes\"\x80\x01\n" +
+	"\x0eChangedRequest\x12(\n" +
+	"\x04view\x18\x01 \x01(\v2\x14.zarrjournal.v1.ViewR\x04view\x12.\n" +
+	"\x05array\x18\x02 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x12\x14\n" +
+	"\x05since\x18\x03 \x01(\tR\x05since\"B\n" +
+	"\x0fChangedResponse\x12/\n" +
 	"\x05boxes\x18\x01 \x03(\v2\x19.zarrjournal.v1.SelectionR\x05boxes\"\xa8\x01\n" +
 	"\n" +
 	"MapRequest\x12(\n" +
@@ -3425,7 +3626,11 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"+\n" +
 	"\x0fRestoreResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion\"L\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\"*\n" +
+	"\x14RemovePyramidRequest\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\"/\n" +
+	"\x15RemovePyramidResponse\x12\x16\n" +
+	"\x06levels\x18\x01 \x03(\tR\x06levels\"L\n" +
 	"\x0eCollectRequest\x12!\n" +
 	"\fkeep_seconds\x18\x01 \x01(\x01R\vkeepSeconds\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\"d\n" +
@@ -3465,7 +3670,7 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\vdestination\x18\x02 \x01(\tR\vdestination\x12'\n" +
 	"\x0fstorage_options\x18\x03 \x01(\tR\x0estorageOptions\"*\n" +
 	"\x0eExportResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion2\xef\v\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion2\x9b\r\n" +
 	"\x0eJournalService\x12D\n" +
 	"\x05Hello\x12\x1c.zarrjournal.v1.HelloRequest\x1a\x1d.zarrjournal.v1.HelloResponse\x12D\n" +
 	"\x05Leave\x12\x1c.zarrjournal.v1.LeaveRequest\x1a\x1d.zarrjournal.v1.LeaveResponse\x12D\n" +
@@ -3475,12 +3680,14 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x04Read\x12\x1b.zarrjournal.v1.ReadRequest\x1a\x1c.zarrjournal.v1.ReadResponse0\x01\x12@\n" +
 	"\x03Get\x12\x1a.zarrjournal.v1.GetRequest\x1a\x1b.zarrjournal.v1.GetResponse0\x01\x12C\n" +
 	"\x04List\x12\x1b.zarrjournal.v1.ListRequest\x1a\x1c.zarrjournal.v1.ListResponse0\x01\x12L\n" +
-	"\aMissing\x12\x1e.zarrjournal.v1.MissingRequest\x1a\x1f.zarrjournal.v1.MissingResponse0\x01\x12>\n" +
+	"\aMissing\x12\x1e.zarrjournal.v1.MissingRequest\x1a\x1f.zarrjournal.v1.MissingResponse0\x01\x12L\n" +
+	"\aChanged\x12\x1e.zarrjournal.v1.ChangedRequest\x1a\x1f.zarrjournal.v1.ChangedResponse0\x01\x12>\n" +
 	"\x03Map\x12\x1a.zarrjournal.v1.MapRequest\x1a\x1b.zarrjournal.v1.MapResponse\x12G\n" +
 	"\x06Status\x12\x1d.zarrjournal.v1.StatusRequest\x1a\x1e.zarrjournal.v1.StatusResponse\x12L\n" +
 	"\aCompact\x12\x1e.zarrjournal.v1.CompactRequest\x1a\x1f.zarrjournal.v1.CompactResponse0\x01\x12@\n" +
 	"\x03Tag\x12\x1a.zarrjournal.v1.TagRequest\x1a\x1b.zarrjournal.v1.TagResponse0\x01\x12J\n" +
-	"\aRestore\x12\x1e.zarrjournal.v1.RestoreRequest\x1a\x1f.zarrjournal.v1.RestoreResponse\x12J\n" +
+	"\aRestore\x12\x1e.zarrjournal.v1.RestoreRequest\x1a\x1f.zarrjournal.v1.RestoreResponse\x12\\\n" +
+	"\rRemovePyramid\x12$.zarrjournal.v1.RemovePyramidRequest\x1a%.zarrjournal.v1.RemovePyramidResponse\x12J\n" +
 	"\aCollect\x12\x1e.zarrjournal.v1.CollectRequest\x1a\x1f.zarrjournal.v1.CollectResponse\x12G\n" +
 	"\x06Verify\x12\x1d.zarrjournal.v1.VerifyRequest\x1a\x1e.zarrjournal.v1.VerifyResponse\x12G\n" +
 	"\x06Detach\x12\x1d.zarrjournal.v1.DetachRequest\x1a\x1e.zarrjournal.v1.DetachResponse\x12@\n" +
@@ -3502,7 +3709,7 @@ func file_zarrjournal_v1_service_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_zarrjournal_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_zarrjournal_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_zarrjournal_v1_service_proto_goTypes = []any{
 	(MissingRequest_Writers)(0),    // 0: zarrjournal.v1.MissingRequest.Writers
 	(CompactRequest_Resolution)(0), // 1: zarrjournal.v1.CompactRequest.Resolution
@@ -3525,119 +3732,130 @@ var file_zarrjournal_v1_service_proto_goTypes = []any{
 	(*ListResponse)(nil),           // 18: zarrjournal.v1.ListResponse
 	(*MissingRequest)(nil),         // 19: zarrjournal.v1.MissingRequest
 	(*MissingResponse)(nil),        // 20: zarrjournal.v1.MissingResponse
-	(*MapRequest)(nil),             // 21: zarrjournal.v1.MapRequest
-	(*MapResponse)(nil),            // 22: zarrjournal.v1.MapResponse
-	(*StatusRequest)(nil),          // 23: zarrjournal.v1.StatusRequest
-	(*StatusResponse)(nil),         // 24: zarrjournal.v1.StatusResponse
-	(*Job)(nil),                    // 25: zarrjournal.v1.Job
-	(*CompactRequest)(nil),         // 26: zarrjournal.v1.CompactRequest
-	(*CompactResponse)(nil),        // 27: zarrjournal.v1.CompactResponse
-	(*Compaction)(nil),             // 28: zarrjournal.v1.Compaction
-	(*TagRequest)(nil),             // 29: zarrjournal.v1.TagRequest
-	(*TagResponse)(nil),            // 30: zarrjournal.v1.TagResponse
-	(*RestoreRequest)(nil),         // 31: zarrjournal.v1.RestoreRequest
-	(*RestoreResponse)(nil),        // 32: zarrjournal.v1.RestoreResponse
-	(*CollectRequest)(nil),         // 33: zarrjournal.v1.CollectRequest
-	(*CollectResponse)(nil),        // 34: zarrjournal.v1.CollectResponse
-	(*VerifyRequest)(nil),          // 35: zarrjournal.v1.VerifyRequest
-	(*VerifyResponse)(nil),         // 36: zarrjournal.v1.VerifyResponse
-	(*DetachRequest)(nil),          // 37: zarrjournal.v1.DetachRequest
-	(*DetachResponse)(nil),         // 38: zarrjournal.v1.DetachResponse
-	(*LogRequest)(nil),             // 39: zarrjournal.v1.LogRequest
-	(*LogResponse)(nil),            // 40: zarrjournal.v1.LogResponse
-	(*DiffRequest)(nil),            // 41: zarrjournal.v1.DiffRequest
-	(*DiffResponse)(nil),           // 42: zarrjournal.v1.DiffResponse
-	(*TagsRequest)(nil),            // 43: zarrjournal.v1.TagsRequest
-	(*TagsResponse)(nil),           // 44: zarrjournal.v1.TagsResponse
-	(*ExportRequest)(nil),          // 45: zarrjournal.v1.ExportRequest
-	(*ExportResponse)(nil),         // 46: zarrjournal.v1.ExportResponse
-	nil,                            // 47: zarrjournal.v1.WriteRequest.KeyDigestsEntry
-	(*MapResponse_Side)(nil),       // 48: zarrjournal.v1.MapResponse.Side
-	(*MapResponse_Key)(nil),        // 49: zarrjournal.v1.MapResponse.Key
-	nil,                            // 50: zarrjournal.v1.TagsResponse.VersionsEntry
-	(*anypb.Any)(nil),              // 51: google.protobuf.Any
-	(*Op)(nil),                     // 52: zarrjournal.v1.Op
-	(*Outcome)(nil),                // 53: zarrjournal.v1.Outcome
-	(*Grid)(nil),                   // 54: zarrjournal.v1.Grid
-	(*ArrayRef)(nil),               // 55: zarrjournal.v1.ArrayRef
-	(*Selection)(nil),              // 56: zarrjournal.v1.Selection
-	(*timestamppb.Timestamp)(nil),  // 57: google.protobuf.Timestamp
+	(*ChangedRequest)(nil),         // 21: zarrjournal.v1.ChangedRequest
+	(*ChangedResponse)(nil),        // 22: zarrjournal.v1.ChangedResponse
+	(*MapRequest)(nil),             // 23: zarrjournal.v1.MapRequest
+	(*MapResponse)(nil),            // 24: zarrjournal.v1.MapResponse
+	(*StatusRequest)(nil),          // 25: zarrjournal.v1.StatusRequest
+	(*StatusResponse)(nil),         // 26: zarrjournal.v1.StatusResponse
+	(*Job)(nil),                    // 27: zarrjournal.v1.Job
+	(*CompactRequest)(nil),         // 28: zarrjournal.v1.CompactRequest
+	(*CompactResponse)(nil),        // 29: zarrjournal.v1.CompactResponse
+	(*Compaction)(nil),             // 30: zarrjournal.v1.Compaction
+	(*TagRequest)(nil),             // 31: zarrjournal.v1.TagRequest
+	(*TagResponse)(nil),            // 32: zarrjournal.v1.TagResponse
+	(*RestoreRequest)(nil),         // 33: zarrjournal.v1.RestoreRequest
+	(*RestoreResponse)(nil),        // 34: zarrjournal.v1.RestoreResponse
+	(*RemovePyramidRequest)(nil),   // 35: zarrjournal.v1.RemovePyramidRequest
+	(*RemovePyramidResponse)(nil),  // 36: zarrjournal.v1.RemovePyramidResponse
+	(*CollectRequest)(nil),         // 37: zarrjournal.v1.CollectRequest
+	(*CollectResponse)(nil),        // 38: zarrjournal.v1.CollectResponse
+	(*VerifyRequest)(nil),          // 39: zarrjournal.v1.VerifyRequest
+	(*VerifyResponse)(nil),         // 40: zarrjournal.v1.VerifyResponse
+	(*DetachRequest)(nil),          // 41: zarrjournal.v1.DetachRequest
+	(*DetachResponse)(nil),         // 42: zarrjournal.v1.DetachResponse
+	(*LogRequest)(nil),             // 43: zarrjournal.v1.LogRequest
+	(*LogResponse)(nil),            // 44: zarrjournal.v1.LogResponse
+	(*DiffRequest)(nil),            // 45: zarrjournal.v1.DiffRequest
+	(*DiffResponse)(nil),           // 46: zarrjournal.v1.DiffResponse
+	(*TagsRequest)(nil),            // 47: zarrjournal.v1.TagsRequest
+	(*TagsResponse)(nil),           // 48: zarrjournal.v1.TagsResponse
+	(*ExportRequest)(nil),          // 49: zarrjournal.v1.ExportRequest
+	(*ExportResponse)(nil),         // 50: zarrjournal.v1.ExportResponse
+	nil,                            // 51: zarrjournal.v1.WriteRequest.KeyDigestsEntry
+	(*MapResponse_Side)(nil),       // 52: zarrjournal.v1.MapResponse.Side
+	(*MapResponse_Key)(nil),        // 53: zarrjournal.v1.MapResponse.Key
+	nil,                            // 54: zarrjournal.v1.TagsResponse.VersionsEntry
+	(*anypb.Any)(nil),              // 55: google.protobuf.Any
+	(*Op)(nil),                     // 56: zarrjournal.v1.Op
+	(*Outcome)(nil),                // 57: zarrjournal.v1.Outcome
+	(*Grid)(nil),                   // 58: zarrjournal.v1.Grid
+	(*ArrayRef)(nil),               // 59: zarrjournal.v1.ArrayRef
+	(*Selection)(nil),              // 60: zarrjournal.v1.Selection
+	(*timestamppb.Timestamp)(nil),  // 61: google.protobuf.Timestamp
 }
 var file_zarrjournal_v1_service_proto_depIdxs = []int32{
-	51, // 0: zarrjournal.v1.StatusDetails.details:type_name -> google.protobuf.Any
-	47, // 1: zarrjournal.v1.WriteRequest.key_digests:type_name -> zarrjournal.v1.WriteRequest.KeyDigestsEntry
-	52, // 2: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
-	53, // 3: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
+	55, // 0: zarrjournal.v1.StatusDetails.details:type_name -> google.protobuf.Any
+	51, // 1: zarrjournal.v1.WriteRequest.key_digests:type_name -> zarrjournal.v1.WriteRequest.KeyDigestsEntry
+	56, // 2: zarrjournal.v1.WriteRequest.ops:type_name -> zarrjournal.v1.Op
+	57, // 3: zarrjournal.v1.WriteResponse.outcome:type_name -> zarrjournal.v1.Outcome
 	10, // 4: zarrjournal.v1.DescribeRequest.view:type_name -> zarrjournal.v1.View
-	54, // 5: zarrjournal.v1.DescribeResponse.grid:type_name -> zarrjournal.v1.Grid
+	58, // 5: zarrjournal.v1.DescribeResponse.grid:type_name -> zarrjournal.v1.Grid
 	10, // 6: zarrjournal.v1.ReadRequest.view:type_name -> zarrjournal.v1.View
-	55, // 7: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	56, // 8: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
+	59, // 7: zarrjournal.v1.ReadRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	60, // 8: zarrjournal.v1.ReadRequest.selections:type_name -> zarrjournal.v1.Selection
 	10, // 9: zarrjournal.v1.GetRequest.view:type_name -> zarrjournal.v1.View
 	10, // 10: zarrjournal.v1.ListRequest.view:type_name -> zarrjournal.v1.View
 	10, // 11: zarrjournal.v1.MissingRequest.view:type_name -> zarrjournal.v1.View
-	55, // 12: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	59, // 12: zarrjournal.v1.MissingRequest.array:type_name -> zarrjournal.v1.ArrayRef
 	0,  // 13: zarrjournal.v1.MissingRequest.writers:type_name -> zarrjournal.v1.MissingRequest.Writers
-	56, // 14: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
-	10, // 15: zarrjournal.v1.MapRequest.view:type_name -> zarrjournal.v1.View
-	55, // 16: zarrjournal.v1.MapRequest.array:type_name -> zarrjournal.v1.ArrayRef
-	48, // 17: zarrjournal.v1.MapResponse.rows:type_name -> zarrjournal.v1.MapResponse.Side
-	48, // 18: zarrjournal.v1.MapResponse.columns:type_name -> zarrjournal.v1.MapResponse.Side
-	49, // 19: zarrjournal.v1.MapResponse.legend:type_name -> zarrjournal.v1.MapResponse.Key
-	25, // 20: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
-	53, // 21: zarrjournal.v1.StatusResponse.compaction_failure:type_name -> zarrjournal.v1.Outcome
-	57, // 22: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
-	1,  // 23: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
-	2,  // 24: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
-	28, // 25: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
-	50, // 26: zarrjournal.v1.TagsResponse.versions:type_name -> zarrjournal.v1.TagsResponse.VersionsEntry
-	4,  // 27: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
-	6,  // 28: zarrjournal.v1.JournalService.Leave:input_type -> zarrjournal.v1.LeaveRequest
-	8,  // 29: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
-	8,  // 30: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
-	11, // 31: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
-	13, // 32: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
-	15, // 33: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
-	17, // 34: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
-	19, // 35: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
-	21, // 36: zarrjournal.v1.JournalService.Map:input_type -> zarrjournal.v1.MapRequest
-	23, // 37: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
-	26, // 38: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
-	29, // 39: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
-	31, // 40: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
-	33, // 41: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
-	35, // 42: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
-	37, // 43: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
-	39, // 44: zarrjournal.v1.JournalService.Log:input_type -> zarrjournal.v1.LogRequest
-	41, // 45: zarrjournal.v1.JournalService.Diff:input_type -> zarrjournal.v1.DiffRequest
-	43, // 46: zarrjournal.v1.JournalService.Tags:input_type -> zarrjournal.v1.TagsRequest
-	45, // 47: zarrjournal.v1.JournalService.Export:input_type -> zarrjournal.v1.ExportRequest
-	5,  // 48: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
-	7,  // 49: zarrjournal.v1.JournalService.Leave:output_type -> zarrjournal.v1.LeaveResponse
-	9,  // 50: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
-	9,  // 51: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
-	12, // 52: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
-	14, // 53: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
-	16, // 54: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
-	18, // 55: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
-	20, // 56: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
-	22, // 57: zarrjournal.v1.JournalService.Map:output_type -> zarrjournal.v1.MapResponse
-	24, // 58: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
-	27, // 59: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
-	30, // 60: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
-	32, // 61: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
-	34, // 62: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
-	36, // 63: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
-	38, // 64: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
-	40, // 65: zarrjournal.v1.JournalService.Log:output_type -> zarrjournal.v1.LogResponse
-	42, // 66: zarrjournal.v1.JournalService.Diff:output_type -> zarrjournal.v1.DiffResponse
-	44, // 67: zarrjournal.v1.JournalService.Tags:output_type -> zarrjournal.v1.TagsResponse
-	46, // 68: zarrjournal.v1.JournalService.Export:output_type -> zarrjournal.v1.ExportResponse
-	48, // [48:69] is the sub-list for method output_type
-	27, // [27:48] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	60, // 14: zarrjournal.v1.MissingResponse.boxes:type_name -> zarrjournal.v1.Selection
+	10, // 15: zarrjournal.v1.ChangedRequest.view:type_name -> zarrjournal.v1.View
+	59, // 16: zarrjournal.v1.ChangedRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	60, // 17: zarrjournal.v1.ChangedResponse.boxes:type_name -> zarrjournal.v1.Selection
+	10, // 18: zarrjournal.v1.MapRequest.view:type_name -> zarrjournal.v1.View
+	59, // 19: zarrjournal.v1.MapRequest.array:type_name -> zarrjournal.v1.ArrayRef
+	52, // 20: zarrjournal.v1.MapResponse.rows:type_name -> zarrjournal.v1.MapResponse.Side
+	52, // 21: zarrjournal.v1.MapResponse.columns:type_name -> zarrjournal.v1.MapResponse.Side
+	53, // 22: zarrjournal.v1.MapResponse.legend:type_name -> zarrjournal.v1.MapResponse.Key
+	27, // 23: zarrjournal.v1.StatusResponse.jobs:type_name -> zarrjournal.v1.Job
+	57, // 24: zarrjournal.v1.StatusResponse.compaction_failure:type_name -> zarrjournal.v1.Outcome
+	61, // 25: zarrjournal.v1.Job.began:type_name -> google.protobuf.Timestamp
+	1,  // 26: zarrjournal.v1.CompactRequest.resolution:type_name -> zarrjournal.v1.CompactRequest.Resolution
+	2,  // 27: zarrjournal.v1.CompactRequest.phase:type_name -> zarrjournal.v1.CompactRequest.Phase
+	30, // 28: zarrjournal.v1.CompactResponse.result:type_name -> zarrjournal.v1.Compaction
+	54, // 29: zarrjournal.v1.TagsResponse.versions:type_name -> zarrjournal.v1.TagsResponse.VersionsEntry
+	4,  // 30: zarrjournal.v1.JournalService.Hello:input_type -> zarrjournal.v1.HelloRequest
+	6,  // 31: zarrjournal.v1.JournalService.Leave:input_type -> zarrjournal.v1.LeaveRequest
+	8,  // 32: zarrjournal.v1.JournalService.Write:input_type -> zarrjournal.v1.WriteRequest
+	8,  // 33: zarrjournal.v1.JournalService.WriteStream:input_type -> zarrjournal.v1.WriteRequest
+	11, // 34: zarrjournal.v1.JournalService.Describe:input_type -> zarrjournal.v1.DescribeRequest
+	13, // 35: zarrjournal.v1.JournalService.Read:input_type -> zarrjournal.v1.ReadRequest
+	15, // 36: zarrjournal.v1.JournalService.Get:input_type -> zarrjournal.v1.GetRequest
+	17, // 37: zarrjournal.v1.JournalService.List:input_type -> zarrjournal.v1.ListRequest
+	19, // 38: zarrjournal.v1.JournalService.Missing:input_type -> zarrjournal.v1.MissingRequest
+	21, // 39: zarrjournal.v1.JournalService.Changed:input_type -> zarrjournal.v1.ChangedRequest
+	23, // 40: zarrjournal.v1.JournalService.Map:input_type -> zarrjournal.v1.MapRequest
+	25, // 41: zarrjournal.v1.JournalService.Status:input_type -> zarrjournal.v1.StatusRequest
+	28, // 42: zarrjournal.v1.JournalService.Compact:input_type -> zarrjournal.v1.CompactRequest
+	31, // 43: zarrjournal.v1.JournalService.Tag:input_type -> zarrjournal.v1.TagRequest
+	33, // 44: zarrjournal.v1.JournalService.Restore:input_type -> zarrjournal.v1.RestoreRequest
+	35, // 45: zarrjournal.v1.JournalService.RemovePyramid:input_type -> zarrjournal.v1.RemovePyramidRequest
+	37, // 46: zarrjournal.v1.JournalService.Collect:input_type -> zarrjournal.v1.CollectRequest
+	39, // 47: zarrjournal.v1.JournalService.Verify:input_type -> zarrjournal.v1.VerifyRequest
+	41, // 48: zarrjournal.v1.JournalService.Detach:input_type -> zarrjournal.v1.DetachRequest
+	43, // 49: zarrjournal.v1.JournalService.Log:input_type -> zarrjournal.v1.LogRequest
+	45, // 50: zarrjournal.v1.JournalService.Diff:input_type -> zarrjournal.v1.DiffRequest
+	47, // 51: zarrjournal.v1.JournalService.Tags:input_type -> zarrjournal.v1.TagsRequest
+	49, // 52: zarrjournal.v1.JournalService.Export:input_type -> zarrjournal.v1.ExportRequest
+	5,  // 53: zarrjournal.v1.JournalService.Hello:output_type -> zarrjournal.v1.HelloResponse
+	7,  // 54: zarrjournal.v1.JournalService.Leave:output_type -> zarrjournal.v1.LeaveResponse
+	9,  // 55: zarrjournal.v1.JournalService.Write:output_type -> zarrjournal.v1.WriteResponse
+	9,  // 56: zarrjournal.v1.JournalService.WriteStream:output_type -> zarrjournal.v1.WriteResponse
+	12, // 57: zarrjournal.v1.JournalService.Describe:output_type -> zarrjournal.v1.DescribeResponse
+	14, // 58: zarrjournal.v1.JournalService.Read:output_type -> zarrjournal.v1.ReadResponse
+	16, // 59: zarrjournal.v1.JournalService.Get:output_type -> zarrjournal.v1.GetResponse
+	18, // 60: zarrjournal.v1.JournalService.List:output_type -> zarrjournal.v1.ListResponse
+	20, // 61: zarrjournal.v1.JournalService.Missing:output_type -> zarrjournal.v1.MissingResponse
+	22, // 62: zarrjournal.v1.JournalService.Changed:output_type -> zarrjournal.v1.ChangedResponse
+	24, // 63: zarrjournal.v1.JournalService.Map:output_type -> zarrjournal.v1.MapResponse
+	26, // 64: zarrjournal.v1.JournalService.Status:output_type -> zarrjournal.v1.StatusResponse
+	29, // 65: zarrjournal.v1.JournalService.Compact:output_type -> zarrjournal.v1.CompactResponse
+	32, // 66: zarrjournal.v1.JournalService.Tag:output_type -> zarrjournal.v1.TagResponse
+	34, // 67: zarrjournal.v1.JournalService.Restore:output_type -> zarrjournal.v1.RestoreResponse
+	36, // 68: zarrjournal.v1.JournalService.RemovePyramid:output_type -> zarrjournal.v1.RemovePyramidResponse
+	38, // 69: zarrjournal.v1.JournalService.Collect:output_type -> zarrjournal.v1.CollectResponse
+	40, // 70: zarrjournal.v1.JournalService.Verify:output_type -> zarrjournal.v1.VerifyResponse
+	42, // 71: zarrjournal.v1.JournalService.Detach:output_type -> zarrjournal.v1.DetachResponse
+	44, // 72: zarrjournal.v1.JournalService.Log:output_type -> zarrjournal.v1.LogResponse
+	46, // 73: zarrjournal.v1.JournalService.Diff:output_type -> zarrjournal.v1.DiffResponse
+	48, // 74: zarrjournal.v1.JournalService.Tags:output_type -> zarrjournal.v1.TagsResponse
+	50, // 75: zarrjournal.v1.JournalService.Export:output_type -> zarrjournal.v1.ExportResponse
+	53, // [53:76] is the sub-list for method output_type
+	30, // [30:53] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_v1_service_proto_init() }
@@ -3656,14 +3874,14 @@ func file_zarrjournal_v1_service_proto_init() {
 		(*View_Job)(nil),
 	}
 	file_zarrjournal_v1_service_proto_msgTypes[12].OneofWrappers = []any{}
-	file_zarrjournal_v1_service_proto_msgTypes[27].OneofWrappers = []any{}
+	file_zarrjournal_v1_service_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_v1_service_proto_rawDesc), len(file_zarrjournal_v1_service_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   48,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -36,27 +36,29 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	JournalService_Hello_FullMethodName       = "/zarrjournal.v1.JournalService/Hello"
-	JournalService_Leave_FullMethodName       = "/zarrjournal.v1.JournalService/Leave"
-	JournalService_Write_FullMethodName       = "/zarrjournal.v1.JournalService/Write"
-	JournalService_WriteStream_FullMethodName = "/zarrjournal.v1.JournalService/WriteStream"
-	JournalService_Describe_FullMethodName    = "/zarrjournal.v1.JournalService/Describe"
-	JournalService_Read_FullMethodName        = "/zarrjournal.v1.JournalService/Read"
-	JournalService_Get_FullMethodName         = "/zarrjournal.v1.JournalService/Get"
-	JournalService_List_FullMethodName        = "/zarrjournal.v1.JournalService/List"
-	JournalService_Missing_FullMethodName     = "/zarrjournal.v1.JournalService/Missing"
-	JournalService_Map_FullMethodName         = "/zarrjournal.v1.JournalService/Map"
-	JournalService_Status_FullMethodName      = "/zarrjournal.v1.JournalService/Status"
-	JournalService_Compact_FullMethodName     = "/zarrjournal.v1.JournalService/Compact"
-	JournalService_Tag_FullMethodName         = "/zarrjournal.v1.JournalService/Tag"
-	JournalService_Restore_FullMethodName     = "/zarrjournal.v1.JournalService/Restore"
-	JournalService_Collect_FullMethodName     = "/zarrjournal.v1.JournalService/Collect"
-	JournalService_Verify_FullMethodName      = "/zarrjournal.v1.JournalService/Verify"
-	JournalService_Detach_FullMethodName      = "/zarrjournal.v1.JournalService/Detach"
-	JournalService_Log_FullMethodName         = "/zarrjournal.v1.JournalService/Log"
-	JournalService_Diff_FullMethodName        = "/zarrjournal.v1.JournalService/Diff"
-	JournalService_Tags_FullMethodName        = "/zarrjournal.v1.JournalService/Tags"
-	JournalService_Export_FullMethodName      = "/zarrjournal.v1.JournalService/Export"
+	JournalService_Hello_FullMethodName         = "/zarrjournal.v1.JournalService/Hello"
+	JournalService_Leave_FullMethodName         = "/zarrjournal.v1.JournalService/Leave"
+	JournalService_Write_FullMethodName         = "/zarrjournal.v1.JournalService/Write"
+	JournalService_WriteStream_FullMethodName   = "/zarrjournal.v1.JournalService/WriteStream"
+	JournalService_Describe_FullMethodName      = "/zarrjournal.v1.JournalService/Describe"
+	JournalService_Read_FullMethodName          = "/zarrjournal.v1.JournalService/Read"
+	JournalService_Get_FullMethodName           = "/zarrjournal.v1.JournalService/Get"
+	JournalService_List_FullMethodName          = "/zarrjournal.v1.JournalService/List"
+	JournalService_Missing_FullMethodName       = "/zarrjournal.v1.JournalService/Missing"
+	JournalService_Changed_FullMethodName       = "/zarrjournal.v1.JournalService/Changed"
+	JournalService_Map_FullMethodName           = "/zarrjournal.v1.JournalService/Map"
+	JournalService_Status_FullMethodName        = "/zarrjournal.v1.JournalService/Status"
+	JournalService_Compact_FullMethodName       = "/zarrjournal.v1.JournalService/Compact"
+	JournalService_Tag_FullMethodName           = "/zarrjournal.v1.JournalService/Tag"
+	JournalService_Restore_FullMethodName       = "/zarrjournal.v1.JournalService/Restore"
+	JournalService_RemovePyramid_FullMethodName = "/zarrjournal.v1.JournalService/RemovePyramid"
+	JournalService_Collect_FullMethodName       = "/zarrjournal.v1.JournalService/Collect"
+	JournalService_Verify_FullMethodName        = "/zarrjournal.v1.JournalService/Verify"
+	JournalService_Detach_FullMethodName        = "/zarrjournal.v1.JournalService/Detach"
+	JournalService_Log_FullMethodName           = "/zarrjournal.v1.JournalService/Log"
+	JournalService_Diff_FullMethodName          = "/zarrjournal.v1.JournalService/Diff"
+	JournalService_Tags_FullMethodName          = "/zarrjournal.v1.JournalService/Tags"
+	JournalService_Export_FullMethodName        = "/zarrjournal.v1.JournalService/Export"
 )
 
 // JournalServiceClient is the client API for JournalService service.
@@ -81,6 +83,8 @@ type JournalServiceClient interface {
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListResponse], error)
 	// Missing returns the boxes of an array that nobody has written.
 	Missing(ctx context.Context, in *MissingRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[MissingResponse], error)
+	// Changed returns the boxes of an array that may differ from what they were in a version.
+	Changed(ctx context.Context, in *ChangedRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ChangedResponse], error)
 	// Map pictures which cells of an array are compacted, waiting or never written.
 	Map(ctx context.Context, in *MapRequest, opts ...grpc.CallOption) (*MapResponse, error)
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
@@ -90,6 +94,8 @@ type JournalServiceClient interface {
 	Tag(ctx context.Context, in *TagRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TagResponse], error)
 	// Restore compacts, then makes an old version's contents the newest version.
 	Restore(ctx context.Context, in *RestoreRequest, opts ...grpc.CallOption) (*RestoreResponse, error)
+	// RemovePyramid compacts, then makes the levels of an array ordinary arrays.
+	RemovePyramid(ctx context.Context, in *RemovePyramidRequest, opts ...grpc.CallOption) (*RemovePyramidResponse, error)
 	// Collect deletes old versions and what only they refer to.
 	Collect(ctx context.Context, in *CollectRequest, opts ...grpc.CallOption) (*CollectResponse, error)
 	// Verify reads every file and checks it.
@@ -241,6 +247,25 @@ func (c *journalServiceClient) Missing(ctx context.Context, in *MissingRequest, 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type JournalService_MissingClient = grpc.ServerStreamingClient[MissingResponse]
 
+func (c *journalServiceClient) Changed(ctx context.Context, in *ChangedRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ChangedResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &JournalService_ServiceDesc.Streams[5], JournalService_Changed_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ChangedRequest, ChangedResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type JournalService_ChangedClient = grpc.ServerStreamingClient[ChangedResponse]
+
 func (c *journalServiceClient) Map(ctx context.Context, in *MapRequest, opts ...grpc.CallOption) (*MapResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(MapResponse)
@@ -263,7 +288,7 @@ func (c *journalServiceClient) Status(ctx context.Context, in *StatusRequest, op
 
 func (c *journalServiceClient) Compact(ctx context.Context, in *CompactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompactResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &JournalService_ServiceDesc.Streams[5], JournalService_Compact_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &JournalService_ServiceDesc.Streams[6], JournalService_Compact_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -282,7 +307,7 @@ type JournalService_CompactClient = grpc.ServerStreamingClient[CompactResponse]
 
 func (c *journalServiceClient) Tag(ctx context.Context, in *TagRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TagResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &JournalService_ServiceDesc.Streams[6], JournalService_Tag_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &JournalService_ServiceDesc.Streams[7], JournalService_Tag_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -303,6 +328,16 @@ func (c *journalServiceClient) Restore(ctx context.Context, in *RestoreRequest, 
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RestoreResponse)
 	err := c.cc.Invoke(ctx, JournalService_Restore_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *journalServiceClient) RemovePyramid(ctx context.Context, in *RemovePyramidRequest, opts ...grpc.CallOption) (*RemovePyramidResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemovePyramidResponse)
+	err := c.cc.Invoke(ctx, JournalService_RemovePyramid_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -341,7 +376,7 @@ func (c *journalServiceClient) Detach(ctx context.Context, in *DetachRequest, op
 
 func (c *journalServiceClient) Log(ctx context.Context, in *LogRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LogResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &JournalService_ServiceDesc.Streams[7], JournalService_Log_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &JournalService_ServiceDesc.Streams[8], JournalService_Log_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -410,6 +445,8 @@ type JournalServiceServer interface {
 	List(*ListRequest, grpc.ServerStreamingServer[ListResponse]) error
 	// Missing returns the boxes of an array that nobody has written.
 	Missing(*MissingRequest, grpc.ServerStreamingServer[MissingResponse]) error
+	// Changed returns the boxes of an array that may differ from what they were in a version.
+	Changed(*ChangedRequest, grpc.ServerStreamingServer[ChangedResponse]) error
 	// Map pictures which cells of an array are compacted, waiting or never written.
 	Map(context.Context, *MapRequest) (*MapResponse, error)
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
@@ -419,6 +456,8 @@ type JournalServiceServer interface {
 	Tag(*TagRequest, grpc.ServerStreamingServer[TagResponse]) error
 	// Restore compacts, then makes an old version's contents the newest version.
 	Restore(context.Context, *RestoreRequest) (*RestoreResponse, error)
+	// RemovePyramid compacts, then makes the levels of an array ordinary arrays.
+	RemovePyramid(context.Context, *RemovePyramidRequest) (*RemovePyramidResponse, error)
 	// Collect deletes old versions and what only they refer to.
 	Collect(context.Context, *CollectRequest) (*CollectResponse, error)
 	// Verify reads every file and checks it.
@@ -468,6 +507,9 @@ func (UnimplementedJournalServiceServer) List(*ListRequest, grpc.ServerStreaming
 func (UnimplementedJournalServiceServer) Missing(*MissingRequest, grpc.ServerStreamingServer[MissingResponse]) error {
 	return status.Error(codes.Unimplemented, "method Missing not implemented")
 }
+func (UnimplementedJournalServiceServer) Changed(*ChangedRequest, grpc.ServerStreamingServer[ChangedResponse]) error {
+	return status.Error(codes.Unimplemented, "method Changed not implemented")
+}
 func (UnimplementedJournalServiceServer) Map(context.Context, *MapRequest) (*MapResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Map not implemented")
 }
@@ -482,6 +524,9 @@ func (UnimplementedJournalServiceServer) Tag(*TagRequest, grpc.ServerStreamingSe
 }
 func (UnimplementedJournalServiceServer) Restore(context.Context, *RestoreRequest) (*RestoreResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Restore not implemented")
+}
+func (UnimplementedJournalServiceServer) RemovePyramid(context.Context, *RemovePyramidRequest) (*RemovePyramidResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemovePyramid not implemented")
 }
 func (UnimplementedJournalServiceServer) Collect(context.Context, *CollectRequest) (*CollectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Collect not implemented")
@@ -648,6 +693,17 @@ func _JournalService_Missing_Handler(srv interface{}, stream grpc.ServerStream) 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type JournalService_MissingServer = grpc.ServerStreamingServer[MissingResponse]
 
+func _JournalService_Changed_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ChangedRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(JournalServiceServer).Changed(m, &grpc.GenericServerStream[ChangedRequest, ChangedResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type JournalService_ChangedServer = grpc.ServerStreamingServer[ChangedResponse]
+
 func _JournalService_Map_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(MapRequest)
 	if err := dec(in); err != nil {
@@ -720,6 +776,24 @@ func _JournalService_Restore_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JournalServiceServer).Restore(ctx, req.(*RestoreRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JournalService_RemovePyramid_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemovePyramidRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).RemovePyramid(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_RemovePyramid_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).RemovePyramid(ctx, req.(*RemovePyramidRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -879,6 +953,10 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _JournalService_Restore_Handler,
 		},
 		{
+			MethodName: "RemovePyramid",
+			Handler:    _JournalService_RemovePyramid_Handler,
+		},
+		{
 			MethodName: "Collect",
 			Handler:    _JournalService_Collect_Handler,
 		},
@@ -928,6 +1006,11 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Missing",
 			Handler:       _JournalService_Missing_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Changed",
+			Handler:       _JournalService_Changed_Handler,
 			ServerStreams: true,
 		},
 		{

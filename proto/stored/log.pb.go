@@ -85,7 +85,7 @@ func (x Piece_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Piece_Kind.Descriptor instead.
 func (Piece_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{17, 0}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{18, 0}
 }
 
 // Record is the header of a frame. The frame's payload is the tiles of its steps, end to end.
@@ -487,7 +487,9 @@ type Step struct {
 	// On a rectilinear grid: the units, or the chunk, that the step met when it arrived.
 	Grid *api.Grid `protobuf:"bytes,7,opt,name=grid,proto3" json:"grid,omitempty"`
 	// The op had a mask. Each tile ends with its part of that, or is empty if that selects nothing.
-	Masked        bool `protobuf:"varint,14,opt,name=masked,proto3" json:"masked,omitempty"`
+	Masked bool `protobuf:"varint,14,opt,name=masked,proto3" json:"masked,omitempty"`
+	// For a pyramid: what the generations of its new levels are made from.
+	LevelSeed     uint64 `protobuf:"fixed64,40,opt,name=level_seed,json=levelSeed,proto3" json:"level_seed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -576,6 +578,13 @@ func (x *Step) GetMasked() bool {
 		return x.Masked
 	}
 	return false
+}
+
+func (x *Step) GetLevelSeed() uint64 {
+	if x != nil {
+		return x.LevelSeed
+	}
+	return 0
 }
 
 // Effects is what checking a write decided, so that a replay decides nothing.
@@ -693,6 +702,7 @@ type DocumentChange struct {
 	SameAfter  uint32 `protobuf:"varint,7,opt,name=same_after,json=sameAfter,proto3" json:"same_after,omitempty"`
 	// See Entry.first_generation.
 	FirstGeneration uint64 `protobuf:"fixed64,12,opt,name=first_generation,json=firstGeneration,proto3" json:"first_generation,omitempty"`
+	Level           *Level `protobuf:"bytes,20,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -783,6 +793,77 @@ func (x *DocumentChange) GetFirstGeneration() uint64 {
 	return 0
 }
 
+func (x *DocumentChange) GetLevel() *Level {
+	if x != nil {
+		return x.Level
+	}
+	return nil
+}
+
+// Level declares that an array is the next level of a pyramid.
+type Level struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The path of the array that it is made from, relative to the group that the level is in.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// For each axis.
+	Factor []int64 `protobuf:"varint,2,rep,packed,name=factor,proto3" json:"factor,omitempty"`
+	// See Pyramid.method.
+	Method        string `protobuf:"bytes,3,opt,name=method,proto3" json:"method,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Level) Reset() {
+	*x = Level{}
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Level) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Level) ProtoMessage() {}
+
+func (x *Level) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Level.ProtoReflect.Descriptor instead.
+func (*Level) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Level) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Level) GetFactor() []int64 {
+	if x != nil {
+		return x.Factor
+	}
+	return nil
+}
+
+func (x *Level) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
 // Deletion removes every key below a path.
 type Deletion struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -794,7 +875,7 @@ type Deletion struct {
 
 func (x *Deletion) Reset() {
 	*x = Deletion{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +887,7 @@ func (x *Deletion) String() string {
 func (*Deletion) ProtoMessage() {}
 
 func (x *Deletion) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +900,7 @@ func (x *Deletion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deletion.ProtoReflect.Descriptor instead.
 func (*Deletion) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{6}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Deletion) GetPath() string {
@@ -848,7 +929,7 @@ type Clip struct {
 
 func (x *Clip) Reset() {
 	*x = Clip{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -860,7 +941,7 @@ func (x *Clip) String() string {
 func (*Clip) ProtoMessage() {}
 
 func (x *Clip) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -873,7 +954,7 @@ func (x *Clip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clip.ProtoReflect.Descriptor instead.
 func (*Clip) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{7}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Clip) GetPath() string {
@@ -916,7 +997,7 @@ type Rearrangement struct {
 
 func (x *Rearrangement) Reset() {
 	*x = Rearrangement{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -928,7 +1009,7 @@ func (x *Rearrangement) String() string {
 func (*Rearrangement) ProtoMessage() {}
 
 func (x *Rearrangement) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -941,7 +1022,7 @@ func (x *Rearrangement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rearrangement.ProtoReflect.Descriptor instead.
 func (*Rearrangement) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{8}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Rearrangement) GetSeq() uint64 {
@@ -1005,7 +1086,7 @@ type Splice struct {
 
 func (x *Splice) Reset() {
 	*x = Splice{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1098,7 @@ func (x *Splice) String() string {
 func (*Splice) ProtoMessage() {}
 
 func (x *Splice) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1111,7 @@ func (x *Splice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Splice.ProtoReflect.Descriptor instead.
 func (*Splice) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{9}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Splice) GetAt() int64 {
@@ -1068,7 +1149,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1161,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1174,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{10}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Placement) GetSeq() uint64 {
@@ -1134,7 +1215,7 @@ type WriteKey struct {
 
 func (x *WriteKey) Reset() {
 	*x = WriteKey{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1146,7 +1227,7 @@ func (x *WriteKey) String() string {
 func (*WriteKey) ProtoMessage() {}
 
 func (x *WriteKey) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1159,7 +1240,7 @@ func (x *WriteKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteKey.ProtoReflect.Descriptor instead.
 func (*WriteKey) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{11}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WriteKey) GetKey() []byte {
@@ -1191,7 +1272,7 @@ type JobStart struct {
 
 func (x *JobStart) Reset() {
 	*x = JobStart{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1284,7 @@ func (x *JobStart) String() string {
 func (*JobStart) ProtoMessage() {}
 
 func (x *JobStart) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1297,7 @@ func (x *JobStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStart.ProtoReflect.Descriptor instead.
 func (*JobStart) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{12}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *JobStart) GetName() string {
@@ -1272,7 +1353,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1365,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1378,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Session) GetId() []byte {
@@ -1345,7 +1426,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1357,7 +1438,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1370,7 +1451,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{14}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Answer) GetCounter() uint64 {
@@ -1412,7 +1493,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1505,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1518,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{15}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Checkpoint) GetSeq() uint64 {
@@ -1513,7 +1594,7 @@ type SegmentRef struct {
 
 func (x *SegmentRef) Reset() {
 	*x = SegmentRef{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1606,7 @@ func (x *SegmentRef) String() string {
 func (*SegmentRef) ProtoMessage() {}
 
 func (x *SegmentRef) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1538,7 +1619,7 @@ func (x *SegmentRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SegmentRef.ProtoReflect.Descriptor instead.
 func (*SegmentRef) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{16}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SegmentRef) GetId() uint64 {
@@ -1583,7 +1664,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[17]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1676,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[17]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1689,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{17}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Piece) GetSeq() uint64 {
@@ -1715,7 +1796,7 @@ type KeyClaim_Part struct {
 
 func (x *KeyClaim_Part) Reset() {
 	*x = KeyClaim_Part{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[18]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1727,7 +1808,7 @@ func (x *KeyClaim_Part) String() string {
 func (*KeyClaim_Part) ProtoMessage() {}
 
 func (x *KeyClaim_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[18]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +1888,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\fFollowsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\a\n" +
-	"\x05_base\"\xb0\x02\n" +
+	"\x05_base\"\xcf\x02\n" +
 	"\x04Step\x12\"\n" +
 	"\x02op\x18\x01 \x01(\v2\x12.zarrjournal.v1.OpR\x02op\x12\x1d\n" +
 	"\n" +
@@ -1819,7 +1900,9 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\vappended_at\x18\x06 \x01(\x03H\x00R\n" +
 	"appendedAt\x88\x01\x01\x12(\n" +
 	"\x04grid\x18\a \x01(\v2\x14.zarrjournal.v1.GridR\x04grid\x12\x16\n" +
-	"\x06masked\x18\x0e \x01(\bR\x06maskedB\x0e\n" +
+	"\x06masked\x18\x0e \x01(\bR\x06masked\x12\x1d\n" +
+	"\n" +
+	"level_seed\x18( \x01(\x06R\tlevelSeedB\x0e\n" +
 	"\f_appended_at\"\xc7\x03\n" +
 	"\aEffects\x12\x1b\n" +
 	"\tfirst_seq\x18\x01 \x01(\x04R\bfirstSeq\x12C\n" +
@@ -1832,7 +1915,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\askipped\x18\x06 \x03(\x04R\askipped\x12>\n" +
 	"\n" +
 	"write_keys\x18\a \x03(\v2\x1f.zarrjournal.stored.v1.WriteKeyR\twriteKeys\x12L\n" +
-	"\x0erearrangements\x18\f \x03(\v2$.zarrjournal.stored.v1.RearrangementR\x0erearrangements\"\xf5\x01\n" +
+	"\x0erearrangements\x18\f \x03(\v2$.zarrjournal.stored.v1.RearrangementR\x0erearrangements\"\xa9\x02\n" +
 	"\x0eDocumentChange\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1a\n" +
 	"\bdocument\x18\x02 \x01(\fR\bdocument\x12\x18\n" +
@@ -1845,7 +1928,12 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"sameBefore\x12\x1d\n" +
 	"\n" +
 	"same_after\x18\a \x01(\rR\tsameAfter\x12)\n" +
-	"\x10first_generation\x18\f \x01(\x06R\x0ffirstGeneration\"0\n" +
+	"\x10first_generation\x18\f \x01(\x06R\x0ffirstGeneration\x122\n" +
+	"\x05level\x18\x14 \x01(\v2\x1c.zarrjournal.stored.v1.LevelR\x05level\"O\n" +
+	"\x05Level\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x16\n" +
+	"\x06factor\x18\x02 \x03(\x03R\x06factor\x12\x16\n" +
+	"\x06method\x18\x03 \x01(\tR\x06method\"0\n" +
 	"\bDeletion\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\"B\n" +
@@ -1950,7 +2038,7 @@ func file_zarrjournal_stored_v1_log_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_stored_v1_log_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_zarrjournal_stored_v1_log_proto_goTypes = []any{
 	(Piece_Kind)(0),               // 0: zarrjournal.stored.v1.Piece.Kind
 	(*Record)(nil),                // 1: zarrjournal.stored.v1.Record
@@ -1959,67 +2047,69 @@ var file_zarrjournal_stored_v1_log_proto_goTypes = []any{
 	(*Step)(nil),                  // 4: zarrjournal.stored.v1.Step
 	(*Effects)(nil),               // 5: zarrjournal.stored.v1.Effects
 	(*DocumentChange)(nil),        // 6: zarrjournal.stored.v1.DocumentChange
-	(*Deletion)(nil),              // 7: zarrjournal.stored.v1.Deletion
-	(*Clip)(nil),                  // 8: zarrjournal.stored.v1.Clip
-	(*Rearrangement)(nil),         // 9: zarrjournal.stored.v1.Rearrangement
-	(*Splice)(nil),                // 10: zarrjournal.stored.v1.Splice
-	(*Placement)(nil),             // 11: zarrjournal.stored.v1.Placement
-	(*WriteKey)(nil),              // 12: zarrjournal.stored.v1.WriteKey
-	(*JobStart)(nil),              // 13: zarrjournal.stored.v1.JobStart
-	(*Session)(nil),               // 14: zarrjournal.stored.v1.Session
-	(*Answer)(nil),                // 15: zarrjournal.stored.v1.Answer
-	(*Checkpoint)(nil),            // 16: zarrjournal.stored.v1.Checkpoint
-	(*SegmentRef)(nil),            // 17: zarrjournal.stored.v1.SegmentRef
-	(*Piece)(nil),                 // 18: zarrjournal.stored.v1.Piece
-	(*KeyClaim_Part)(nil),         // 19: zarrjournal.stored.v1.KeyClaim.Part
-	nil,                           // 20: zarrjournal.stored.v1.Spool.FollowsEntry
-	nil,                           // 21: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
-	nil,                           // 22: zarrjournal.stored.v1.Checkpoint.WrittenEntry
-	(*api.Op)(nil),                // 23: zarrjournal.v1.Op
-	(*api.Grid)(nil),              // 24: zarrjournal.v1.Grid
-	(*api.Span)(nil),              // 25: zarrjournal.v1.Span
-	(*api.Outcome)(nil),           // 26: zarrjournal.v1.Outcome
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*api.ArrayRef)(nil),          // 28: zarrjournal.v1.ArrayRef
+	(*Level)(nil),                 // 7: zarrjournal.stored.v1.Level
+	(*Deletion)(nil),              // 8: zarrjournal.stored.v1.Deletion
+	(*Clip)(nil),                  // 9: zarrjournal.stored.v1.Clip
+	(*Rearrangement)(nil),         // 10: zarrjournal.stored.v1.Rearrangement
+	(*Splice)(nil),                // 11: zarrjournal.stored.v1.Splice
+	(*Placement)(nil),             // 12: zarrjournal.stored.v1.Placement
+	(*WriteKey)(nil),              // 13: zarrjournal.stored.v1.WriteKey
+	(*JobStart)(nil),              // 14: zarrjournal.stored.v1.JobStart
+	(*Session)(nil),               // 15: zarrjournal.stored.v1.Session
+	(*Answer)(nil),                // 16: zarrjournal.stored.v1.Answer
+	(*Checkpoint)(nil),            // 17: zarrjournal.stored.v1.Checkpoint
+	(*SegmentRef)(nil),            // 18: zarrjournal.stored.v1.SegmentRef
+	(*Piece)(nil),                 // 19: zarrjournal.stored.v1.Piece
+	(*KeyClaim_Part)(nil),         // 20: zarrjournal.stored.v1.KeyClaim.Part
+	nil,                           // 21: zarrjournal.stored.v1.Spool.FollowsEntry
+	nil,                           // 22: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
+	nil,                           // 23: zarrjournal.stored.v1.Checkpoint.WrittenEntry
+	(*api.Op)(nil),                // 24: zarrjournal.v1.Op
+	(*api.Grid)(nil),              // 25: zarrjournal.v1.Grid
+	(*api.Span)(nil),              // 26: zarrjournal.v1.Span
+	(*api.Outcome)(nil),           // 27: zarrjournal.v1.Outcome
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*api.ArrayRef)(nil),          // 29: zarrjournal.v1.ArrayRef
 }
 var file_zarrjournal_stored_v1_log_proto_depIdxs = []int32{
 	4,  // 0: zarrjournal.stored.v1.Record.steps:type_name -> zarrjournal.stored.v1.Step
-	14, // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
+	15, // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
 	2,  // 2: zarrjournal.stored.v1.Record.key:type_name -> zarrjournal.stored.v1.KeyClaim
 	5,  // 3: zarrjournal.stored.v1.Record.apply:type_name -> zarrjournal.stored.v1.Effects
-	13, // 4: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
-	13, // 5: zarrjournal.stored.v1.Record.begin_spooled_job:type_name -> zarrjournal.stored.v1.JobStart
+	14, // 4: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
+	14, // 5: zarrjournal.stored.v1.Record.begin_spooled_job:type_name -> zarrjournal.stored.v1.JobStart
 	3,  // 6: zarrjournal.stored.v1.Record.spool:type_name -> zarrjournal.stored.v1.Spool
-	19, // 7: zarrjournal.stored.v1.KeyClaim.parts:type_name -> zarrjournal.stored.v1.KeyClaim.Part
-	20, // 8: zarrjournal.stored.v1.Spool.follows:type_name -> zarrjournal.stored.v1.Spool.FollowsEntry
-	23, // 9: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
-	24, // 10: zarrjournal.stored.v1.Step.grid:type_name -> zarrjournal.v1.Grid
+	20, // 7: zarrjournal.stored.v1.KeyClaim.parts:type_name -> zarrjournal.stored.v1.KeyClaim.Part
+	21, // 8: zarrjournal.stored.v1.Spool.follows:type_name -> zarrjournal.stored.v1.Spool.FollowsEntry
+	24, // 9: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
+	25, // 10: zarrjournal.stored.v1.Step.grid:type_name -> zarrjournal.v1.Grid
 	6,  // 11: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
-	7,  // 12: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
-	8,  // 13: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
-	11, // 14: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
-	12, // 15: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
-	9,  // 16: zarrjournal.stored.v1.Effects.rearrangements:type_name -> zarrjournal.stored.v1.Rearrangement
-	10, // 17: zarrjournal.stored.v1.Rearrangement.splices:type_name -> zarrjournal.stored.v1.Splice
-	24, // 18: zarrjournal.stored.v1.Rearrangement.grid:type_name -> zarrjournal.v1.Grid
-	25, // 19: zarrjournal.stored.v1.Placement.places:type_name -> zarrjournal.v1.Span
-	26, // 20: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
-	27, // 21: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
-	15, // 22: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
-	26, // 23: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
-	17, // 24: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
-	17, // 25: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
-	21, // 26: zarrjournal.stored.v1.Checkpoint.spooled_jobs:type_name -> zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
-	22, // 27: zarrjournal.stored.v1.Checkpoint.written:type_name -> zarrjournal.stored.v1.Checkpoint.WrittenEntry
-	0,  // 28: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
-	25, // 29: zarrjournal.stored.v1.Piece.window:type_name -> zarrjournal.v1.Span
-	28, // 30: zarrjournal.stored.v1.KeyClaim.Part.array:type_name -> zarrjournal.v1.ArrayRef
-	13, // 31: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry.value:type_name -> zarrjournal.stored.v1.JobStart
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	8,  // 12: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
+	9,  // 13: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
+	12, // 14: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
+	13, // 15: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
+	10, // 16: zarrjournal.stored.v1.Effects.rearrangements:type_name -> zarrjournal.stored.v1.Rearrangement
+	7,  // 17: zarrjournal.stored.v1.DocumentChange.level:type_name -> zarrjournal.stored.v1.Level
+	11, // 18: zarrjournal.stored.v1.Rearrangement.splices:type_name -> zarrjournal.stored.v1.Splice
+	25, // 19: zarrjournal.stored.v1.Rearrangement.grid:type_name -> zarrjournal.v1.Grid
+	26, // 20: zarrjournal.stored.v1.Placement.places:type_name -> zarrjournal.v1.Span
+	27, // 21: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
+	28, // 22: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
+	16, // 23: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
+	27, // 24: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
+	18, // 25: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
+	18, // 26: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
+	22, // 27: zarrjournal.stored.v1.Checkpoint.spooled_jobs:type_name -> zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
+	23, // 28: zarrjournal.stored.v1.Checkpoint.written:type_name -> zarrjournal.stored.v1.Checkpoint.WrittenEntry
+	0,  // 29: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
+	26, // 30: zarrjournal.stored.v1.Piece.window:type_name -> zarrjournal.v1.Span
+	29, // 31: zarrjournal.stored.v1.KeyClaim.Part.array:type_name -> zarrjournal.v1.ArrayRef
+	14, // 32: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry.value:type_name -> zarrjournal.stored.v1.JobStart
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_log_proto_init() }
@@ -2037,15 +2127,15 @@ func file_zarrjournal_stored_v1_log_proto_init() {
 	}
 	file_zarrjournal_stored_v1_log_proto_msgTypes[2].OneofWrappers = []any{}
 	file_zarrjournal_stored_v1_log_proto_msgTypes[3].OneofWrappers = []any{}
-	file_zarrjournal_stored_v1_log_proto_msgTypes[12].OneofWrappers = []any{}
-	file_zarrjournal_stored_v1_log_proto_msgTypes[18].OneofWrappers = []any{}
+	file_zarrjournal_stored_v1_log_proto_msgTypes[13].OneofWrappers = []any{}
+	file_zarrjournal_stored_v1_log_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_log_proto_rawDesc), len(file_zarrjournal_stored_v1_log_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,7 @@
 package stored
 
 import (
+	api "github.com/zarrjournal/zarrjournal/proto/api"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
@@ -71,9 +72,11 @@ type Manifest struct {
 	// What this version alone added to lines: "d" and a line's id, to Differences; "o" and the id, to Overwritten.
 	Differences *PageRef `protobuf:"bytes,41,opt,name=differences,proto3" json:"differences,omitempty"`
 	// How many keys took over an object from another key.
-	Rekeyed       uint64 `protobuf:"varint,30,opt,name=rekeyed,proto3" json:"rekeyed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Rekeyed uint64 `protobuf:"varint,30,opt,name=rekeyed,proto3" json:"rekeyed,omitempty"`
+	// By path, the levels of pyramids that other tools' edits have outdated. The next commit rebuilds them.
+	OutdatedLevels map[string]*OutdatedLevel `protobuf:"bytes,50,rep,name=outdated_levels,json=outdatedLevels,proto3" json:"outdated_levels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -281,6 +284,68 @@ func (x *Manifest) GetRekeyed() uint64 {
 	return 0
 }
 
+func (x *Manifest) GetOutdatedLevels() map[string]*OutdatedLevel {
+	if x != nil {
+		return x.OutdatedLevels
+	}
+	return nil
+}
+
+// OutdatedLevel says where a level is not what its source gives. Its shape may be outdated too.
+type OutdatedLevel struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Boxes of the level over which the source has changed.
+	Stale []*api.Selection `protobuf:"bytes,1,rep,name=stale,proto3" json:"stale,omitempty"`
+	// Boxes of the level that another tool wrote to.
+	Overwritten   []*api.Selection `protobuf:"bytes,2,rep,name=overwritten,proto3" json:"overwritten,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OutdatedLevel) Reset() {
+	*x = OutdatedLevel{}
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OutdatedLevel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OutdatedLevel) ProtoMessage() {}
+
+func (x *OutdatedLevel) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OutdatedLevel.ProtoReflect.Descriptor instead.
+func (*OutdatedLevel) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *OutdatedLevel) GetStale() []*api.Selection {
+	if x != nil {
+		return x.Stale
+	}
+	return nil
+}
+
+func (x *OutdatedLevel) GetOverwritten() []*api.Selection {
+	if x != nil {
+		return x.Overwritten
+	}
+	return nil
+}
+
 // Learned is what was found out about objects after they were committed. It belongs to no version.
 type Learned struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -297,7 +362,7 @@ type Learned struct {
 
 func (x *Learned) Reset() {
 	*x = Learned{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[1]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -309,7 +374,7 @@ func (x *Learned) String() string {
 func (*Learned) ProtoMessage() {}
 
 func (x *Learned) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[1]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -322,7 +387,7 @@ func (x *Learned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Learned.ProtoReflect.Descriptor instead.
 func (*Learned) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{1}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Learned) GetTable() *PageRef {
@@ -357,7 +422,7 @@ type Lending struct {
 
 func (x *Lending) Reset() {
 	*x = Lending{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[2]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -369,7 +434,7 @@ func (x *Lending) String() string {
 func (*Lending) ProtoMessage() {}
 
 func (x *Lending) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[2]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -382,7 +447,7 @@ func (x *Lending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lending.ProtoReflect.Descriptor instead.
 func (*Lending) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{2}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Lending) GetBatches() [][]byte {
@@ -405,7 +470,7 @@ type PageRef struct {
 
 func (x *PageRef) Reset() {
 	*x = PageRef{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[3]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -417,7 +482,7 @@ func (x *PageRef) String() string {
 func (*PageRef) ProtoMessage() {}
 
 func (x *PageRef) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[3]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -430,7 +495,7 @@ func (x *PageRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PageRef.ProtoReflect.Descriptor instead.
 func (*PageRef) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{3}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PageRef) GetFile() []byte {
@@ -474,7 +539,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -486,7 +551,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -499,7 +564,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{4}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Page) GetKeys() [][]byte {
@@ -539,13 +604,15 @@ type Entry struct {
 	Adopted bool `protobuf:"varint,9,opt,name=adopted,proto3" json:"adopted,omitempty"`
 	// For the metadata of an array that has been shifted: the generation that it had before. Write keys go by this.
 	FirstGeneration uint64 `protobuf:"fixed64,12,opt,name=first_generation,json=firstGeneration,proto3" json:"first_generation,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// For an array's metadata: set if the array is a level of a pyramid.
+	Level         *Level `protobuf:"bytes,20,opt,name=level,proto3" json:"level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[5]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +624,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[5]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +637,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{5}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Entry) GetObject() *Object {
@@ -615,6 +682,13 @@ func (x *Entry) GetFirstGeneration() uint64 {
 	return 0
 }
 
+func (x *Entry) GetLevel() *Level {
+	if x != nil {
+		return x.Level
+	}
+	return nil
+}
+
 // Object is an immutable file of chunks/, or a borrowed one at the plain key.
 type Object struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -637,7 +711,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +723,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +736,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{6}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Object) GetId() []byte {
@@ -735,7 +809,7 @@ type Slicing struct {
 
 func (x *Slicing) Reset() {
 	*x = Slicing{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +821,7 @@ func (x *Slicing) String() string {
 func (*Slicing) ProtoMessage() {}
 
 func (x *Slicing) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +834,7 @@ func (x *Slicing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slicing.ProtoReflect.Descriptor instead.
 func (*Slicing) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{7}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Slicing) GetUnit() int64 {
@@ -797,7 +871,7 @@ type Differences struct {
 
 func (x *Differences) Reset() {
 	*x = Differences{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -809,7 +883,7 @@ func (x *Differences) String() string {
 func (*Differences) ProtoMessage() {}
 
 func (x *Differences) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -822,7 +896,7 @@ func (x *Differences) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Differences.ProtoReflect.Descriptor instead.
 func (*Differences) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{8}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Differences) GetStep() *Difference {
@@ -855,7 +929,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +941,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +954,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{9}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Difference) GetRank() uint64 {
@@ -932,7 +1006,7 @@ type Overwritten struct {
 
 func (x *Overwritten) Reset() {
 	*x = Overwritten{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -944,7 +1018,7 @@ func (x *Overwritten) String() string {
 func (*Overwritten) ProtoMessage() {}
 
 func (x *Overwritten) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -957,7 +1031,7 @@ func (x *Overwritten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Overwritten.ProtoReflect.Descriptor instead.
 func (*Overwritten) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{10}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Overwritten) GetData() []byte {
@@ -996,7 +1070,7 @@ type Coverage struct {
 
 func (x *Coverage) Reset() {
 	*x = Coverage{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1008,7 +1082,7 @@ func (x *Coverage) String() string {
 func (*Coverage) ProtoMessage() {}
 
 func (x *Coverage) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1021,7 +1095,7 @@ func (x *Coverage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coverage.ProtoReflect.Descriptor instead.
 func (*Coverage) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{11}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Coverage) GetExtent() []int64 {
@@ -1056,7 +1130,7 @@ type PartialUnit struct {
 
 func (x *PartialUnit) Reset() {
 	*x = PartialUnit{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1068,7 +1142,7 @@ func (x *PartialUnit) String() string {
 func (*PartialUnit) ProtoMessage() {}
 
 func (x *PartialUnit) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1081,7 +1155,7 @@ func (x *PartialUnit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartialUnit.ProtoReflect.Descriptor instead.
 func (*PartialUnit) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{12}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PartialUnit) GetUnit() int64 {
@@ -1102,7 +1176,7 @@ var File_zarrjournal_stored_v1_manifest_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\n" +
-	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\"\xfa\a\n" +
+	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\x1a\x18zarrjournal/v1/ops.proto\"\xc1\t\n" +
 	"\bManifest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1d\n" +
@@ -1135,7 +1209,14 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\bmigrated\x18\x16 \x01(\bR\bmigrated\x124\n" +
 	"\x05lines\x18( \x01(\v2\x1e.zarrjournal.stored.v1.PageRefR\x05lines\x12@\n" +
 	"\vdifferences\x18) \x01(\v2\x1e.zarrjournal.stored.v1.PageRefR\vdifferences\x12\x18\n" +
-	"\arekeyed\x18\x1e \x01(\x04R\arekeyed\"\x82\x01\n" +
+	"\arekeyed\x18\x1e \x01(\x04R\arekeyed\x12\\\n" +
+	"\x0foutdated_levels\x182 \x03(\v23.zarrjournal.stored.v1.Manifest.OutdatedLevelsEntryR\x0eoutdatedLevels\x1ag\n" +
+	"\x13OutdatedLevelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12:\n" +
+	"\x05value\x18\x02 \x01(\v2$.zarrjournal.stored.v1.OutdatedLevelR\x05value:\x028\x01\"}\n" +
+	"\rOutdatedLevel\x12/\n" +
+	"\x05stale\x18\x01 \x03(\v2\x19.zarrjournal.v1.SelectionR\x05stale\x12;\n" +
+	"\voverwritten\x18\x02 \x03(\v2\x19.zarrjournal.v1.SelectionR\voverwritten\"\x82\x01\n" +
 	"\aLearned\x124\n" +
 	"\x05table\x18\x01 \x01(\v2\x1e.zarrjournal.stored.v1.PageRefR\x05table\x12\x1c\n" +
 	"\tunchecked\x18\x02 \x01(\bR\tunchecked\x12#\n" +
@@ -1150,7 +1231,7 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\x04Page\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06values\x18\x02 \x03(\fR\x06values\x12:\n" +
-	"\bchildren\x18\x03 \x03(\v2\x1e.zarrjournal.stored.v1.PageRefR\bchildren\"\xfc\x01\n" +
+	"\bchildren\x18\x03 \x03(\v2\x1e.zarrjournal.stored.v1.PageRefR\bchildren\"\xb0\x02\n" +
 	"\x05Entry\x125\n" +
 	"\x06object\x18\x01 \x01(\v2\x1d.zarrjournal.stored.v1.ObjectR\x06object\x12\x1a\n" +
 	"\bdocument\x18\x02 \x01(\fR\bdocument\x12\x1e\n" +
@@ -1159,7 +1240,8 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"generation\x12;\n" +
 	"\bcoverage\x18\x04 \x01(\v2\x1f.zarrjournal.stored.v1.CoverageR\bcoverage\x12\x18\n" +
 	"\aadopted\x18\t \x01(\bR\aadopted\x12)\n" +
-	"\x10first_generation\x18\f \x01(\x06R\x0ffirstGeneration\"\xe9\x01\n" +
+	"\x10first_generation\x18\f \x01(\x06R\x0ffirstGeneration\x122\n" +
+	"\x05level\x18\x14 \x01(\v2\x1c.zarrjournal.stored.v1.LevelR\x05level\"\xe9\x01\n" +
 	"\x06Object\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x14\n" +
@@ -1210,47 +1292,56 @@ func file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP() []byte {
 	return file_zarrjournal_stored_v1_manifest_proto_rawDescData
 }
 
-var file_zarrjournal_stored_v1_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_zarrjournal_stored_v1_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_zarrjournal_stored_v1_manifest_proto_goTypes = []any{
 	(*Manifest)(nil),              // 0: zarrjournal.stored.v1.Manifest
-	(*Learned)(nil),               // 1: zarrjournal.stored.v1.Learned
-	(*Lending)(nil),               // 2: zarrjournal.stored.v1.Lending
-	(*PageRef)(nil),               // 3: zarrjournal.stored.v1.PageRef
-	(*Page)(nil),                  // 4: zarrjournal.stored.v1.Page
-	(*Entry)(nil),                 // 5: zarrjournal.stored.v1.Entry
-	(*Object)(nil),                // 6: zarrjournal.stored.v1.Object
-	(*Slicing)(nil),               // 7: zarrjournal.stored.v1.Slicing
-	(*Differences)(nil),           // 8: zarrjournal.stored.v1.Differences
-	(*Difference)(nil),            // 9: zarrjournal.stored.v1.Difference
-	(*Overwritten)(nil),           // 10: zarrjournal.stored.v1.Overwritten
-	(*Coverage)(nil),              // 11: zarrjournal.stored.v1.Coverage
-	(*PartialUnit)(nil),           // 12: zarrjournal.stored.v1.PartialUnit
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*Checkpoint)(nil),            // 14: zarrjournal.stored.v1.Checkpoint
+	(*OutdatedLevel)(nil),         // 1: zarrjournal.stored.v1.OutdatedLevel
+	(*Learned)(nil),               // 2: zarrjournal.stored.v1.Learned
+	(*Lending)(nil),               // 3: zarrjournal.stored.v1.Lending
+	(*PageRef)(nil),               // 4: zarrjournal.stored.v1.PageRef
+	(*Page)(nil),                  // 5: zarrjournal.stored.v1.Page
+	(*Entry)(nil),                 // 6: zarrjournal.stored.v1.Entry
+	(*Object)(nil),                // 7: zarrjournal.stored.v1.Object
+	(*Slicing)(nil),               // 8: zarrjournal.stored.v1.Slicing
+	(*Differences)(nil),           // 9: zarrjournal.stored.v1.Differences
+	(*Difference)(nil),            // 10: zarrjournal.stored.v1.Difference
+	(*Overwritten)(nil),           // 11: zarrjournal.stored.v1.Overwritten
+	(*Coverage)(nil),              // 12: zarrjournal.stored.v1.Coverage
+	(*PartialUnit)(nil),           // 13: zarrjournal.stored.v1.PartialUnit
+	nil,                           // 14: zarrjournal.stored.v1.Manifest.OutdatedLevelsEntry
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Checkpoint)(nil),            // 16: zarrjournal.stored.v1.Checkpoint
+	(*api.Selection)(nil),         // 17: zarrjournal.v1.Selection
+	(*Level)(nil),                 // 18: zarrjournal.stored.v1.Level
 }
 var file_zarrjournal_stored_v1_manifest_proto_depIdxs = []int32{
-	13, // 0: zarrjournal.stored.v1.Manifest.time:type_name -> google.protobuf.Timestamp
-	3,  // 1: zarrjournal.stored.v1.Manifest.documents:type_name -> zarrjournal.stored.v1.PageRef
-	3,  // 2: zarrjournal.stored.v1.Manifest.objects:type_name -> zarrjournal.stored.v1.PageRef
-	3,  // 3: zarrjournal.stored.v1.Manifest.sessions:type_name -> zarrjournal.stored.v1.PageRef
-	3,  // 4: zarrjournal.stored.v1.Manifest.write_keys:type_name -> zarrjournal.stored.v1.PageRef
-	3,  // 5: zarrjournal.stored.v1.Manifest.checksums:type_name -> zarrjournal.stored.v1.PageRef
-	14, // 6: zarrjournal.stored.v1.Manifest.checkpoint:type_name -> zarrjournal.stored.v1.Checkpoint
-	3,  // 7: zarrjournal.stored.v1.Manifest.lines:type_name -> zarrjournal.stored.v1.PageRef
-	3,  // 8: zarrjournal.stored.v1.Manifest.differences:type_name -> zarrjournal.stored.v1.PageRef
-	3,  // 9: zarrjournal.stored.v1.Learned.table:type_name -> zarrjournal.stored.v1.PageRef
-	3,  // 10: zarrjournal.stored.v1.Page.children:type_name -> zarrjournal.stored.v1.PageRef
-	6,  // 11: zarrjournal.stored.v1.Entry.object:type_name -> zarrjournal.stored.v1.Object
-	11, // 12: zarrjournal.stored.v1.Entry.coverage:type_name -> zarrjournal.stored.v1.Coverage
-	7,  // 13: zarrjournal.stored.v1.Object.slicings:type_name -> zarrjournal.stored.v1.Slicing
-	9,  // 14: zarrjournal.stored.v1.Differences.step:type_name -> zarrjournal.stored.v1.Difference
-	9,  // 15: zarrjournal.stored.v1.Differences.jump:type_name -> zarrjournal.stored.v1.Difference
-	12, // 16: zarrjournal.stored.v1.Coverage.partial_units:type_name -> zarrjournal.stored.v1.PartialUnit
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	15, // 0: zarrjournal.stored.v1.Manifest.time:type_name -> google.protobuf.Timestamp
+	4,  // 1: zarrjournal.stored.v1.Manifest.documents:type_name -> zarrjournal.stored.v1.PageRef
+	4,  // 2: zarrjournal.stored.v1.Manifest.objects:type_name -> zarrjournal.stored.v1.PageRef
+	4,  // 3: zarrjournal.stored.v1.Manifest.sessions:type_name -> zarrjournal.stored.v1.PageRef
+	4,  // 4: zarrjournal.stored.v1.Manifest.write_keys:type_name -> zarrjournal.stored.v1.PageRef
+	4,  // 5: zarrjournal.stored.v1.Manifest.checksums:type_name -> zarrjournal.stored.v1.PageRef
+	16, // 6: zarrjournal.stored.v1.Manifest.checkpoint:type_name -> zarrjournal.stored.v1.Checkpoint
+	4,  // 7: zarrjournal.stored.v1.Manifest.lines:type_name -> zarrjournal.stored.v1.PageRef
+	4,  // 8: zarrjournal.stored.v1.Manifest.differences:type_name -> zarrjournal.stored.v1.PageRef
+	14, // 9: zarrjournal.stored.v1.Manifest.outdated_levels:type_name -> zarrjournal.stored.v1.Manifest.OutdatedLevelsEntry
+	17, // 10: zarrjournal.stored.v1.OutdatedLevel.stale:type_name -> zarrjournal.v1.Selection
+	17, // 11: zarrjournal.stored.v1.OutdatedLevel.overwritten:type_name -> zarrjournal.v1.Selection
+	4,  // 12: zarrjournal.stored.v1.Learned.table:type_name -> zarrjournal.stored.v1.PageRef
+	4,  // 13: zarrjournal.stored.v1.Page.children:type_name -> zarrjournal.stored.v1.PageRef
+	7,  // 14: zarrjournal.stored.v1.Entry.object:type_name -> zarrjournal.stored.v1.Object
+	12, // 15: zarrjournal.stored.v1.Entry.coverage:type_name -> zarrjournal.stored.v1.Coverage
+	18, // 16: zarrjournal.stored.v1.Entry.level:type_name -> zarrjournal.stored.v1.Level
+	8,  // 17: zarrjournal.stored.v1.Object.slicings:type_name -> zarrjournal.stored.v1.Slicing
+	10, // 18: zarrjournal.stored.v1.Differences.step:type_name -> zarrjournal.stored.v1.Difference
+	10, // 19: zarrjournal.stored.v1.Differences.jump:type_name -> zarrjournal.stored.v1.Difference
+	13, // 20: zarrjournal.stored.v1.Coverage.partial_units:type_name -> zarrjournal.stored.v1.PartialUnit
+	1,  // 21: zarrjournal.stored.v1.Manifest.OutdatedLevelsEntry.value:type_name -> zarrjournal.stored.v1.OutdatedLevel
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_manifest_proto_init() }
@@ -1265,7 +1356,7 @@ func file_zarrjournal_stored_v1_manifest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_manifest_proto_rawDesc), len(file_zarrjournal_stored_v1_manifest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,7 @@
 package stored
 
 import (
+	api "github.com/zarrjournal/zarrjournal/proto/api"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -30,8 +31,10 @@ type Plan struct {
 	Id          string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	BaseVersion uint64 `protobuf:"varint,2,opt,name=base_version,json=baseVersion,proto3" json:"base_version,omitempty"`
 	// The waiting changes to the base's metadata.
-	Metadata      *Effects `protobuf:"bytes,3,opt,name=metadata,proto3" json:"metadata,omitempty"`
-	Bundles       uint64   `protobuf:"varint,4,opt,name=bundles,proto3" json:"bundles,omitempty"`
+	Metadata *Effects `protobuf:"bytes,3,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	Bundles  uint64   `protobuf:"varint,4,opt,name=bundles,proto3" json:"bundles,omitempty"`
+	// The last bundles each hold a chunk of a pyramid, with the finer ones under it. These are their keys, in order.
+	Branches      []string `protobuf:"bytes,20,rep,name=branches,proto3" json:"branches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -92,6 +95,13 @@ func (x *Plan) GetBundles() uint64 {
 		return x.Bundles
 	}
 	return 0
+}
+
+func (x *Plan) GetBranches() []string {
+	if x != nil {
+		return x.Branches
+	}
+	return nil
 }
 
 // Bundle is some keys of a plan, with all their pieces.
@@ -371,9 +381,11 @@ func (x *Bundle_Unit) GetPieces() []*Piece {
 }
 
 type Bundle_Key struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	Units         []*Bundle_Unit         `protobuf:"bytes,2,rep,name=units,proto3" json:"units,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Units []*Bundle_Unit         `protobuf:"bytes,2,rep,name=units,proto3" json:"units,omitempty"`
+	// For a chunk of a level: the boxes of the level that are to be rebuilt in it.
+	Stale         []*api.Selection `protobuf:"bytes,20,rep,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -418,6 +430,13 @@ func (x *Bundle_Key) GetKey() string {
 func (x *Bundle_Key) GetUnits() []*Bundle_Unit {
 	if x != nil {
 		return x.Units
+	}
+	return nil
+}
+
+func (x *Bundle_Key) GetStale() []*api.Selection {
+	if x != nil {
+		return x.Stale
 	}
 	return nil
 }
@@ -497,22 +516,24 @@ var File_zarrjournal_stored_v1_plan_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	" zarrjournal/stored/v1/plan.proto\x12\x15zarrjournal.stored.v1\x1a\x1fzarrjournal/stored/v1/log.proto\x1a$zarrjournal/stored/v1/manifest.proto\"\x8f\x01\n" +
+	" zarrjournal/stored/v1/plan.proto\x12\x15zarrjournal.stored.v1\x1a\x1fzarrjournal/stored/v1/log.proto\x1a$zarrjournal/stored/v1/manifest.proto\x1a\x18zarrjournal/v1/ops.proto\"\xab\x01\n" +
 	"\x04Plan\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fbase_version\x18\x02 \x01(\x04R\vbaseVersion\x12:\n" +
 	"\bmetadata\x18\x03 \x01(\v2\x1e.zarrjournal.stored.v1.EffectsR\bmetadata\x12\x18\n" +
-	"\abundles\x18\x04 \x01(\x04R\abundles\"\xf3\x02\n" +
+	"\abundles\x18\x04 \x01(\x04R\abundles\x12\x1a\n" +
+	"\bbranches\x18\x14 \x03(\tR\bbranches\"\xa5\x03\n" +
 	"\x06Bundle\x125\n" +
 	"\x04keys\x18\x01 \x03(\v2!.zarrjournal.stored.v1.Bundle.KeyR\x04keys\x12N\n" +
 	"\vspool_files\x18\x02 \x03(\v2-.zarrjournal.stored.v1.Bundle.SpoolFilesEntryR\n" +
 	"spoolFiles\x1aP\n" +
 	"\x04Unit\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\x03R\x04unit\x124\n" +
-	"\x06pieces\x18\x02 \x03(\v2\x1c.zarrjournal.stored.v1.PieceR\x06pieces\x1aQ\n" +
+	"\x06pieces\x18\x02 \x03(\v2\x1c.zarrjournal.stored.v1.PieceR\x06pieces\x1a\x82\x01\n" +
 	"\x03Key\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x128\n" +
-	"\x05units\x18\x02 \x03(\v2\".zarrjournal.stored.v1.Bundle.UnitR\x05units\x1a=\n" +
+	"\x05units\x18\x02 \x03(\v2\".zarrjournal.stored.v1.Bundle.UnitR\x05units\x12/\n" +
+	"\x05stale\x18\x14 \x03(\v2\x19.zarrjournal.v1.SelectionR\x05stale\x1a=\n" +
 	"\x0fSpoolFilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe8\x01\n" +
@@ -549,19 +570,20 @@ func file_zarrjournal_stored_v1_plan_proto_rawDescGZIP() []byte {
 
 var file_zarrjournal_stored_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_zarrjournal_stored_v1_plan_proto_goTypes = []any{
-	(*Plan)(nil),        // 0: zarrjournal.stored.v1.Plan
-	(*Bundle)(nil),      // 1: zarrjournal.stored.v1.Bundle
-	(*Merged)(nil),      // 2: zarrjournal.stored.v1.Merged
-	(*Derivation)(nil),  // 3: zarrjournal.stored.v1.Derivation
-	(*CommonRange)(nil), // 4: zarrjournal.stored.v1.CommonRange
-	(*Bundle_Unit)(nil), // 5: zarrjournal.stored.v1.Bundle.Unit
-	(*Bundle_Key)(nil),  // 6: zarrjournal.stored.v1.Bundle.Key
-	nil,                 // 7: zarrjournal.stored.v1.Bundle.SpoolFilesEntry
-	(*Merged_Key)(nil),  // 8: zarrjournal.stored.v1.Merged.Key
-	(*Effects)(nil),     // 9: zarrjournal.stored.v1.Effects
-	(*Object)(nil),      // 10: zarrjournal.stored.v1.Object
-	(*Piece)(nil),       // 11: zarrjournal.stored.v1.Piece
-	(*Entry)(nil),       // 12: zarrjournal.stored.v1.Entry
+	(*Plan)(nil),          // 0: zarrjournal.stored.v1.Plan
+	(*Bundle)(nil),        // 1: zarrjournal.stored.v1.Bundle
+	(*Merged)(nil),        // 2: zarrjournal.stored.v1.Merged
+	(*Derivation)(nil),    // 3: zarrjournal.stored.v1.Derivation
+	(*CommonRange)(nil),   // 4: zarrjournal.stored.v1.CommonRange
+	(*Bundle_Unit)(nil),   // 5: zarrjournal.stored.v1.Bundle.Unit
+	(*Bundle_Key)(nil),    // 6: zarrjournal.stored.v1.Bundle.Key
+	nil,                   // 7: zarrjournal.stored.v1.Bundle.SpoolFilesEntry
+	(*Merged_Key)(nil),    // 8: zarrjournal.stored.v1.Merged.Key
+	(*Effects)(nil),       // 9: zarrjournal.stored.v1.Effects
+	(*Object)(nil),        // 10: zarrjournal.stored.v1.Object
+	(*Piece)(nil),         // 11: zarrjournal.stored.v1.Piece
+	(*api.Selection)(nil), // 12: zarrjournal.v1.Selection
+	(*Entry)(nil),         // 13: zarrjournal.stored.v1.Entry
 }
 var file_zarrjournal_stored_v1_plan_proto_depIdxs = []int32{
 	9,  // 0: zarrjournal.stored.v1.Plan.metadata:type_name -> zarrjournal.stored.v1.Effects
@@ -572,13 +594,14 @@ var file_zarrjournal_stored_v1_plan_proto_depIdxs = []int32{
 	4,  // 5: zarrjournal.stored.v1.Derivation.common:type_name -> zarrjournal.stored.v1.CommonRange
 	11, // 6: zarrjournal.stored.v1.Bundle.Unit.pieces:type_name -> zarrjournal.stored.v1.Piece
 	5,  // 7: zarrjournal.stored.v1.Bundle.Key.units:type_name -> zarrjournal.stored.v1.Bundle.Unit
-	12, // 8: zarrjournal.stored.v1.Merged.Key.entry:type_name -> zarrjournal.stored.v1.Entry
-	3,  // 9: zarrjournal.stored.v1.Merged.Key.derivation:type_name -> zarrjournal.stored.v1.Derivation
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	12, // 8: zarrjournal.stored.v1.Bundle.Key.stale:type_name -> zarrjournal.v1.Selection
+	13, // 9: zarrjournal.stored.v1.Merged.Key.entry:type_name -> zarrjournal.stored.v1.Entry
+	3,  // 10: zarrjournal.stored.v1.Merged.Key.derivation:type_name -> zarrjournal.stored.v1.Derivation
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_plan_proto_init() }

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Op(_message.Message):
-    __slots__ = ("put_cells", "put_chunk", "put_key", "put_document", "resize", "append", "delete_key", "delete_node", "move", "drop", "upsert", "data_size")
+    __slots__ = ("put_cells", "put_chunk", "put_key", "put_document", "resize", "append", "delete_key", "delete_node", "move", "drop", "upsert", "pyramid", "data_size")
     PUT_CELLS_FIELD_NUMBER: _ClassVar[int]
     PUT_CHUNK_FIELD_NUMBER: _ClassVar[int]
     PUT_KEY_FIELD_NUMBER: _ClassVar[int]
@@ -20,6 +20,7 @@ class Op(_message.Message):
     MOVE_FIELD_NUMBER: _ClassVar[int]
     DROP_FIELD_NUMBER: _ClassVar[int]
     UPSERT_FIELD_NUMBER: _ClassVar[int]
+    PYRAMID_FIELD_NUMBER: _ClassVar[int]
     DATA_SIZE_FIELD_NUMBER: _ClassVar[int]
     put_cells: PutCells
     put_chunk: PutChunk
@@ -32,8 +33,9 @@ class Op(_message.Message):
     move: Move
     drop: Drop
     upsert: Upsert
+    pyramid: Pyramid
     data_size: int
-    def __init__(self, put_cells: _Optional[_Union[PutCells, _Mapping]] = ..., put_chunk: _Optional[_Union[PutChunk, _Mapping]] = ..., put_key: _Optional[_Union[PutKey, _Mapping]] = ..., put_document: _Optional[_Union[PutDocument, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., delete_key: _Optional[_Union[DeleteKey, _Mapping]] = ..., delete_node: _Optional[_Union[DeleteNode, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ..., drop: _Optional[_Union[Drop, _Mapping]] = ..., upsert: _Optional[_Union[Upsert, _Mapping]] = ..., data_size: _Optional[int] = ...) -> None: ...
+    def __init__(self, put_cells: _Optional[_Union[PutCells, _Mapping]] = ..., put_chunk: _Optional[_Union[PutChunk, _Mapping]] = ..., put_key: _Optional[_Union[PutKey, _Mapping]] = ..., put_document: _Optional[_Union[PutDocument, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., append: _Optional[_Union[Append, _Mapping]] = ..., delete_key: _Optional[_Union[DeleteKey, _Mapping]] = ..., delete_node: _Optional[_Union[DeleteNode, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ..., drop: _Optional[_Union[Drop, _Mapping]] = ..., upsert: _Optional[_Union[Upsert, _Mapping]] = ..., pyramid: _Optional[_Union[Pyramid, _Mapping]] = ..., data_size: _Optional[int] = ...) -> None: ...
 
 class ArrayRef(_message.Message):
     __slots__ = ("path", "generation")
@@ -201,8 +203,20 @@ class Upsert(_message.Message):
     id: int
     def __init__(self, targets: _Optional[_Iterable[_Union[Append.Target, _Mapping]]] = ..., count: _Optional[int] = ..., labels: _Optional[bytes] = ..., id: _Optional[int] = ...) -> None: ...
 
+class Pyramid(_message.Message):
+    __slots__ = ("array", "levels", "factor", "method")
+    ARRAY_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    FACTOR_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    array: ArrayRef
+    levels: int
+    factor: _containers.RepeatedScalarFieldContainer[int]
+    method: str
+    def __init__(self, array: _Optional[_Union[ArrayRef, _Mapping]] = ..., levels: _Optional[int] = ..., factor: _Optional[_Iterable[int]] = ..., method: _Optional[str] = ...) -> None: ...
+
 class Outcome(_message.Message):
-    __slots__ = ("code", "message", "appended", "generations", "repeated", "job", "key_digest", "key_generation", "shifted", "inserted", "dropped", "reason", "details")
+    __slots__ = ("code", "message", "appended", "generations", "repeated", "job", "key_digest", "key_generation", "shifted", "inserted", "dropped", "reason", "details", "levels")
     class DetailsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -223,6 +237,7 @@ class Outcome(_message.Message):
     DROPPED_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
     code: int
     message: str
     appended: _containers.RepeatedCompositeFieldContainer[Span]
@@ -236,7 +251,8 @@ class Outcome(_message.Message):
     dropped: int
     reason: str
     details: _containers.ScalarMap[str, str]
-    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., appended: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., generations: _Optional[_Iterable[int]] = ..., repeated: _Optional[bool] = ..., job: _Optional[int] = ..., key_digest: _Optional[bytes] = ..., key_generation: _Optional[int] = ..., shifted: _Optional[bool] = ..., inserted: _Optional[int] = ..., dropped: _Optional[int] = ..., reason: _Optional[str] = ..., details: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    levels: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., appended: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., generations: _Optional[_Iterable[int]] = ..., repeated: _Optional[bool] = ..., job: _Optional[int] = ..., key_digest: _Optional[bytes] = ..., key_generation: _Optional[int] = ..., shifted: _Optional[bool] = ..., inserted: _Optional[int] = ..., dropped: _Optional[int] = ..., reason: _Optional[str] = ..., details: _Optional[_Mapping[str, str]] = ..., levels: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Span(_message.Message):
     __slots__ = ("start", "count")

@@ -231,6 +231,22 @@ class MissingResponse(_message.Message):
     boxes: _containers.RepeatedCompositeFieldContainer[_ops_pb2.Selection]
     def __init__(self, boxes: _Optional[_Iterable[_Union[_ops_pb2.Selection, _Mapping]]] = ...) -> None: ...
 
+class ChangedRequest(_message.Message):
+    __slots__ = ("view", "array", "since")
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    ARRAY_FIELD_NUMBER: _ClassVar[int]
+    SINCE_FIELD_NUMBER: _ClassVar[int]
+    view: View
+    array: _ops_pb2.ArrayRef
+    since: str
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., array: _Optional[_Union[_ops_pb2.ArrayRef, _Mapping]] = ..., since: _Optional[str] = ...) -> None: ...
+
+class ChangedResponse(_message.Message):
+    __slots__ = ("boxes",)
+    BOXES_FIELD_NUMBER: _ClassVar[int]
+    boxes: _containers.RepeatedCompositeFieldContainer[_ops_pb2.Selection]
+    def __init__(self, boxes: _Optional[_Iterable[_Union[_ops_pb2.Selection, _Mapping]]] = ...) -> None: ...
+
 class MapRequest(_message.Message):
     __slots__ = ("view", "array", "axes", "height", "width")
     VIEW_FIELD_NUMBER: _ClassVar[int]
@@ -430,6 +446,18 @@ class RestoreResponse(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     version: int
     def __init__(self, version: _Optional[int] = ...) -> None: ...
+
+class RemovePyramidRequest(_message.Message):
+    __slots__ = ("path",)
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    def __init__(self, path: _Optional[str] = ...) -> None: ...
+
+class RemovePyramidResponse(_message.Message):
+    __slots__ = ("levels",)
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    levels: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, levels: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class CollectRequest(_message.Message):
     __slots__ = ("keep_seconds", "dry_run")
