@@ -79,7 +79,7 @@ func TestSalvageGivesUpADamagedJobForGood(t *testing.T) {
 	s.endsWith(first.with(contents{"w": {77, 9}}))
 }
 
-// TestRecoveryWithoutABackup follows the table in docs/promises.md.
+// TestRecoveryWithoutABackup follows the table in docs/recovery.md.
 func TestRecoveryWithoutABackup(t *testing.T) {
 	t.Parallel()
 	victim := newVictim(t)

@@ -77,7 +77,7 @@ def test_the_blocks_run(page, shell):
 
 
 def test_links_lead_somewhere():
-    for page in [*PAGES, *CHECKOUT.glob("bench/*.md")]:
+    for page in [*PAGES, CHECKOUT / "CONTRIBUTING.md", *CHECKOUT.glob("bench/*.md")]:
         prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / (file or page.name)
