@@ -53,12 +53,12 @@ func (c *Compactor) Collect(ctx context.Context, how Collection) (*api.CollectRe
 	if err != nil {
 		return nil, err
 	}
-	// This comes after the listing, since the owner goes on learning meanwhile.
+	// This comes after the listing, since the owner goes on learning, and writers on storing objects, meanwhile.
 	learned, err := c.history.LearnedFiles(ctx)
 	if err != nil {
 		return nil, err
 	}
-	garbage = append(slices.DeleteFunc(garbage, func(file storage.Info) bool { return learned[file.Key] }), how.Leftovers...)
+	garbage = append(slices.DeleteFunc(garbage, func(file storage.Info) bool { return learned[file.Key] || c.journal.HoldsObject(file.Key) }), how.Leftovers...)
 	report := &api.CollectResponse{}
 	for _, record := range slices.Backward(doomed) {
 		report.Versions = append(report.Versions, record.Version)

@@ -39,6 +39,7 @@ type Commit struct {
 type commit struct {
 	Commit
 	*Compactor
+	cut    *journal.Cut
 	view   *merge.View
 	draft  *manifest.Draft
 	reused atomic.Uint64
@@ -52,7 +53,7 @@ func (c *Compactor) HasWork() bool { return c.journal.HasWork() || len(c.Head().
 
 // Commit makes a cut the newest version, and closes it. If it fails, the writes are still waiting.
 func (c *Compactor) Commit(ctx context.Context, cut *journal.Cut, how Commit) (*api.Compaction, error) {
-	m := &commit{Commit: how, Compactor: c, view: &cut.View.View, draft: c.Head().Next("compact", how.Message)}
+	m := &commit{Commit: how, Compactor: c, cut: cut, view: &cut.View.View, draft: c.Head().Next("compact", how.Message)}
 	m.draft.OutdatedDocuments = nil
 	err := m.merge(ctx)
 	if err == nil {
@@ -114,6 +115,7 @@ func (m *commit) mergeKey(ctx context.Context, b *builder, key string, ahead *st
 		return err
 	} else if usable {
 		m.reused.Add(1)
+		m.cut.Adopt(ahead.Entry.GetObject())
 		return m.draft.SetEntry(ctx, key, old, ahead.Entry)
 	}
 	var entry *stored.Entry
@@ -126,7 +128,7 @@ func (m *commit) mergeKey(ctx context.Context, b *builder, key string, ahead *st
 	if err != nil || !changed || old == nil && entry == nil {
 		return err
 	}
-	if object := entry.GetObject(); object != nil {
+	if object := entry.GetObject(); object != nil && !m.cut.Adopt(object) {
 		m.mu.Lock()
 		m.written = append(m.written, &stored.Object{Id: object.Id})
 		m.mu.Unlock()

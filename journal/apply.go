@@ -12,10 +12,11 @@ import (
 type write struct {
 	places []place
 	// atHand are frames in memory, after those.
-	atHand []frame
-	steps  uint64
-	bytes  uint64
-	key    *stored.KeyClaim
+	atHand  []frame
+	steps   uint64
+	bytes   uint64
+	key     *stored.KeyClaim
+	objects []spentFile
 	// edits says that it does more than put data in arrays as they are.
 	edits bool
 }
@@ -28,10 +29,23 @@ func (w *write) with(f frame) *write {
 	}
 	next.atHand, next.key = append(next.atHand, f), claimOf(f.record)
 	next.steps, next.bytes = next.steps+uint64(len(f.record.Steps)), next.bytes+uint64(f.end-f.payload)
+	for _, step := range f.record.Steps {
+		for _, tile := range step.EncodedTiles {
+			next.bytes += tile.CellBytes - uint64(step.TileSizes[tile.Index])
+		}
+	}
+	next.objects = append(next.objects, objectsOf(f.record.Steps, f.segment)...)
 	next.edits = next.edits || next.key != nil || slices.ContainsFunc(f.record.Steps, func(step *stored.Step) bool {
 		return step.Op.GetPutCells() == nil && step.Op.GetPutChunk() == nil
 	})
 	return &next
+}
+
+func (w *write) objectsSoFar() []spentFile {
+	if w == nil {
+		return nil
+	}
+	return w.objects
 }
 
 // shelved returns the write with all its frames left in the log.
@@ -77,6 +91,9 @@ func (j *Journal) apply(next *state, f frame) error {
 		return errTiles
 	}
 	delete(j.partials, record.Partial)
+	for _, file := range objectsOf(record.Steps, f.segment) {
+		j.early.hold(file.object)
+	}
 	var err error
 	switch action := record.Action.(type) {
 	case nil:
@@ -89,6 +106,7 @@ func (j *Journal) apply(next *state, f frame) error {
 		target.add(earlier.with(f).shelved())
 	case *stored.Record_AbortJob:
 		j.abandoned += int64(target.totals.Bytes)
+		j.endObjects(f.segment, target.writes...)
 		delete(j.jobs, record.Job)
 	case *stored.Record_Apply:
 		j.documents.note(f.segment, action.Apply)
@@ -97,6 +115,7 @@ func (j *Journal) apply(next *state, f frame) error {
 			writes = target.writes
 			delete(j.jobs, record.Job)
 		}
+		j.endObjects(f.segment, writes...)
 		if record.Spool != nil {
 			delete(j.spooledJobs, record.Spool.Job)
 			writes, err = j.writesOfSpool(f)
@@ -139,6 +158,7 @@ func (j *Journal) takeEffect(next *state, effects *stored.Effects, writes []*wri
 func (j *Journal) dropPartial(id uint64) {
 	if partial := j.partials[id]; partial != nil {
 		j.abandoned += int64(partial.bytes)
+		j.endObjects(0, partial)
 		delete(j.partials, id)
 	}
 }

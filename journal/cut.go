@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/manifest"
@@ -26,6 +27,8 @@ type Cut struct {
 	sessionChanges uint64
 	writeKeys      Keys
 	abandoned      int64
+	journal        *Journal
+	adopted        sync.Map // The keys of the writes' objects that the version has.
 }
 
 // HasWork reports whether a version would take in writes, or free a good part of the log.
@@ -50,7 +53,7 @@ func (j *Journal) Cut() (*Cut, error) {
 	}
 	tip := view.state
 	cut := &Cut{
-		View: view, Totals: tip.totals, abandoned: j.abandoned,
+		View: view, Totals: tip.totals, journal: j, abandoned: j.abandoned,
 		sessions: j.sessions.unsaved(), sessionChanges: j.sessions.changes, writeKeys: maps.Clone(j.writeKeys),
 		checkpoint: &stored.Checkpoint{
 			Seq: tip.seq, Spools: tip.spools.Number, Format1Spools: tip.spools.Format1Number,
@@ -145,12 +148,13 @@ func (j *Journal) rebase(ctx context.Context, version *manifest.Snapshot, cut *C
 			if segment.Id >= held.Next.Id || slices.Contains(held.Pinned, segment) {
 				return false
 			}
-			spent = append(spent, spentFile{segment.Id, segment.Id, version.Version})
+			spent = append(spent, spentFile{id: segment.Id, logged: segment.Id, version: version.Version})
 			return true
 		})
 		for len(j.spooled) > 0 && j.spooled[0].logged < held.Next.Id {
-			spent, j.spooled = append(spent, spentFile{j.spooled[0].id, j.spooled[0].logged, version.Version}), j.spooled[1:]
+			spent, j.spooled = append(spent, spentFile{id: j.spooled[0].id, logged: j.spooled[0].logged, version: version.Version}), j.spooled[1:]
 		}
+		spent = append(spent, j.spendObjects(cut, version.Version)...)
 		tip.totals, tip.earlier = tip.totals.minus(cut.Totals), totalSize(j.closed)
 		j.abandoned -= cut.abandoned
 		j.sessions.saved(cut.sessionChanges)
@@ -186,7 +190,15 @@ func (j *Journal) Verify(ctx context.Context) (damage []error, err error) {
 	for _, file := range j.spooled {
 		segments = append(segments, &stored.SegmentRef{Id: file.id})
 	}
+	objects := j.waitingObjects()
 	j.mu.Unlock()
+	for _, file := range objects {
+		if err := j.checkObjects(ctx, file); errors.Is(err, fault.Damaged) {
+			damage = append(damage, err)
+		} else if err != nil {
+			return nil, err
+		}
+	}
 	for _, segment := range segments {
 		if isSpooled(segment.Id) {
 			_, err = j.files.readFrame(place{segment: segment.Id}, math.MaxInt64, true)

@@ -34,6 +34,7 @@ type indexer struct {
 	piece        stored.Piece // in hand; its seq and offset run on
 	step         *stored.Step
 	tile         int
+	encodedTiles []*stored.EncodedTile // the step's, from the next tile on
 	lastKey      string
 	key, encoded []byte
 }
@@ -65,7 +66,7 @@ func (in *indexer) add(frames iter.Seq2[frame, error]) error {
 		offset := f.payload
 		for _, step := range f.record.Steps {
 			in.piece = stored.Piece{Seq: in.piece.Seq, Segment: f.segment, Offset: offset}
-			in.step, in.tile = step, 0
+			in.step, in.tile, in.encodedTiles = step, 0, step.EncodedTiles
 			if !in.skipped[in.piece.Seq] {
 				if err := in.addStep(); err != nil {
 					return err
@@ -90,6 +91,9 @@ func (in *indexer) nextTile(kind stored.Piece_Kind) error {
 	p := &in.piece
 	p.Kind, p.Offset = kind, p.Offset+int64(p.Size)
 	p.Size, p.Checksum = in.step.TileSizes[in.tile], in.step.TileChecksums[in.tile]
+	if p.Encoded = nil; len(in.encodedTiles) > 0 && int(in.encodedTiles[0].Index) == in.tile {
+		p.Encoded, in.encodedTiles = in.encodedTiles[0], in.encodedTiles[1:]
+	}
 	in.tile++
 	return nil
 }

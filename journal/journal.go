@@ -48,6 +48,8 @@ type Options struct {
 	SegmentSize int64
 	// MaxSessions is how many sessions are remembered. Zero means 65,536.
 	MaxSessions int
+	// EagerEncoding encodes the whole chunks of even the smallest write, so that tests need no large ones.
+	EagerEncoding bool
 
 	// Synced is told of each fsync, and Acknowledged of each write's size, latency and outcome.
 	Synced       func(took time.Duration)
@@ -87,6 +89,8 @@ type Journal struct {
 	options Options
 	files   *Files
 	index   *index
+	encoder *Encoder
+	early   earlyObjects
 
 	// gate is held by each write while it takes its place, and exclusively by Pause.
 	gate sync.RWMutex
@@ -94,6 +98,7 @@ type Journal struct {
 	mu        sync.Mutex
 	closed    []*stored.SegmentRef // in order
 	spooled   []spentFile          // the files of spools that took effect
+	ended     []endedObject
 	sessions  *sessions
 	writeKeys Keys
 	documents loggedDocuments
@@ -132,6 +137,10 @@ func Open(ctx context.Context, base *manifest.Snapshot, options Options) (*Journ
 		options: options, sessions: sessions, files: NewFiles(base.History().Store(), options.FS, options.Dir), failed: make(chan struct{}),
 		writeKeys: Keys{}, partials: map[uint64]*write{}, jobs: map[uint64]*job{},
 		views: map[*View]struct{}{}, spooledJobs: map[uint64]*stored.JobStart{}, written: loadWritten(base.Checkpoint),
+	}
+	j.encoder, j.early.held = NewEncoder(options.EagerEncoding), map[string]int64{}
+	if j.files.store.Traits().LogFolder != "" { // A writer does not wait for a bucket.
+		j.encoder.put = j.putObject
 	}
 	maps.Copy(j.spooledJobs, base.Checkpoint.GetSpooledJobs())
 	j.synced = sync.NewCond(&j.syncMu)

@@ -50,7 +50,7 @@ func (j *Journal) checkAndLog(ctx context.Context, in *incoming, tiles *Tiles) (
 		return outcome, err
 	}
 	record.Session = j.sessions.update(in.first, outcome)
-	return outcome, j.append(record, tiles.payload())
+	return outcome, j.appendTiles(record, tiles)
 }
 
 // check decides a request's outcome, and the action of its record.

@@ -31,16 +31,23 @@ type Framer struct {
 	// Editor has checked the frames so far. The write is checked again when it takes its place in the order.
 	Editor *catalog.Editor
 	key    *keyDigests
+	// encoder is nil if the write's whole chunks are left to the compactor.
+	encoder *Encoder
 }
 
-// NewFramer returns the framer of the write that begins with a request.
-func NewFramer(editor *catalog.Editor, first *api.WriteRequest) (Framer, error) {
+// NewFramer returns the framer of the write that begins with a request. The encoder may be nil.
+func NewFramer(editor *catalog.Editor, first *api.WriteRequest, encoder *Encoder) (Framer, error) {
+	if encoder != nil && !first.More && !encoder.eager {
+		encoder = nil
+	}
 	key, err := newKeyDigests(first)
-	return Framer{editor, key}, err
+	return Framer{editor, key, encoder}, err
 }
 
 // Tile checks the next frame, and fills empty tiles from it. They share the request's data.
+// Where the framer has an encoder, [Tiles.Encode] must follow.
 func (f Framer) Tile(request *api.WriteRequest, tiles *Tiles) error {
+	tiles.encoder = f.encoder
 	err := tiles.prepare(f.Editor, request.Ops, request.Data)
 	if err == nil && f.key != nil {
 		f.key.add(tiles.Steps)
@@ -57,6 +64,10 @@ type Tiles struct {
 	shared int
 	own    []byte
 	pieces int64
+	// whole are the tiles that wait for the encoder, and are in neither.
+	whole   []*wholeChunk
+	encoder *Encoder
+	logged  bool
 }
 
 func (t *Tiles) payload() []byte {
@@ -69,14 +80,18 @@ func (t *Tiles) payload() []byte {
 // Release empties the tiles, and gives their memory back.
 func (t *Tiles) Release() {
 	pool.Put(t.own)
+	for _, chunk := range t.whole {
+		pool.Put(chunk.data)
+	}
 	*t = Tiles{}
 }
 
 // keep makes the next bytes of the source a tile as they are.
 func (t *Tiles) keep(step *stored.Step, tile []byte) {
-	if t.own == nil {
+	if t.own == nil && len(t.whole) == 0 {
 		t.shared += len(tile)
 	} else {
+		t.ownPayload()
 		t.own = append(t.own, tile...)
 	}
 	addTile(step, tile)
@@ -84,13 +99,18 @@ func (t *Tiles) keep(step *stored.Step, tile []byte) {
 
 // build makes a tile of what a function appends.
 func (t *Tiles) build(step *stored.Step, appendTile func([]byte) []byte) {
+	t.ownPayload()
+	start := len(t.own)
+	t.own = appendTile(t.own)
+	addTile(step, t.own[start:])
+}
+
+// ownPayload stops the sharing of the source.
+func (t *Tiles) ownPayload() {
 	if t.own == nil {
 		t.own = pool.Get(len(t.source))[:t.shared]
 		copy(t.own, t.source)
 	}
-	start := len(t.own)
-	t.own = appendTile(t.own)
-	addTile(step, t.own[start:])
 }
 
 func addTile(step *stored.Step, tile []byte) {
@@ -211,18 +231,33 @@ func (t *Tiles) addCells(step *stored.Step, array *catalog.Array, points *merge.
 			step.PointUnits = append(step.PointUnits, group.Unit...)
 			t.build(step, func(dst []byte) []byte { return group.AppendTile(dst, cells) })
 		}
-	case op.Repeat || pieces == 1:
+	case op.Repeat:
 		t.keep(step, data)
 	default:
-		for _, tile := range region.Tiles(array.Units) {
-			if cells.ItemSize > 0 && zarr.Cells(tile.Count[1:]) == zarr.Cells(region.Count[1:]) {
-				size := int(zarr.Cells(tile.Count)) * cells.ItemSize
-				t.keep(step, data[:size])
-				data = data[size:]
-			} else {
-				t.build(step, func(dst []byte) []byte { return cells.AppendWire(dst, tile.At) })
-			}
-		}
+		t.addBox(step, array, cells, data, pieces == 1)
 	}
 	return nil
+}
+
+// addBox tiles the cells of a box, which were parsed from data. single says that the box meets one unit.
+func (t *Tiles) addBox(step *stored.Step, array *catalog.Array, cells *zarr.Block, data []byte, single bool) {
+	op := step.Op.GetPutCells()
+	region, mayEncode := catalog.RegionOf(op.Selection), t.encoder.mayEncode(array, op)
+	if single && !mayEncode {
+		t.keep(step, data)
+		return
+	}
+	for unit, tile := range region.Tiles(array.Units) {
+		switch {
+		case mayEncode && isWholeChunk(array, unit, tile.Region):
+			t.setAside(step, array, cells, tile.At)
+		case single:
+			t.keep(step, data)
+		case cells.ItemSize > 0 && zarr.Cells(tile.Count[1:]) == zarr.Cells(region.Count[1:]):
+			start := int(zarr.Ravel(tile.At.Start, region.Count)) * cells.ItemSize
+			t.keep(step, data[start:][:int(zarr.Cells(tile.Count))*cells.ItemSize])
+		default:
+			t.build(step, func(dst []byte) []byte { return cells.AppendWire(dst, tile.At) })
+		}
+	}
 }

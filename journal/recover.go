@@ -198,7 +198,10 @@ func (j *Journal) replay(ctx context.Context, segment link, wanted func(*stored.
 		}
 		if err == nil && wanted(f.record) {
 			next := *j.tip.Load()
-			if err = j.documents.complete(f); err == nil {
+			if err = j.documents.complete(f); err == nil && j.options.Salvage && f.record.Action != nil {
+				err = j.checkObjects(ctx, slices.Concat(j.partials[f.record.Partial].objectsSoFar(), objectsOf(f.record.Steps, 0))...)
+			}
+			if err == nil {
 				err = j.apply(&next, f)
 			}
 			if err == nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -174,7 +175,8 @@ func readFrame(file io.ReaderAt, at place, limit int64) (frame, error) {
 	}
 	size := int64(0)
 	for _, step := range f.record.Steps {
-		if len(step.TileSizes) != len(step.TileChecksums) {
+		if len(step.TileSizes) != len(step.TileChecksums) ||
+			slices.ContainsFunc(step.EncodedTiles, func(tile *stored.EncodedTile) bool { return int(tile.Index) >= len(step.TileSizes) }) {
 			return frame{}, errBadFrame
 		}
 		for _, tile := range step.TileSizes {

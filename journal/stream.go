@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 )
@@ -27,6 +28,13 @@ type Stream struct {
 	// tiles and more describe the frame that was received last.
 	tiles Tiles
 	more  bool
+	// encoding are earlier frames of the open write, which are logged once their whole chunks are encoded.
+	encoding []encodingFrame
+}
+
+type encodingFrame struct {
+	tiles  *Tiles
+	finish func() error
 }
 
 // incoming is a write whose frames are arriving.
@@ -37,6 +45,8 @@ type incoming struct {
 	partial uint64
 	began   time.Time
 	bytes   int
+	// hasObjects says that the store must be synced before the write's last frame is logged.
+	hasObjects bool
 	// err waits for the last frame, since a resend is answered as it was the first time, fit or not.
 	err error
 }
@@ -57,6 +67,8 @@ func (j *Journal) Stream() *Stream { return &Stream{journal: j} }
 // Close drops a write whose last frame has not come.
 func (s *Stream) Close() {
 	if s.open != nil {
+		s.open.err = context.Canceled
+		s.logEncoded(0)
 		s.journal.mu.Lock()
 		defer s.journal.mu.Unlock()
 		s.journal.dropPartial(s.open.partial)
@@ -107,7 +119,7 @@ func (s *Stream) Bytes() int64 {
 	if s.open.err != nil {
 		return 0
 	}
-	return int64(len(s.tiles.payload()))
+	return s.tiles.cellBytes()
 }
 
 // IsWithinWrite reports whether the next frame goes on with a write that has begun.
@@ -129,21 +141,68 @@ func (s *Stream) Touched() iter.Seq2[Touched, error] {
 // comes in the response; after an error the stream must be closed, and the write resent.
 func (s *Stream) Log(ctx context.Context, veto error) (*Pending, error) {
 	j, in := s.journal, s.open
-	defer s.tiles.Release()
-	if in.err == nil {
-		in.err = veto
+	if in.err = cmp.Or(in.err, veto); in.err != nil {
+		s.tiles.Release()
 	}
-	if in.err == nil && s.more {
-		in.err = j.appendPartial(in, &s.tiles)
+	if s.more {
+		s.logPartial(ctx)
+		if isPassing(in.err) {
+			return nil, in.err
+		}
+		return &Pending{journal: j, records: j.Records(), logged: true}, nil
+	}
+	finish := s.tiles.Encode(ctx)
+	s.logEncoded(0)
+	defer j.release(&s.tiles)
+	if in.encoded(&s.tiles, finish()); in.err == nil && in.hasObjects {
+		in.err = j.files.store.Sync(ctx)
 	}
 	if isPassing(in.err) {
 		return nil, in.err
 	}
-	if s.more {
-		return &Pending{journal: j, records: j.Records(), logged: true}, nil
-	}
 	s.open = nil
 	return j.finish(ctx, in, &s.tiles)
+}
+
+// logPartial logs a frame that is not its write's last. One with whole chunks waits, so that all cores can encode.
+func (s *Stream) logPartial(ctx context.Context) {
+	tiles, mayWait := new(s.tiles), parallel.Cores()+1
+	if s.tiles = (Tiles{}); len(tiles.whole) == 0 {
+		mayWait = 0 // It shares the request's data.
+	}
+	s.encoding = append(s.encoding, encodingFrame{tiles, tiles.Encode(ctx)})
+	s.logEncoded(mayWait)
+}
+
+// logEncoded logs the oldest frames that wait for their encoding, until only so many are left.
+func (s *Stream) logEncoded(left int) {
+	for in := s.open; len(s.encoding) > left; s.encoding = s.encoding[1:] {
+		oldest := s.encoding[0]
+		if in.encoded(oldest.tiles, oldest.finish()); in.err == nil {
+			in.err = s.journal.appendPartial(in, oldest.tiles)
+		}
+		s.journal.release(oldest.tiles)
+	}
+}
+
+// encoded notes the result of a frame's encoding.
+func (in *incoming) encoded(tiles *Tiles, err error) {
+	in.err, in.hasObjects = cmp.Or(in.err, err), in.hasObjects || len(objectsOf(tiles.Steps, 0)) > 0
+}
+
+// release frees a frame's tiles, and deletes its objects if it is certain that the log does not name them.
+func (j *Journal) release(tiles *Tiles) {
+	if !tiles.logged && j.Err() == nil {
+		j.removeObjects(objectsOf(tiles.Steps, 0))
+	}
+	tiles.Release()
+}
+
+// appendTiles logs a frame with its tiles. The caller holds mu.
+func (j *Journal) appendTiles(record *stored.Record, tiles *Tiles) error {
+	err := j.append(record, tiles.payload())
+	tiles.logged = err == nil
+	return err
 }
 
 // isPassing reports whether an error says nothing about the write, and so is no outcome.
@@ -161,7 +220,7 @@ func (j *Journal) prepare(ctx context.Context, in *incoming, request *api.WriteR
 	if in.framer.Editor == nil {
 		editor, err := j.editorFor(ctx, in.first.Job)
 		if err == nil {
-			in.framer, err = NewFramer(editor, request)
+			in.framer, err = NewFramer(editor, request, j.encoder)
 		}
 		if err != nil {
 			return err
@@ -187,7 +246,7 @@ func (j *Journal) appendPartial(in *incoming, tiles *Tiles) error {
 	if err := j.Err(); err != nil {
 		return err
 	}
-	return j.append(&stored.Record{Steps: tiles.Steps, Partial: in.partial, Job: in.first.Job}, tiles.payload())
+	return j.appendTiles(&stored.Record{Steps: tiles.Steps, Partial: in.partial, Job: in.first.Job}, tiles)
 }
 
 // Wait returns once the frame is durable: with the response, if it was the last of its write.

@@ -7,12 +7,16 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
-// spentFile is a segment, or a file of a spool, that only views from before some version still read.
+// spentFile is a segment, a file of a spool, or a write's object, that only views from before some version still read.
 type spentFile struct {
 	id uint64
+	// object takes the place of the id. adopted says that the version has it, so that it stays.
+	object  *stored.Object
+	adopted bool
 	// logged is the first segment whose views can have pieces in it.
 	logged  uint64
 	version uint64
@@ -98,6 +102,7 @@ func (j *Journal) open(choose func() *state, job span) (*View, error) {
 // A reader that stalls keeps only what was in the log when it began.
 func (j *Journal) retire() {
 	var unused []uint64
+	var objects []spentFile
 	j.syncMu.Lock()
 	j.spent = slices.DeleteFunc(j.spent, func(file spentFile) bool {
 		for view := range j.views {
@@ -105,11 +110,16 @@ func (j *Journal) retire() {
 				return false
 			}
 		}
-		unused = append(unused, file.id)
+		if file.object != nil {
+			objects = append(objects, file)
+		} else {
+			unused = append(unused, file.id)
+		}
 		return true
 	})
 	j.syncMu.Unlock()
 	j.files.remove(unused)
+	j.removeObjects(objects)
 }
 
 // Bases returns the versions that open views are reading, and those that open jobs are based on.

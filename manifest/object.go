@@ -56,9 +56,14 @@ func IsChecked(object *stored.Object) bool {
 // PutObject stores a new object. It is durable once a draft is committed.
 func (h *History) PutObject(ctx context.Context, contents io.WriterTo) (*stored.Object, error) {
 	object := &stored.Object{Id: h.NewObjectID()}
+	return object, h.PutObjectAs(ctx, object, contents)
+}
+
+// PutObjectAs is [History.PutObject] for an object that has its id. It fills in the rest.
+func (h *History) PutObjectAs(ctx context.Context, object *stored.Object, contents io.WriterTo) error {
 	info, err := h.store.Put(ctx, ObjectKey(object), summed{contents, object})
 	object.Stamp = info.Stamp
-	return object, err
+	return err
 }
 
 // Checksums returns an object with the size and the checksums of some contents.

@@ -61,9 +61,10 @@ func (b *budget) freeAfter(bytes int64, afresh bool) (int64, error) {
 }
 
 // checkRoom fails if, with more bytes, the log would pass its limit or leave no room to compact it.
-func (b *budget) checkRoom(logBytes, more int64, afresh bool) error {
+// The objects that waiting writes have stored count towards the limit, but need no second copy.
+func (b *budget) checkRoom(logBytes, objectBytes, more int64, afresh bool) error {
 	size := logBytes + more
-	if b.maxLogBytes > 0 && size > b.maxLogBytes {
+	if size := size + objectBytes; b.maxLogBytes > 0 && size > b.maxLogBytes {
 		return fault.Because(fault.LogLimit, nil,
 			fault.NoSpace.Errorf("the log would take %s, past its limit of %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(b.maxLogBytes))))
 	}
@@ -83,8 +84,8 @@ func (b *budget) checkRoom(logBytes, more int64, afresh bool) error {
 }
 
 // isHalfSpent reports whether a log of twice the size would leave no room, and this one is large enough to be the cause.
-func (b *budget) isHalfSpent(logBytes int64) bool {
-	if b.maxLogBytes > 0 && 2*logBytes > b.maxLogBytes {
+func (b *budget) isHalfSpent(logBytes, objectBytes int64) bool {
+	if b.maxLogBytes > 0 && 2*(logBytes+objectBytes) > b.maxLogBytes {
 		return true
 	}
 	if logBytes < spareSpace {

@@ -43,7 +43,7 @@ func (e *Engine) isDueBesideWriters() bool {
 	if waiting.Spooled > 0 || 2*bytes < logBytes {
 		return false
 	}
-	return bytes >= longLog && e.touchedBytes.Load() <= bytes+bytes/4 || e.budget.isHalfSpent(logBytes)
+	return bytes >= longLog && e.touchedBytes.Load() <= bytes+bytes/4 || e.budget.isHalfSpent(logBytes, e.journal.ObjectBytes())
 }
 
 // compactWhenDue compacts once no write has come for a while, or the log has grown long.

@@ -68,7 +68,7 @@ func (e *Engine) checkRoom(bytes int64, afresh bool) error {
 	if err := e.journal.CheckIndexRoom(); err != nil {
 		return err
 	}
-	return e.budget.checkRoom(e.journal.LogBytes(), bytes, afresh)
+	return e.budget.checkRoom(e.journal.LogBytes(), e.journal.ObjectBytes(), bytes, afresh)
 }
 
 // makeRoom holds a writer back until a compaction has made room, and refuses it if that does not help.

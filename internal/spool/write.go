@@ -187,7 +187,7 @@ func (s *Spooler) prepare(w *write, request *api.WriteRequest) (err error) {
 	} else {
 		w.spool, seen = w.job.spool, w.job.catalog
 	}
-	w.framer, err = journal.NewFramer(s.view.edit(seen), request)
+	w.framer, err = journal.NewFramer(s.view.edit(seen), request, nil)
 	return err
 }
 

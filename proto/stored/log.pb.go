@@ -85,7 +85,7 @@ func (x Piece_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Piece_Kind.Descriptor instead.
 func (Piece_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{18, 0}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{19, 0}
 }
 
 // Record is the header of a frame. The frame's payload is the tiles of its steps, end to end.
@@ -489,7 +489,9 @@ type Step struct {
 	// The op had a mask. Each tile ends with its part of that, or is empty if that selects nothing.
 	Masked bool `protobuf:"varint,14,opt,name=masked,proto3" json:"masked,omitempty"`
 	// For a pyramid: what the generations of its new levels are made from.
-	LevelSeed     uint64 `protobuf:"fixed64,40,opt,name=level_seed,json=levelSeed,proto3" json:"level_seed,omitempty"`
+	LevelSeed uint64 `protobuf:"fixed64,40,opt,name=level_seed,json=levelSeed,proto3" json:"level_seed,omitempty"`
+	// In the order of the tiles.
+	EncodedTiles  []*EncodedTile `protobuf:"bytes,13,rep,name=encoded_tiles,json=encodedTiles,proto3" json:"encoded_tiles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -587,6 +589,78 @@ func (x *Step) GetLevelSeed() uint64 {
 	return 0
 }
 
+func (x *Step) GetEncodedTiles() []*EncodedTile {
+	if x != nil {
+		return x.EncodedTiles
+	}
+	return nil
+}
+
+// EncodedTile says that a tile is a whole chunk, as the array's codecs encode it. The chunk's cells outside
+// the tile's box mean nothing. A tile with no bytes and no object is all fill value.
+type EncodedTile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its place among the step's tiles.
+	Index uint32 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	// The size of its cells.
+	CellBytes uint64 `protobuf:"varint,2,opt,name=cell_bytes,json=cellBytes,proto3" json:"cell_bytes,omitempty"`
+	// If set, it holds the bytes, and the frame does not.
+	Object        *Object `protobuf:"bytes,3,opt,name=object,proto3" json:"object,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EncodedTile) Reset() {
+	*x = EncodedTile{}
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EncodedTile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EncodedTile) ProtoMessage() {}
+
+func (x *EncodedTile) ProtoReflect() protoreflect.Message {
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EncodedTile.ProtoReflect.Descriptor instead.
+func (*EncodedTile) Descriptor() ([]byte, []int) {
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *EncodedTile) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *EncodedTile) GetCellBytes() uint64 {
+	if x != nil {
+		return x.CellBytes
+	}
+	return 0
+}
+
+func (x *EncodedTile) GetObject() *Object {
+	if x != nil {
+		return x.Object
+	}
+	return nil
+}
+
 // Effects is what checking a write decided, so that a replay decides nothing.
 // The write's steps have consecutive sequence numbers.
 type Effects struct {
@@ -606,7 +680,7 @@ type Effects struct {
 
 func (x *Effects) Reset() {
 	*x = Effects{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -618,7 +692,7 @@ func (x *Effects) String() string {
 func (*Effects) ProtoMessage() {}
 
 func (x *Effects) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[4]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -631,7 +705,7 @@ func (x *Effects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effects.ProtoReflect.Descriptor instead.
 func (*Effects) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{4}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Effects) GetFirstSeq() uint64 {
@@ -709,7 +783,7 @@ type DocumentChange struct {
 
 func (x *DocumentChange) Reset() {
 	*x = DocumentChange{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +795,7 @@ func (x *DocumentChange) String() string {
 func (*DocumentChange) ProtoMessage() {}
 
 func (x *DocumentChange) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[5]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +808,7 @@ func (x *DocumentChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DocumentChange.ProtoReflect.Descriptor instead.
 func (*DocumentChange) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{5}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *DocumentChange) GetKey() string {
@@ -815,7 +889,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +901,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[6]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +914,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{6}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Level) GetSource() string {
@@ -875,7 +949,7 @@ type Deletion struct {
 
 func (x *Deletion) Reset() {
 	*x = Deletion{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +961,7 @@ func (x *Deletion) String() string {
 func (*Deletion) ProtoMessage() {}
 
 func (x *Deletion) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[7]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +974,7 @@ func (x *Deletion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deletion.ProtoReflect.Descriptor instead.
 func (*Deletion) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{7}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Deletion) GetPath() string {
@@ -929,7 +1003,7 @@ type Clip struct {
 
 func (x *Clip) Reset() {
 	*x = Clip{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1015,7 @@ func (x *Clip) String() string {
 func (*Clip) ProtoMessage() {}
 
 func (x *Clip) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[8]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1028,7 @@ func (x *Clip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clip.ProtoReflect.Descriptor instead.
 func (*Clip) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{8}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Clip) GetPath() string {
@@ -997,7 +1071,7 @@ type Rearrangement struct {
 
 func (x *Rearrangement) Reset() {
 	*x = Rearrangement{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1083,7 @@ func (x *Rearrangement) String() string {
 func (*Rearrangement) ProtoMessage() {}
 
 func (x *Rearrangement) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1096,7 @@ func (x *Rearrangement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rearrangement.ProtoReflect.Descriptor instead.
 func (*Rearrangement) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{9}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Rearrangement) GetSeq() uint64 {
@@ -1086,7 +1160,7 @@ type Splice struct {
 
 func (x *Splice) Reset() {
 	*x = Splice{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1172,7 @@ func (x *Splice) String() string {
 func (*Splice) ProtoMessage() {}
 
 func (x *Splice) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1185,7 @@ func (x *Splice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Splice.ProtoReflect.Descriptor instead.
 func (*Splice) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{10}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Splice) GetAt() int64 {
@@ -1149,7 +1223,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1161,7 +1235,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1174,7 +1248,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{11}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Placement) GetSeq() uint64 {
@@ -1215,7 +1289,7 @@ type WriteKey struct {
 
 func (x *WriteKey) Reset() {
 	*x = WriteKey{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1301,7 @@ func (x *WriteKey) String() string {
 func (*WriteKey) ProtoMessage() {}
 
 func (x *WriteKey) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1314,7 @@ func (x *WriteKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteKey.ProtoReflect.Descriptor instead.
 func (*WriteKey) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{12}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WriteKey) GetKey() []byte {
@@ -1272,7 +1346,7 @@ type JobStart struct {
 
 func (x *JobStart) Reset() {
 	*x = JobStart{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1358,7 @@ func (x *JobStart) String() string {
 func (*JobStart) ProtoMessage() {}
 
 func (x *JobStart) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1371,7 @@ func (x *JobStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStart.ProtoReflect.Descriptor instead.
 func (*JobStart) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{13}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *JobStart) GetName() string {
@@ -1353,7 +1427,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1365,7 +1439,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[14]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1378,7 +1452,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{14}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Session) GetId() []byte {
@@ -1426,7 +1500,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1438,7 +1512,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[15]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1451,7 +1525,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{15}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Answer) GetCounter() uint64 {
@@ -1493,7 +1567,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1579,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[16]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1592,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{16}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Checkpoint) GetSeq() uint64 {
@@ -1594,7 +1668,7 @@ type SegmentRef struct {
 
 func (x *SegmentRef) Reset() {
 	*x = SegmentRef{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[17]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1606,7 +1680,7 @@ func (x *SegmentRef) String() string {
 func (*SegmentRef) ProtoMessage() {}
 
 func (x *SegmentRef) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[17]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1619,7 +1693,7 @@ func (x *SegmentRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SegmentRef.ProtoReflect.Descriptor instead.
 func (*SegmentRef) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{17}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SegmentRef) GetId() uint64 {
@@ -1654,7 +1728,8 @@ type Piece struct {
 	// See PutCells.combine.
 	Combine string `protobuf:"bytes,14,opt,name=combine,proto3" json:"combine,omitempty"`
 	// The tile ends with a byte for each cell of the region, and only the cells with a 1 are written.
-	Masked bool `protobuf:"varint,15,opt,name=masked,proto3" json:"masked,omitempty"`
+	Masked  bool         `protobuf:"varint,15,opt,name=masked,proto3" json:"masked,omitempty"`
+	Encoded *EncodedTile `protobuf:"bytes,13,opt,name=encoded,proto3" json:"encoded,omitempty"`
 	// If set, only the cells in this range of an axis count. The rest of the tile belongs elsewhere.
 	Window        *api.Span `protobuf:"bytes,16,opt,name=window,proto3" json:"window,omitempty"`
 	WindowAxis    uint32    `protobuf:"varint,17,opt,name=window_axis,json=windowAxis,proto3" json:"window_axis,omitempty"`
@@ -1664,7 +1739,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[18]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1751,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[18]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1764,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{18}
+	return file_zarrjournal_stored_v1_log_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Piece) GetSeq() uint64 {
@@ -1769,6 +1844,13 @@ func (x *Piece) GetMasked() bool {
 	return false
 }
 
+func (x *Piece) GetEncoded() *EncodedTile {
+	if x != nil {
+		return x.Encoded
+	}
+	return nil
+}
+
 func (x *Piece) GetWindow() *api.Span {
 	if x != nil {
 		return x.Window
@@ -1796,7 +1878,7 @@ type KeyClaim_Part struct {
 
 func (x *KeyClaim_Part) Reset() {
 	*x = KeyClaim_Part{}
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[19]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1808,7 +1890,7 @@ func (x *KeyClaim_Part) String() string {
 func (*KeyClaim_Part) ProtoMessage() {}
 
 func (x *KeyClaim_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[19]
+	mi := &file_zarrjournal_stored_v1_log_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1849,7 +1931,7 @@ var File_zarrjournal_stored_v1_log_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\n" +
-	"\x1fzarrjournal/stored/v1/log.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18zarrjournal/v1/ops.proto\"\xa0\x05\n" +
+	"\x1fzarrjournal/stored/v1/log.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"zarrjournal/stored/v1/object.proto\x1a\x18zarrjournal/v1/ops.proto\"\xa0\x05\n" +
 	"\x06Record\x121\n" +
 	"\x05steps\x18\x01 \x03(\v2\x1b.zarrjournal.stored.v1.StepR\x05steps\x12\x18\n" +
 	"\apartial\x18\x02 \x01(\x06R\apartial\x128\n" +
@@ -1888,7 +1970,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\fFollowsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\a\n" +
-	"\x05_base\"\xcf\x02\n" +
+	"\x05_base\"\x98\x03\n" +
 	"\x04Step\x12\"\n" +
 	"\x02op\x18\x01 \x01(\v2\x12.zarrjournal.v1.OpR\x02op\x12\x1d\n" +
 	"\n" +
@@ -1902,8 +1984,14 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x04grid\x18\a \x01(\v2\x14.zarrjournal.v1.GridR\x04grid\x12\x16\n" +
 	"\x06masked\x18\x0e \x01(\bR\x06masked\x12\x1d\n" +
 	"\n" +
-	"level_seed\x18( \x01(\x06R\tlevelSeedB\x0e\n" +
-	"\f_appended_at\"\xc7\x03\n" +
+	"level_seed\x18( \x01(\x06R\tlevelSeed\x12G\n" +
+	"\rencoded_tiles\x18\r \x03(\v2\".zarrjournal.stored.v1.EncodedTileR\fencodedTilesB\x0e\n" +
+	"\f_appended_at\"y\n" +
+	"\vEncodedTile\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\rR\x05index\x12\x1d\n" +
+	"\n" +
+	"cell_bytes\x18\x02 \x01(\x04R\tcellBytes\x125\n" +
+	"\x06object\x18\x03 \x01(\v2\x1d.zarrjournal.stored.v1.ObjectR\x06object\"\xc7\x03\n" +
 	"\aEffects\x12\x1b\n" +
 	"\tfirst_seq\x18\x01 \x01(\x04R\bfirstSeq\x12C\n" +
 	"\tdocuments\x18\x02 \x03(\v2%.zarrjournal.stored.v1.DocumentChangeR\tdocuments\x12=\n" +
@@ -1999,7 +2087,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"SegmentRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\xe4\x03\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xa2\x04\n" +
 	"\x05Piece\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x125\n" +
 	"\x04kind\x18\x02 \x01(\x0e2!.zarrjournal.stored.v1.Piece.KindR\x04kind\x12\x18\n" +
@@ -2011,7 +2099,8 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x05count\x18\b \x03(\x03R\x05count\x12\x12\n" +
 	"\x04step\x18\t \x03(\x03R\x04step\x12\x18\n" +
 	"\acombine\x18\x0e \x01(\tR\acombine\x12\x16\n" +
-	"\x06masked\x18\x0f \x01(\bR\x06masked\x12,\n" +
+	"\x06masked\x18\x0f \x01(\bR\x06masked\x12<\n" +
+	"\aencoded\x18\r \x01(\v2\".zarrjournal.stored.v1.EncodedTileR\aencoded\x12,\n" +
 	"\x06window\x18\x10 \x01(\v2\x14.zarrjournal.v1.SpanR\x06window\x12\x1f\n" +
 	"\vwindow_axis\x18\x11 \x01(\rR\n" +
 	"windowAxis\"o\n" +
@@ -2038,78 +2127,83 @@ func file_zarrjournal_stored_v1_log_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_stored_v1_log_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_zarrjournal_stored_v1_log_proto_goTypes = []any{
 	(Piece_Kind)(0),               // 0: zarrjournal.stored.v1.Piece.Kind
 	(*Record)(nil),                // 1: zarrjournal.stored.v1.Record
 	(*KeyClaim)(nil),              // 2: zarrjournal.stored.v1.KeyClaim
 	(*Spool)(nil),                 // 3: zarrjournal.stored.v1.Spool
 	(*Step)(nil),                  // 4: zarrjournal.stored.v1.Step
-	(*Effects)(nil),               // 5: zarrjournal.stored.v1.Effects
-	(*DocumentChange)(nil),        // 6: zarrjournal.stored.v1.DocumentChange
-	(*Level)(nil),                 // 7: zarrjournal.stored.v1.Level
-	(*Deletion)(nil),              // 8: zarrjournal.stored.v1.Deletion
-	(*Clip)(nil),                  // 9: zarrjournal.stored.v1.Clip
-	(*Rearrangement)(nil),         // 10: zarrjournal.stored.v1.Rearrangement
-	(*Splice)(nil),                // 11: zarrjournal.stored.v1.Splice
-	(*Placement)(nil),             // 12: zarrjournal.stored.v1.Placement
-	(*WriteKey)(nil),              // 13: zarrjournal.stored.v1.WriteKey
-	(*JobStart)(nil),              // 14: zarrjournal.stored.v1.JobStart
-	(*Session)(nil),               // 15: zarrjournal.stored.v1.Session
-	(*Answer)(nil),                // 16: zarrjournal.stored.v1.Answer
-	(*Checkpoint)(nil),            // 17: zarrjournal.stored.v1.Checkpoint
-	(*SegmentRef)(nil),            // 18: zarrjournal.stored.v1.SegmentRef
-	(*Piece)(nil),                 // 19: zarrjournal.stored.v1.Piece
-	(*KeyClaim_Part)(nil),         // 20: zarrjournal.stored.v1.KeyClaim.Part
-	nil,                           // 21: zarrjournal.stored.v1.Spool.FollowsEntry
-	nil,                           // 22: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
-	nil,                           // 23: zarrjournal.stored.v1.Checkpoint.WrittenEntry
-	(*api.Op)(nil),                // 24: zarrjournal.v1.Op
-	(*api.Grid)(nil),              // 25: zarrjournal.v1.Grid
-	(*api.Span)(nil),              // 26: zarrjournal.v1.Span
-	(*api.Outcome)(nil),           // 27: zarrjournal.v1.Outcome
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*api.ArrayRef)(nil),          // 29: zarrjournal.v1.ArrayRef
+	(*EncodedTile)(nil),           // 5: zarrjournal.stored.v1.EncodedTile
+	(*Effects)(nil),               // 6: zarrjournal.stored.v1.Effects
+	(*DocumentChange)(nil),        // 7: zarrjournal.stored.v1.DocumentChange
+	(*Level)(nil),                 // 8: zarrjournal.stored.v1.Level
+	(*Deletion)(nil),              // 9: zarrjournal.stored.v1.Deletion
+	(*Clip)(nil),                  // 10: zarrjournal.stored.v1.Clip
+	(*Rearrangement)(nil),         // 11: zarrjournal.stored.v1.Rearrangement
+	(*Splice)(nil),                // 12: zarrjournal.stored.v1.Splice
+	(*Placement)(nil),             // 13: zarrjournal.stored.v1.Placement
+	(*WriteKey)(nil),              // 14: zarrjournal.stored.v1.WriteKey
+	(*JobStart)(nil),              // 15: zarrjournal.stored.v1.JobStart
+	(*Session)(nil),               // 16: zarrjournal.stored.v1.Session
+	(*Answer)(nil),                // 17: zarrjournal.stored.v1.Answer
+	(*Checkpoint)(nil),            // 18: zarrjournal.stored.v1.Checkpoint
+	(*SegmentRef)(nil),            // 19: zarrjournal.stored.v1.SegmentRef
+	(*Piece)(nil),                 // 20: zarrjournal.stored.v1.Piece
+	(*KeyClaim_Part)(nil),         // 21: zarrjournal.stored.v1.KeyClaim.Part
+	nil,                           // 22: zarrjournal.stored.v1.Spool.FollowsEntry
+	nil,                           // 23: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
+	nil,                           // 24: zarrjournal.stored.v1.Checkpoint.WrittenEntry
+	(*api.Op)(nil),                // 25: zarrjournal.v1.Op
+	(*api.Grid)(nil),              // 26: zarrjournal.v1.Grid
+	(*Object)(nil),                // 27: zarrjournal.stored.v1.Object
+	(*api.Span)(nil),              // 28: zarrjournal.v1.Span
+	(*api.Outcome)(nil),           // 29: zarrjournal.v1.Outcome
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*api.ArrayRef)(nil),          // 31: zarrjournal.v1.ArrayRef
 }
 var file_zarrjournal_stored_v1_log_proto_depIdxs = []int32{
 	4,  // 0: zarrjournal.stored.v1.Record.steps:type_name -> zarrjournal.stored.v1.Step
-	15, // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
+	16, // 1: zarrjournal.stored.v1.Record.session:type_name -> zarrjournal.stored.v1.Session
 	2,  // 2: zarrjournal.stored.v1.Record.key:type_name -> zarrjournal.stored.v1.KeyClaim
-	5,  // 3: zarrjournal.stored.v1.Record.apply:type_name -> zarrjournal.stored.v1.Effects
-	14, // 4: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
-	14, // 5: zarrjournal.stored.v1.Record.begin_spooled_job:type_name -> zarrjournal.stored.v1.JobStart
+	6,  // 3: zarrjournal.stored.v1.Record.apply:type_name -> zarrjournal.stored.v1.Effects
+	15, // 4: zarrjournal.stored.v1.Record.begin_job:type_name -> zarrjournal.stored.v1.JobStart
+	15, // 5: zarrjournal.stored.v1.Record.begin_spooled_job:type_name -> zarrjournal.stored.v1.JobStart
 	3,  // 6: zarrjournal.stored.v1.Record.spool:type_name -> zarrjournal.stored.v1.Spool
-	20, // 7: zarrjournal.stored.v1.KeyClaim.parts:type_name -> zarrjournal.stored.v1.KeyClaim.Part
-	21, // 8: zarrjournal.stored.v1.Spool.follows:type_name -> zarrjournal.stored.v1.Spool.FollowsEntry
-	24, // 9: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
-	25, // 10: zarrjournal.stored.v1.Step.grid:type_name -> zarrjournal.v1.Grid
-	6,  // 11: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
-	8,  // 12: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
-	9,  // 13: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
-	12, // 14: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
-	13, // 15: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
-	10, // 16: zarrjournal.stored.v1.Effects.rearrangements:type_name -> zarrjournal.stored.v1.Rearrangement
-	7,  // 17: zarrjournal.stored.v1.DocumentChange.level:type_name -> zarrjournal.stored.v1.Level
-	11, // 18: zarrjournal.stored.v1.Rearrangement.splices:type_name -> zarrjournal.stored.v1.Splice
-	25, // 19: zarrjournal.stored.v1.Rearrangement.grid:type_name -> zarrjournal.v1.Grid
-	26, // 20: zarrjournal.stored.v1.Placement.places:type_name -> zarrjournal.v1.Span
-	27, // 21: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
-	28, // 22: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
-	16, // 23: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
-	27, // 24: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
-	18, // 25: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
-	18, // 26: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
-	22, // 27: zarrjournal.stored.v1.Checkpoint.spooled_jobs:type_name -> zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
-	23, // 28: zarrjournal.stored.v1.Checkpoint.written:type_name -> zarrjournal.stored.v1.Checkpoint.WrittenEntry
-	0,  // 29: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
-	26, // 30: zarrjournal.stored.v1.Piece.window:type_name -> zarrjournal.v1.Span
-	29, // 31: zarrjournal.stored.v1.KeyClaim.Part.array:type_name -> zarrjournal.v1.ArrayRef
-	14, // 32: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry.value:type_name -> zarrjournal.stored.v1.JobStart
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	21, // 7: zarrjournal.stored.v1.KeyClaim.parts:type_name -> zarrjournal.stored.v1.KeyClaim.Part
+	22, // 8: zarrjournal.stored.v1.Spool.follows:type_name -> zarrjournal.stored.v1.Spool.FollowsEntry
+	25, // 9: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
+	26, // 10: zarrjournal.stored.v1.Step.grid:type_name -> zarrjournal.v1.Grid
+	5,  // 11: zarrjournal.stored.v1.Step.encoded_tiles:type_name -> zarrjournal.stored.v1.EncodedTile
+	27, // 12: zarrjournal.stored.v1.EncodedTile.object:type_name -> zarrjournal.stored.v1.Object
+	7,  // 13: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
+	9,  // 14: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
+	10, // 15: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
+	13, // 16: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
+	14, // 17: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
+	11, // 18: zarrjournal.stored.v1.Effects.rearrangements:type_name -> zarrjournal.stored.v1.Rearrangement
+	8,  // 19: zarrjournal.stored.v1.DocumentChange.level:type_name -> zarrjournal.stored.v1.Level
+	12, // 20: zarrjournal.stored.v1.Rearrangement.splices:type_name -> zarrjournal.stored.v1.Splice
+	26, // 21: zarrjournal.stored.v1.Rearrangement.grid:type_name -> zarrjournal.v1.Grid
+	28, // 22: zarrjournal.stored.v1.Placement.places:type_name -> zarrjournal.v1.Span
+	29, // 23: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
+	30, // 24: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
+	17, // 25: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
+	29, // 26: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
+	19, // 27: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
+	19, // 28: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
+	23, // 29: zarrjournal.stored.v1.Checkpoint.spooled_jobs:type_name -> zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
+	24, // 30: zarrjournal.stored.v1.Checkpoint.written:type_name -> zarrjournal.stored.v1.Checkpoint.WrittenEntry
+	0,  // 31: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
+	5,  // 32: zarrjournal.stored.v1.Piece.encoded:type_name -> zarrjournal.stored.v1.EncodedTile
+	28, // 33: zarrjournal.stored.v1.Piece.window:type_name -> zarrjournal.v1.Span
+	31, // 34: zarrjournal.stored.v1.KeyClaim.Part.array:type_name -> zarrjournal.v1.ArrayRef
+	15, // 35: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry.value:type_name -> zarrjournal.stored.v1.JobStart
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_log_proto_init() }
@@ -2117,6 +2211,7 @@ func file_zarrjournal_stored_v1_log_proto_init() {
 	if File_zarrjournal_stored_v1_log_proto != nil {
 		return
 	}
+	file_zarrjournal_stored_v1_object_proto_init()
 	file_zarrjournal_stored_v1_log_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_Apply)(nil),
 		(*Record_Stage)(nil),
@@ -2127,15 +2222,15 @@ func file_zarrjournal_stored_v1_log_proto_init() {
 	}
 	file_zarrjournal_stored_v1_log_proto_msgTypes[2].OneofWrappers = []any{}
 	file_zarrjournal_stored_v1_log_proto_msgTypes[3].OneofWrappers = []any{}
-	file_zarrjournal_stored_v1_log_proto_msgTypes[13].OneofWrappers = []any{}
-	file_zarrjournal_stored_v1_log_proto_msgTypes[19].OneofWrappers = []any{}
+	file_zarrjournal_stored_v1_log_proto_msgTypes[14].OneofWrappers = []any{}
+	file_zarrjournal_stored_v1_log_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_log_proto_rawDesc), len(file_zarrjournal_stored_v1_log_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

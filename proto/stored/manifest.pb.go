@@ -689,175 +689,6 @@ func (x *Entry) GetLevel() *Level {
 	return nil
 }
 
-// Object is an immutable file of chunks/, or a borrowed one at the plain key.
-type Object struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Size  int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
-	// The storage's stamp of the file when it was written or adopted.
-	Stamp string `protobuf:"bytes,3,opt,name=stamp,proto3" json:"stamp,omitempty"`
-	// CRC-32C of each 64 KiB. Empty for an adopted file that was not read.
-	Checksums []uint32 `protobuf:"fixed32,4,rep,packed,name=checksums,proto3" json:"checksums,omitempty"`
-	// The id of its line, and how many objects came before it there. Unset for the first, which gives the line its id.
-	Line []byte `protobuf:"bytes,5,opt,name=line,proto3" json:"line,omitempty"`
-	Rank uint64 `protobuf:"varint,6,opt,name=rank,proto3" json:"rank,omitempty"`
-	// No version before this one has the object.
-	FirstVersion uint64 `protobuf:"varint,7,opt,name=first_version,json=firstVersion,proto3" json:"first_version,omitempty"`
-	// The units that are encoded in slices, or were found not to suit that. Sorted.
-	Slicings      []*Slicing `protobuf:"bytes,8,rep,name=slicings,proto3" json:"slicings,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Object) Reset() {
-	*x = Object{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Object) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Object) ProtoMessage() {}
-
-func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Object.ProtoReflect.Descriptor instead.
-func (*Object) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *Object) GetId() []byte {
-	if x != nil {
-		return x.Id
-	}
-	return nil
-}
-
-func (x *Object) GetSize() int64 {
-	if x != nil {
-		return x.Size
-	}
-	return 0
-}
-
-func (x *Object) GetStamp() string {
-	if x != nil {
-		return x.Stamp
-	}
-	return ""
-}
-
-func (x *Object) GetChecksums() []uint32 {
-	if x != nil {
-		return x.Checksums
-	}
-	return nil
-}
-
-func (x *Object) GetLine() []byte {
-	if x != nil {
-		return x.Line
-	}
-	return nil
-}
-
-func (x *Object) GetRank() uint64 {
-	if x != nil {
-		return x.Rank
-	}
-	return 0
-}
-
-func (x *Object) GetFirstVersion() uint64 {
-	if x != nil {
-		return x.FirstVersion
-	}
-	return 0
-}
-
-func (x *Object) GetSlicings() []*Slicing {
-	if x != nil {
-		return x.Slicings
-	}
-	return nil
-}
-
-// Slicing says how a unit is encoded so that a part of it can be replaced. The sizes are of decoded bytes.
-type Slicing struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Unit  int64                  `protobuf:"varint,1,opt,name=unit,proto3" json:"unit,omitempty"`
-	// A slice is decoded on its own. Zero means that the unit has none.
-	SliceSize int64 `protobuf:"varint,2,opt,name=slice_size,json=sliceSize,proto3" json:"slice_size,omitempty"`
-	// A block refers only to the earlier blocks of its slice.
-	BlockSize     int64 `protobuf:"varint,3,opt,name=block_size,json=blockSize,proto3" json:"block_size,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Slicing) Reset() {
-	*x = Slicing{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Slicing) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Slicing) ProtoMessage() {}
-
-func (x *Slicing) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Slicing.ProtoReflect.Descriptor instead.
-func (*Slicing) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *Slicing) GetUnit() int64 {
-	if x != nil {
-		return x.Unit
-	}
-	return 0
-}
-
-func (x *Slicing) GetSliceSize() int64 {
-	if x != nil {
-		return x.SliceSize
-	}
-	return 0
-}
-
-func (x *Slicing) GetBlockSize() int64 {
-	if x != nil {
-		return x.BlockSize
-	}
-	return 0
-}
-
 // Differences lead from an object of a line to earlier ones. They are in the object's first version.
 type Differences struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -871,7 +702,7 @@ type Differences struct {
 
 func (x *Differences) Reset() {
 	*x = Differences{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +714,7 @@ func (x *Differences) String() string {
 func (*Differences) ProtoMessage() {}
 
 func (x *Differences) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[9]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +727,7 @@ func (x *Differences) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Differences.ProtoReflect.Descriptor instead.
 func (*Differences) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{9}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Differences) GetStep() *Difference {
@@ -929,7 +760,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +772,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[10]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +785,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{10}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Difference) GetRank() uint64 {
@@ -1006,7 +837,7 @@ type Overwritten struct {
 
 func (x *Overwritten) Reset() {
 	*x = Overwritten{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +849,7 @@ func (x *Overwritten) String() string {
 func (*Overwritten) ProtoMessage() {}
 
 func (x *Overwritten) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[11]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +862,7 @@ func (x *Overwritten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Overwritten.ProtoReflect.Descriptor instead.
 func (*Overwritten) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{11}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Overwritten) GetData() []byte {
@@ -1070,7 +901,7 @@ type Coverage struct {
 
 func (x *Coverage) Reset() {
 	*x = Coverage{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +913,7 @@ func (x *Coverage) String() string {
 func (*Coverage) ProtoMessage() {}
 
 func (x *Coverage) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[12]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +926,7 @@ func (x *Coverage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coverage.ProtoReflect.Descriptor instead.
 func (*Coverage) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{12}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Coverage) GetExtent() []int64 {
@@ -1130,7 +961,7 @@ type PartialUnit struct {
 
 func (x *PartialUnit) Reset() {
 	*x = PartialUnit{}
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1142,7 +973,7 @@ func (x *PartialUnit) String() string {
 func (*PartialUnit) ProtoMessage() {}
 
 func (x *PartialUnit) ProtoReflect() protoreflect.Message {
-	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[13]
+	mi := &file_zarrjournal_stored_v1_manifest_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1155,7 +986,7 @@ func (x *PartialUnit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartialUnit.ProtoReflect.Descriptor instead.
 func (*PartialUnit) Descriptor() ([]byte, []int) {
-	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{13}
+	return file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PartialUnit) GetUnit() int64 {
@@ -1176,7 +1007,7 @@ var File_zarrjournal_stored_v1_manifest_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\n" +
-	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\x1a\x18zarrjournal/v1/ops.proto\"\xc1\t\n" +
+	"$zarrjournal/stored/v1/manifest.proto\x12\x15zarrjournal.stored.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fzarrjournal/stored/v1/log.proto\x1a\"zarrjournal/stored/v1/object.proto\x1a\x18zarrjournal/v1/ops.proto\"\xc1\t\n" +
 	"\bManifest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1d\n" +
@@ -1241,22 +1072,7 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\bcoverage\x18\x04 \x01(\v2\x1f.zarrjournal.stored.v1.CoverageR\bcoverage\x12\x18\n" +
 	"\aadopted\x18\t \x01(\bR\aadopted\x12)\n" +
 	"\x10first_generation\x18\f \x01(\x06R\x0ffirstGeneration\x122\n" +
-	"\x05level\x18\x14 \x01(\v2\x1c.zarrjournal.stored.v1.LevelR\x05level\"\xe9\x01\n" +
-	"\x06Object\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x14\n" +
-	"\x05stamp\x18\x03 \x01(\tR\x05stamp\x12\x1c\n" +
-	"\tchecksums\x18\x04 \x03(\aR\tchecksums\x12\x12\n" +
-	"\x04line\x18\x05 \x01(\fR\x04line\x12\x12\n" +
-	"\x04rank\x18\x06 \x01(\x04R\x04rank\x12#\n" +
-	"\rfirst_version\x18\a \x01(\x04R\ffirstVersion\x12:\n" +
-	"\bslicings\x18\b \x03(\v2\x1e.zarrjournal.stored.v1.SlicingR\bslicings\"[\n" +
-	"\aSlicing\x12\x12\n" +
-	"\x04unit\x18\x01 \x01(\x03R\x04unit\x12\x1d\n" +
-	"\n" +
-	"slice_size\x18\x02 \x01(\x03R\tsliceSize\x12\x1d\n" +
-	"\n" +
-	"block_size\x18\x03 \x01(\x03R\tblockSize\"{\n" +
+	"\x05level\x18\x14 \x01(\v2\x1c.zarrjournal.stored.v1.LevelR\x05level\"{\n" +
 	"\vDifferences\x125\n" +
 	"\x04step\x18\x01 \x01(\v2!.zarrjournal.stored.v1.DifferenceR\x04step\x125\n" +
 	"\x04jump\x18\x02 \x01(\v2!.zarrjournal.stored.v1.DifferenceR\x04jump\"\x8f\x01\n" +
@@ -1292,7 +1108,7 @@ func file_zarrjournal_stored_v1_manifest_proto_rawDescGZIP() []byte {
 	return file_zarrjournal_stored_v1_manifest_proto_rawDescData
 }
 
-var file_zarrjournal_stored_v1_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_zarrjournal_stored_v1_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_zarrjournal_stored_v1_manifest_proto_goTypes = []any{
 	(*Manifest)(nil),              // 0: zarrjournal.stored.v1.Manifest
 	(*OutdatedLevel)(nil),         // 1: zarrjournal.stored.v1.OutdatedLevel
@@ -1301,47 +1117,45 @@ var file_zarrjournal_stored_v1_manifest_proto_goTypes = []any{
 	(*PageRef)(nil),               // 4: zarrjournal.stored.v1.PageRef
 	(*Page)(nil),                  // 5: zarrjournal.stored.v1.Page
 	(*Entry)(nil),                 // 6: zarrjournal.stored.v1.Entry
-	(*Object)(nil),                // 7: zarrjournal.stored.v1.Object
-	(*Slicing)(nil),               // 8: zarrjournal.stored.v1.Slicing
-	(*Differences)(nil),           // 9: zarrjournal.stored.v1.Differences
-	(*Difference)(nil),            // 10: zarrjournal.stored.v1.Difference
-	(*Overwritten)(nil),           // 11: zarrjournal.stored.v1.Overwritten
-	(*Coverage)(nil),              // 12: zarrjournal.stored.v1.Coverage
-	(*PartialUnit)(nil),           // 13: zarrjournal.stored.v1.PartialUnit
-	nil,                           // 14: zarrjournal.stored.v1.Manifest.OutdatedLevelsEntry
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*Checkpoint)(nil),            // 16: zarrjournal.stored.v1.Checkpoint
-	(*api.Selection)(nil),         // 17: zarrjournal.v1.Selection
-	(*Level)(nil),                 // 18: zarrjournal.stored.v1.Level
+	(*Differences)(nil),           // 7: zarrjournal.stored.v1.Differences
+	(*Difference)(nil),            // 8: zarrjournal.stored.v1.Difference
+	(*Overwritten)(nil),           // 9: zarrjournal.stored.v1.Overwritten
+	(*Coverage)(nil),              // 10: zarrjournal.stored.v1.Coverage
+	(*PartialUnit)(nil),           // 11: zarrjournal.stored.v1.PartialUnit
+	nil,                           // 12: zarrjournal.stored.v1.Manifest.OutdatedLevelsEntry
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*Checkpoint)(nil),            // 14: zarrjournal.stored.v1.Checkpoint
+	(*api.Selection)(nil),         // 15: zarrjournal.v1.Selection
+	(*Object)(nil),                // 16: zarrjournal.stored.v1.Object
+	(*Level)(nil),                 // 17: zarrjournal.stored.v1.Level
 }
 var file_zarrjournal_stored_v1_manifest_proto_depIdxs = []int32{
-	15, // 0: zarrjournal.stored.v1.Manifest.time:type_name -> google.protobuf.Timestamp
+	13, // 0: zarrjournal.stored.v1.Manifest.time:type_name -> google.protobuf.Timestamp
 	4,  // 1: zarrjournal.stored.v1.Manifest.documents:type_name -> zarrjournal.stored.v1.PageRef
 	4,  // 2: zarrjournal.stored.v1.Manifest.objects:type_name -> zarrjournal.stored.v1.PageRef
 	4,  // 3: zarrjournal.stored.v1.Manifest.sessions:type_name -> zarrjournal.stored.v1.PageRef
 	4,  // 4: zarrjournal.stored.v1.Manifest.write_keys:type_name -> zarrjournal.stored.v1.PageRef
 	4,  // 5: zarrjournal.stored.v1.Manifest.checksums:type_name -> zarrjournal.stored.v1.PageRef
-	16, // 6: zarrjournal.stored.v1.Manifest.checkpoint:type_name -> zarrjournal.stored.v1.Checkpoint
+	14, // 6: zarrjournal.stored.v1.Manifest.checkpoint:type_name -> zarrjournal.stored.v1.Checkpoint
 	4,  // 7: zarrjournal.stored.v1.Manifest.lines:type_name -> zarrjournal.stored.v1.PageRef
 	4,  // 8: zarrjournal.stored.v1.Manifest.differences:type_name -> zarrjournal.stored.v1.PageRef
-	14, // 9: zarrjournal.stored.v1.Manifest.outdated_levels:type_name -> zarrjournal.stored.v1.Manifest.OutdatedLevelsEntry
-	17, // 10: zarrjournal.stored.v1.OutdatedLevel.stale:type_name -> zarrjournal.v1.Selection
-	17, // 11: zarrjournal.stored.v1.OutdatedLevel.overwritten:type_name -> zarrjournal.v1.Selection
+	12, // 9: zarrjournal.stored.v1.Manifest.outdated_levels:type_name -> zarrjournal.stored.v1.Manifest.OutdatedLevelsEntry
+	15, // 10: zarrjournal.stored.v1.OutdatedLevel.stale:type_name -> zarrjournal.v1.Selection
+	15, // 11: zarrjournal.stored.v1.OutdatedLevel.overwritten:type_name -> zarrjournal.v1.Selection
 	4,  // 12: zarrjournal.stored.v1.Learned.table:type_name -> zarrjournal.stored.v1.PageRef
 	4,  // 13: zarrjournal.stored.v1.Page.children:type_name -> zarrjournal.stored.v1.PageRef
-	7,  // 14: zarrjournal.stored.v1.Entry.object:type_name -> zarrjournal.stored.v1.Object
-	12, // 15: zarrjournal.stored.v1.Entry.coverage:type_name -> zarrjournal.stored.v1.Coverage
-	18, // 16: zarrjournal.stored.v1.Entry.level:type_name -> zarrjournal.stored.v1.Level
-	8,  // 17: zarrjournal.stored.v1.Object.slicings:type_name -> zarrjournal.stored.v1.Slicing
-	10, // 18: zarrjournal.stored.v1.Differences.step:type_name -> zarrjournal.stored.v1.Difference
-	10, // 19: zarrjournal.stored.v1.Differences.jump:type_name -> zarrjournal.stored.v1.Difference
-	13, // 20: zarrjournal.stored.v1.Coverage.partial_units:type_name -> zarrjournal.stored.v1.PartialUnit
-	1,  // 21: zarrjournal.stored.v1.Manifest.OutdatedLevelsEntry.value:type_name -> zarrjournal.stored.v1.OutdatedLevel
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	16, // 14: zarrjournal.stored.v1.Entry.object:type_name -> zarrjournal.stored.v1.Object
+	10, // 15: zarrjournal.stored.v1.Entry.coverage:type_name -> zarrjournal.stored.v1.Coverage
+	17, // 16: zarrjournal.stored.v1.Entry.level:type_name -> zarrjournal.stored.v1.Level
+	8,  // 17: zarrjournal.stored.v1.Differences.step:type_name -> zarrjournal.stored.v1.Difference
+	8,  // 18: zarrjournal.stored.v1.Differences.jump:type_name -> zarrjournal.stored.v1.Difference
+	11, // 19: zarrjournal.stored.v1.Coverage.partial_units:type_name -> zarrjournal.stored.v1.PartialUnit
+	1,  // 20: zarrjournal.stored.v1.Manifest.OutdatedLevelsEntry.value:type_name -> zarrjournal.stored.v1.OutdatedLevel
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_manifest_proto_init() }
@@ -1350,13 +1164,14 @@ func file_zarrjournal_stored_v1_manifest_proto_init() {
 		return
 	}
 	file_zarrjournal_stored_v1_log_proto_init()
+	file_zarrjournal_stored_v1_object_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_manifest_proto_rawDesc), len(file_zarrjournal_stored_v1_manifest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -516,7 +516,7 @@ var File_zarrjournal_stored_v1_plan_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	" zarrjournal/stored/v1/plan.proto\x12\x15zarrjournal.stored.v1\x1a\x1fzarrjournal/stored/v1/log.proto\x1a$zarrjournal/stored/v1/manifest.proto\x1a\x18zarrjournal/v1/ops.proto\"\xab\x01\n" +
+	" zarrjournal/stored/v1/plan.proto\x12\x15zarrjournal.stored.v1\x1a\x1fzarrjournal/stored/v1/log.proto\x1a$zarrjournal/stored/v1/manifest.proto\x1a\"zarrjournal/stored/v1/object.proto\x1a\x18zarrjournal/v1/ops.proto\"\xab\x01\n" +
 	"\x04Plan\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fbase_version\x18\x02 \x01(\x04R\vbaseVersion\x12:\n" +
@@ -611,6 +611,7 @@ func file_zarrjournal_stored_v1_plan_proto_init() {
 	}
 	file_zarrjournal_stored_v1_log_proto_init()
 	file_zarrjournal_stored_v1_manifest_proto_init()
+	file_zarrjournal_stored_v1_object_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -47,7 +47,7 @@ func start(p place) (*running, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := engine.Open(ctx, store, claim, engine.Options{Journal: journal.Options{FS: disk, SegmentSize: 5000}})
+	c, err := engine.Open(ctx, store, claim, engine.Options{Journal: journal.Options{FS: disk, SegmentSize: 5000, EagerEncoding: true}})
 	if err != nil {
 		claim.Abandon()
 		return nil, err

@@ -15,7 +15,7 @@ import (
 type Built struct {
 	// Unchanged says that the base version's entry still holds. The other fields are then unset.
 	Unchanged bool
-	// Contents is nil if the key is absent.
+	// Contents is nil if the key is absent, or if a write has stored it, and Entry has that object.
 	Contents io.WriterTo
 	// Entry has the coverage, and the caller adds the object once it has stored Contents.
 	// It is nil if nothing is to be recorded for the key.
@@ -61,6 +61,9 @@ func (b base) build(ctx context.Context, built *Built) (err error) {
 }
 
 func (c *chunk) build(ctx context.Context, built *Built, cores *semaphore.Weighted) error {
+	if taken, err := c.takeEncoded(ctx, built); taken || err != nil {
+		return err
+	}
 	units, err := c.changedUnits()
 	if err != nil {
 		return err

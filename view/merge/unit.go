@@ -124,6 +124,9 @@ func (c *chunk) apply(ctx context.Context, piece *stored.Piece, kept []int64, ds
 	if !ok {
 		return nil
 	}
+	if piece.Encoded != nil {
+		return c.applyEncoded(ctx, piece, part.Region, dst)
+	}
 	if piece.Kind == stored.Piece_KIND_REPEAT {
 		return c.withTile(ctx, piece, func(tile []byte) error {
 			cell, err := zarr.ParseBlock(nil, dst.ItemSize, tile)

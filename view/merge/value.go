@@ -54,10 +54,13 @@ func (b base) open(ctx context.Context) (Value, error) {
 		return nil, nil
 	}
 	if b.whole != nil {
-		data := make([]byte, b.whole.Size)
-		return memoryValue{bytes.NewReader(data)}, b.view.Waiting.ReadTile(ctx, b.whole, data)
+		return b.openPiece(ctx, b.whole)
 	}
-	reader, err := b.view.Base.OpenObject(ctx, b.key, b.entry.Object)
+	return b.openObject(ctx, b.entry.Object)
+}
+
+func (b base) openObject(ctx context.Context, object *stored.Object) (Value, error) {
+	reader, err := b.view.Base.OpenObject(ctx, b.key, object)
 	if err != nil {
 		return nil, err
 	}
