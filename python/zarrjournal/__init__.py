@@ -1,10 +1,16 @@
 """Parallel writes to Zarr with no locks and no rechunking.
 
-    with zarrjournal.open("data.zarr") as store:
-        dask.array.store(x, zarr.open_array(store, path="u"), lock=False)
+Workers add their writes to a log beside the store. A background process, journald, later compacts them: it builds
+each chunk once, and records the result as a version. The store itself stays ordinary Zarr, which is its plain view.
 
-Writers append to a journal, which a Go service, journald, merges into chunks. This package is its
-client: it knows no storage format.
+Start with `open`, or with `to_zarr` for dask, xarray and anndata. Every example in this package follows on from this:
+
+>>> import numpy as np, zarr, zarrjournal
+>>> store = zarrjournal.open("data.zarr")
+>>> z = zarr.create_array(store, name="u", shape=(4, 6), chunks=(2, 3), dtype="int32")
+>>> u = store.array("u")
+>>> store.compact()
+1
 """
 
 import os
@@ -83,6 +89,11 @@ def open(
         timeout: Seconds to wait for a journald, at first and whenever it is lost. By default 300,
             but only 2 at first if start is false and none runs.
         storage_options: A bucket's settings under fsspec's names, such as endpoint_url, key, secret or anon.
+
+    >>> with zarrjournal.open("other.zarr") as other:
+    ...     zarr.create_array(other, shape=(3,), dtype="int32")[1] = 7
+    >>> zarr.open_array("other.zarr")[:].tolist()  # The end of the block has compacted.
+    [0, 7, 0]
     """
     return JournalStore(
         location,

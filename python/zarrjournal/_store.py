@@ -29,7 +29,12 @@ _PATIENCE_UNSTARTED = 2.0
 
 
 class JournalStore(History, HookedStore):
-    """A zarr Store on which any number of processes can write any cells at once. See `zarrjournal.open`."""
+    """A zarr Store on which any number of processes can write any cells at once. `zarrjournal.open` returns one.
+
+    >>> zarr.open_array(store, path="u")[0, :2] = 7
+    >>> u[0].tolist()
+    [7, 7, 0, 0, 0, 0]
+    """
 
     def __init__(
         self,
@@ -70,16 +75,27 @@ class JournalStore(History, HookedStore):
 
     @property
     def location(self) -> str:
-        """The store's canonical path or URL."""
+        """The store's canonical path or URL.
+
+        >>> store.location
+        '/.../data.zarr'
+        """
         return self._client.address.location
 
     @property
     def version(self) -> int:
-        """The pinned version, or else the newest."""
+        """The number of the version that the store was opened at, or else of the newest.
+
+        >>> store.version
+        1
+        """
         return self._status(api.StatusRequest()).version if self._client.version is None else self._client.version
 
     def array(self, path: str = "/") -> JournalArray:
-        """Return the array at `path`, with NumPy's indexing and less cost per call than zarr-python's."""
+        """Return the array at `path`, with NumPy's indexing and less cost per call than zarr-python's.
+
+        >>> store.array("u")[1:3, ::2] = 5
+        """
         path = StorePath(self, path).path
         return JournalArray(self._client, Layout.of(path, self._client.describe(path)), read_only=self.read_only)
 
@@ -91,6 +107,13 @@ class JournalStore(History, HookedStore):
         The commit raises ConflictError, and the job stays open, if it would replace, remove or shrink an array that
         others have written to since it began. With `base`, a version or a tag, it also does if others have changed
         since that version any cell that the job writes.
+
+        >>> with store.job("run-42") as job:
+        ...     job.array("u")[0] = 7
+        ...     print(u[0, 0])  # Others do not see the write yet.
+        0
+        >>> print(u[0, 0])
+        7
         """
         self._check_writable()
         if self._client.job:
@@ -103,7 +126,13 @@ class JournalStore(History, HookedStore):
         return Job(self._client, name, commit=commit, base=version)
 
     def detach(self) -> int:
-        """Compact, verify and remove the journal, which leaves a plain store. Close this one."""
+        """Compact, verify and remove the journal with all history. Close this store, and return the last version.
+
+        >>> store.detach()
+        1
+        >>> zarr.open_array("data.zarr", path="u").shape
+        (4, 6)
+        """
         self._check_writable()
         version = self._client.ask("Detach", api.DetachRequest(), api.DetachResponse).version
         self._release()
@@ -120,6 +149,11 @@ class JournalStore(History, HookedStore):
         """Compact, if this is the object that `open` returned and it was not told otherwise.
 
         After the last close, the journald that `open` started has exited. A script that ends closes its stores.
+
+        >>> u[0] = 7
+        >>> store.close()
+        >>> print(zarr.open_array("data.zarr", path="u")[0, 0])
+        7
         """
         try:
             if self._hold is not None and self._compact_on_close:
@@ -172,7 +206,17 @@ class JournalStore(History, HookedStore):
 
 
 class Job(JournalStore):
-    """A store whose writes become visible all at once, at its commit. Its own reads see them before."""
+    """A store whose writes become visible all at once, at its commit. Its own reads see them before.
+
+    Attributes:
+        name: The name by which any process can join the job with `JournalStore.job`.
+
+    >>> with store.job("run-42") as job:
+    ...     z = zarr.create_array(job, name="v", shape=(3,), dtype="int32")
+    ...     z[:] = 7
+    >>> store.array("v")[:].tolist()
+    [7, 7, 7]
+    """
 
     def __init__(
         self, client: Client, name: str, *, commit: bool, base: int | None = None, disposable: bool = False
@@ -184,11 +228,23 @@ class Job(JournalStore):
         self._ends_with_block = commit
 
     def commit(self) -> None:
-        """Apply all that any process wrote into the job, or none of it."""
+        """Apply all that any process wrote into the job, or none of it.
+
+        >>> store.job("run-42").array("u")[0] = 7
+        >>> store.job("run-42").commit()
+        >>> print(u[0, 0])
+        7
+        """
         self._end(commit_job=self._client.job)
 
     def abort(self) -> None:
-        """Drop all that any process wrote into the job."""
+        """Drop all that any process wrote into the job.
+
+        >>> store.job("run-42").array("u")[0] = 7
+        >>> store.job("run-42").abort()
+        >>> print(u[0, 0])
+        0
+        """
         self._end(abort_job=self._client.job)
 
     def __exit__(

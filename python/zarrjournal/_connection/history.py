@@ -33,6 +33,13 @@ _PART_RETRIES = 3
 
 @dataclass(frozen=True)
 class OpenJob:
+    """A job that is neither committed nor aborted, with the number and the size of its writes so far.
+
+    >>> store.job("run-42").array("u")[0] = 7
+    >>> store.jobs()
+    [OpenJob(name='run-42', began=..., writes=1, bytes=...)]
+    """
+
     name: str
     began: datetime
     writes: int
@@ -41,6 +48,24 @@ class OpenJob:
 
 @dataclass(frozen=True)
 class Status:
+    """What `JournalStore.status` reports.
+
+    Attributes:
+        version: The newest version.
+        published: The version that the plain view holds in full.
+        waiting_writes: How many acknowledged writes wait for a compaction.
+        waiting_bytes: The size of those writes.
+        complete: Whether the plain view holds every acknowledged write.
+        log_bytes: The size of the log on disk.
+        jobs: The open jobs.
+        conflicts: The files that another tool has changed while writes were waiting for them.
+        compaction_error: Why the last compaction failed, or else "".
+        url: Where journald serves the page and the versions. It holds a secret, so `repr` leaves it out.
+
+    >>> store.status()
+    Status(version=1, published=1, waiting_writes=0, waiting_bytes=0, complete=True, ...)
+    """
+
     version: int
     published: int
     waiting_writes: int
@@ -55,6 +80,13 @@ class Status:
 
 @dataclass(frozen=True)
 class Collected:
+    """The versions that `JournalStore.gc` removed or would remove, with the number and the size of their files.
+
+    >>> from datetime import timedelta
+    >>> store.gc(keep=timedelta(0), dry_run=True)
+    Collected(versions=[0], files=..., freed_bytes=...)
+    """
+
     versions: list[int]
     files: int
     freed_bytes: int
@@ -62,6 +94,12 @@ class Collected:
 
 @dataclass(frozen=True)
 class Verified:
+    """How many versions, files and bytes `JournalStore.verify` has checked.
+
+    >>> store.verify()
+    Verified(versions=2, files=..., bytes=...)
+    """
+
     versions: int
     files: int
     bytes: int
@@ -69,7 +107,11 @@ class Verified:
 
 class History(KeyStore):
     def status(self) -> Status:
-        """Return the newest version, and what is waiting. This lists the plain store, for other tools' edits."""
+        """Return the newest version, and what is waiting. This lists the plain view, to find other tools' edits.
+
+        >>> store.status().complete
+        True
+        """
         return self._status(api.StatusRequest(look_for_edits=True))
 
     def _status(self, request: api.StatusRequest) -> Status:
@@ -81,13 +123,22 @@ class History(KeyStore):
         return _report(Status, status, jobs=jobs, conflicts=[*status.conflicts], compaction_error=failure)
 
     def jobs(self) -> builtins.list[OpenJob]:
-        """Return the jobs that are neither committed nor aborted."""
+        """Return the jobs that are neither committed nor aborted.
+
+        >>> job = store.job("run-42")
+        >>> [job.name for job in store.jobs()]
+        ['run-42']
+        """
         return self._status(api.StatusRequest()).jobs
 
     def compact(self, message: str = "", *, client: "distributed.Client | None" = None) -> int:
-        """Commit every acknowledged write and publish it to the plain store. Return the newest version.
+        """Make a version of every acknowledged write, and publish it to the plain view. Return the newest version.
 
         With a Dask client, its workers do the merging. They need this package, and the store at the same location.
+
+        >>> u[0] = 7
+        >>> store.compact("the first row")
+        2
         """
         if client is None:
             return self._compact(api.CompactRequest(message=message)).version
@@ -103,13 +154,24 @@ class History(KeyStore):
         return self._compact(api.CompactRequest(message=message, phase="PHASE_COMMIT")).version
 
     def resolve(self, keep: Literal["writes", "edits"]) -> int:
-        """Compact, keeping the journal's "writes" or another tool's "edits" where both changed a key."""
+        """End a conflict with another tool: keep the waiting "writes" or its "edits". Compact, and return the version.
+
+        >>> u[0] = 7
+        >>> zarr.open_array("data.zarr", path="u")[0] = 9  # This bypasses the journal, as another tool would.
+        >>> version = store.resolve("edits")
+        >>> print(u[0, 0])
+        9
+        """
         if keep not in ("writes", "edits"):
             raise InvalidArgumentError(f'keep is "writes" or "edits", not {keep!r}')
         return self._compact(api.CompactRequest(resolution=f"RESOLUTION_KEEP_{keep.upper()}")).version
 
     def log(self) -> builtins.list[dict[str, Any]]:
-        """Return the versions, newest first, as `zj log --json` reports them."""
+        """Return the versions, newest first, as `zj log --json` reports them.
+
+        >>> [entry["version"] for entry in store.log()]
+        [1, 0]
+        """
         return self._client.stream(
             "Log",
             api.LogRequest(),
@@ -117,7 +179,13 @@ class History(KeyStore):
         )
 
     def diff(self, old: Version, new: Version = "latest") -> Any:
-        """Return what changed between two versions, as `zj diff --json` reports it."""
+        """Return what changed between two versions, as `zj diff --json` reports it.
+
+        >>> u[0] = 7
+        >>> (array,) = store.diff(1, store.compact())["arrays"]
+        >>> [chunk["key"] for chunk in array["chunks"]]
+        ['u/c/0/0', 'u/c/0/1']
+        """
         request = api.DiffRequest(old_version=str(old), new_version=str(new))
         return json.loads(self._client.ask("Diff", request, api.DiffResponse).json)
 
@@ -128,9 +196,13 @@ class History(KeyStore):
         *,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        """Write a version as a plain store elsewhere: by default the pinned one, or else a new compaction's.
+        """Copy a version to an ordinary Zarr store elsewhere: by default the pinned one, or else a new compaction's.
 
         The storage options are the destination's.
+
+        >>> store.export("copy.zarr", version=1)
+        >>> zarr.open_array("copy.zarr", path="u").shape
+        (4, 6)
         """
         options, chosen = StorageOptions.of(storage_options), self._client.version if version is None else version
         if chosen is None:
@@ -145,33 +217,65 @@ class History(KeyStore):
     def tag(self, name: str, version: Version | None = None, *, copy: bool = True) -> int:
         """Name a version, which keeps it from gc, and return its number. By default, compact and name the result.
 
-        The tag gets its own copy of the chunks that it shares with the plain store. With `copy=False` it takes no
+        The tag gets its own copy of the chunks that it shares with the plain view. With `copy=False` it takes no
         space, but a tool that overwrites a plain file in place destroys that chunk in the tag.
+
+        >>> u[0] = 7
+        >>> store.tag("checked")
+        2
         """
         return self._tag(api.TagRequest(name=name, version="" if version is None else str(version), no_copy=not copy))
 
     def tags(self) -> dict[str, int]:
-        """Return each tag's version."""
+        """Return each tag's version.
+
+        >>> version = store.tag("checked")
+        >>> store.tags()
+        {'checked': 1}
+        """
         return dict(sorted(self._client.ask("Tags", api.TagsRequest(), api.TagsResponse).versions.items()))
 
     def delete_tag(self, name: str) -> None:
+        """Remove a tag. Its version stays until `gc` removes it.
+
+        >>> version = store.tag("checked")
+        >>> store.delete_tag("checked")
+        >>> store.tags()
+        {}
+        """
         self._tag(api.TagRequest(name=name, delete=True))
 
     def restore(self, version: Version, message: str = "") -> int:
-        """Compact, then make an old version's contents the newest version. Return its number."""
+        """Compact, then make an old version's contents the newest version. Return its number.
+
+        >>> u[:] = -1  # This mistake becomes version 2.
+        >>> store.restore(1, "undo the mistake")
+        3
+        >>> print(u[0, 0])
+        0
+        """
         self._check_writable()
         request = api.RestoreRequest(version=str(version), message=message)
         return self._client.ask("Restore", request, api.RestoreResponse).version
 
     def gc(self, keep: timedelta = timedelta(days=7), *, dry_run: bool = False) -> Collected:
-        """Delete the versions that are untagged and were replaced over `keep` ago."""
+        """Delete the versions that are untagged and were replaced over `keep` ago.
+
+        >>> from datetime import timedelta
+        >>> store.gc(keep=timedelta(0)).versions
+        [0]
+        """
         self._check_writable()
         request = api.CollectRequest(keep_seconds=keep.total_seconds(), dry_run=dry_run)
         response = self._client.ask("Collect", request, api.CollectResponse)
         return _report(Collected, response, versions=[*response.versions])
 
     def verify(self) -> Verified:
-        """Read and check every file. Raise DamagedError, which names the files, if any is bad."""
+        """Read and check every file. Raise DamagedError, which names the files, if any is bad.
+
+        >>> store.verify().versions
+        2
+        """
         response = self._client.ask("Verify", api.VerifyRequest(), api.VerifyResponse)
         if response.problems:
             raise DamagedError("\n".join(response.problems))
