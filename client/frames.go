@@ -5,6 +5,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
 const (
@@ -27,7 +28,7 @@ type frame struct {
 func (f *frame) append(op *api.Op, size int) {
 	op.DataSize = uint64(size)
 	f.ops = append(f.ops, op)
-	f.head += opSize + len(op.GetPutCells().GetSelection().GetPoints()) + len(op.GetPutDocument().GetDocument())
+	f.head += opSize + len(op.GetPutCells().GetSelection().GetPoints()) + len(op.GetPutCells().GetWhere()) + len(op.GetPutDocument().GetDocument())
 }
 
 func (f frame) release() {
@@ -42,7 +43,9 @@ type framer struct {
 	emit func(frame) error
 	// borrow lets frames point into the caller's memory.
 	borrow bool
-	open   frame
+	// operator is that of the cells that are being added.
+	operator zarr.Operator
+	open     frame
 }
 
 // makeRoom ends the open frame, unless it can take size more bytes.

@@ -80,7 +80,9 @@ func (a *Array[T]) EmptyRows(axis int, count int64) Rows {
 
 // PutAppended is [Array.Put] for a region that counts from where the same write's latest
 // [Append] to the array begins.
-func (a *Array[T]) PutAppended(region zarr.Region, values []T) Op { return a.put(region, values, true) }
+func (a *Array[T]) PutAppended(region zarr.Region, values []T) Op {
+	return a.put(region, values, nil, true)
+}
 
 // Append is an op that adds the same number of rows to equally long arrays, at the same offset.
 // The journal picks the offset, so appenders need not agree on anything.

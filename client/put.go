@@ -26,7 +26,7 @@ func (a *Array[T]) Write(ctx context.Context, region zarr.Region, values []T, mo
 }
 
 // Put is [Array.Write] as an op.
-func (a *Array[T]) Put(region zarr.Region, values []T) Op { return a.put(region, values, false) }
+func (a *Array[T]) Put(region zarr.Region, values []T) Op { return a.put(region, values, nil, false) }
 
 // PutValue is an op that sets every cell of a region to one value, which is sent once.
 // It takes several values only where those of one cell are [Raw].
@@ -37,7 +37,7 @@ func (a *Array[T]) PutValue(region zarr.Region, value ...T) Op {
 	}
 	data := block.AppendWire(nil, zarr.Whole(nil))
 	return newOp(len(data), func(f *framer) error {
-		return f.add(cellsOp(&api.PutCells{Array: a.ref, Selection: selectionOf(region), Repeat: true}), data)
+		return f.add(f.cellsOp(&api.PutCells{Array: a.ref, Selection: selectionOf(region), Repeat: true}), data)
 	})
 }
 
@@ -56,7 +56,7 @@ func (a *Array[T]) PutPoints(points [][]int64, values []T) Op {
 	return newOp(len(packed)+wireSize(block, whole), func(f *framer) error {
 		each := zarr.RegularGrid([]int64{1})
 		for run := range whole.Split(each, wire.FrameSize/pointSize) {
-			err := packCells(f, block, zarr.Tile{Region: run.Region, At: run.Region}, each, func(part zarr.Region) *api.PutCells {
+			err := packCells(f, block, zarr.Tile{Region: run.Region, At: run.Region}, each, func(part zarr.Tile) *api.PutCells {
 				points := packed[part.Start[0]*pointSize:][:part.Count[0]*pointSize]
 				return &api.PutCells{Array: a.ref, Selection: &api.Selection{Points: points}}
 			})
@@ -68,7 +68,8 @@ func (a *Array[T]) PutPoints(points [][]int64, values []T) Op {
 	})
 }
 
-func (a *Array[T]) put(region zarr.Region, values []T, appended bool) Op {
+// put makes the op for a box. where is its mask, or nil.
+func (a *Array[T]) put(region zarr.Region, values []T, where *zarr.Block, appended bool) Op {
 	if err := a.checkForm(region); err != nil {
 		return Op{err: err}
 	}
@@ -77,9 +78,17 @@ func (a *Array[T]) put(region zarr.Region, values []T, appended bool) Op {
 		return Op{err: err}
 	}
 	whole := zarr.Tile{Region: region, At: zarr.Whole(region.Count)}
-	return newOp(wireSize(block, whole.At), func(f *framer) error {
-		return packCells(f, block, whole, a.units, func(part zarr.Region) *api.PutCells {
-			return &api.PutCells{Array: a.ref, Selection: selectionOf(part), Appended: appended}
+	size := wireSize(block, whole.At)
+	if where != nil {
+		size += len(where.Data)
+	}
+	return newOp(size, func(f *framer) error {
+		return packCells(f, block, whole, a.units, func(part zarr.Tile) *api.PutCells {
+			put := &api.PutCells{Array: a.ref, Selection: selectionOf(part.Region), Appended: appended}
+			if where != nil {
+				put.Where = where.AppendWire(nil, part.At)
+			}
+			return put
 		})
 	})
 }
@@ -115,10 +124,13 @@ func (a *Array[T]) packPoints(points [][]int64) ([]byte, error) {
 	return packed, nil
 }
 
-func cellsOp(put *api.PutCells) *api.Op { return &api.Op{Kind: &api.Op_PutCells{PutCells: put}} }
+func (f *framer) cellsOp(put *api.PutCells) *api.Op {
+	put.Combine = string(f.operator)
+	return &api.Op{Kind: &api.Op_PutCells{PutCells: put}}
+}
 
 // packCells adds the cells of a block at tile.At as ops that each fit a frame, split along a grid of units.
-func packCells(f *framer, block *zarr.Block, tile zarr.Tile, units *zarr.Grid, put func(zarr.Region) *api.PutCells) error {
+func packCells(f *framer, block *zarr.Block, tile zarr.Tile, units *zarr.Grid, put func(zarr.Tile) *api.PutCells) error {
 	cells, size := zarr.Cells(tile.Count), wireSize(block, tile.At)
 	if size > wire.FrameSize && cells > 1 {
 		// Where cells vary in length, a part of average cells can be too large still, and is split again.
@@ -134,7 +146,7 @@ func packCells(f *framer, block *zarr.Block, tile zarr.Tile, units *zarr.Grid, p
 		}
 		return nil
 	}
-	op := cellsOp(put(tile.Region))
+	op := f.cellsOp(put(tile))
 	if block.ItemSize > 0 && contiguous(block.Shape, tile.Count) {
 		return f.add(op, block.Data[int(zarr.Ravel(tile.At.Start, block.Shape))*block.ItemSize:][:size])
 	}

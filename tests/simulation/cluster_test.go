@@ -63,6 +63,21 @@ func (b beliefs) seeing(t *testing.T, seen picture) beliefs {
 	return b
 }
 
+// restsOnCoverage reports whether a step combines with a cell that may hold the fill value. Whether such a cell counts
+// as written changes with a detach, which the beliefs do not follow.
+func (b beliefs) restsOnCoverage(next step, before []step) bool {
+	op := next.op.GetPutCells()
+	return op.Combine != "" && slices.ContainsFunc(slices.Concat(b.without, b.with), func(m *model) bool {
+		if m = (write{steps: before}).applyTo(m); m == nil || m.arrays[op.Array.Path] == nil {
+			return true
+		}
+		return slices.ContainsFunc(next.points, func(point []int64) bool {
+			value, written := m.arrays[op.Array.Path].cells[cell(point)]
+			return !written || value == fill
+		})
+	})
+}
+
 func (b beliefs) any() *model { return slices.Concat(b.without, b.with)[0] }
 
 // process is an owner or a spooler, on a host of its own.
@@ -343,7 +358,7 @@ func (c *cluster) cells(steps int) (w write) {
 	for len(w.steps) < steps {
 		paths := slices.Sorted(maps.Keys(m.arrays))
 		path := paths[c.g.IntN(len(paths))]
-		if next := c.g.cells(path, m.arrays[path]); (write{steps: []step{next}}).applyTo(m) != nil {
+		if next := c.g.cells(path, m.arrays[path]); (write{steps: []step{next}}).applyTo(m) != nil && !c.beliefs.restsOnCoverage(next, w.steps) {
 			w.steps = append(w.steps, next)
 		}
 	}

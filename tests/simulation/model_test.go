@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -67,6 +68,20 @@ func (a *modelArray) set(points [][]int64, values []int32) bool {
 			return false
 		}
 		a.cells[cell(coords)] = values[i%len(values)]
+	}
+	return true
+}
+
+// combine is set for an op that may have an operator or a mask.
+func (a *modelArray) combine(points [][]int64, values []int32, op *api.PutCells) bool {
+	for i, coords := range points {
+		value := values[i%len(values)]
+		if old, written := a.cells[cell(coords)]; written {
+			value = map[string]int32{"": value, "add": old + value, "max": max(old, value), "min": min(old, value)}[op.Combine]
+		}
+		if (len(op.Where) == 0 || op.Where[i] == 1) && !a.set([][]int64{coords}, []int32{value}) {
+			return false
+		}
 	}
 	return true
 }

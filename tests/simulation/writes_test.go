@@ -21,6 +21,8 @@ type step struct {
 	op    *api.Op
 	data  []byte
 	apply func(*model) bool
+	// points are the cells that a PutCells selects.
+	points [][]int64
 }
 
 type write struct {
@@ -228,9 +230,16 @@ func (g generator) cells(path string, array *modelArray) step {
 		values, data = g.values(1)
 	}
 	boxed := len(op.Selection.Points) == 0
-	return step{op: &api.Op{Kind: &api.Op_PutCells{PutCells: op}}, data: data, apply: func(m *model) bool {
+	// A sum shows whether a write was applied twice, which no other write does.
+	op.Combine = []string{"", "", "", "", "add", "add", "add", "max", "min"}[g.IntN(9)]
+	if boxed && !op.Repeat && g.IntN(4) == 0 {
+		for range points {
+			op.Where = append(op.Where, byte(g.IntN(2)))
+		}
+	}
+	return step{op: &api.Op{Kind: &api.Op_PutCells{PutCells: op}}, data: data, points: points, apply: func(m *model) bool {
 		edited := m.edit(path, array.generation)
-		return edited != nil && (!boxed || region.Check(edited.shape) == nil) && edited.set(points, values)
+		return edited != nil && (!boxed || region.Check(edited.shape) == nil) && edited.combine(points, values, op)
 	}}
 }
 

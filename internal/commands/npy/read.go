@@ -132,8 +132,7 @@ func (r *Reader) Parts(origin, unit []int64) iter.Seq2[Part, error] {
 		whole := r.stored(zarr.Box(origin, r.Shape))
 		for tile := range whole.Split(zarr.RegularGrid(r.stored(zarr.Whole(unit)).Count), max(partSize/int64(r.Type.Size), 1)) {
 			region := r.stored(tile.Region)
-			block := zarr.NewBlock(region.Count, r.Type.Size)
-			err := r.read(whole.Count, tile.At, block)
+			block, err := r.Read(r.stored(tile.At))
 			more := yield(Part{region, block.Data}, err)
 			block.Release()
 			if !more || err != nil {
@@ -141,6 +140,12 @@ func (r *Reader) Parts(origin, unit []int64) iter.Seq2[Part, error] {
 			}
 		}
 	}
+}
+
+// Read returns a box of the file's cells, in a block to release.
+func (r *Reader) Read(box zarr.Region) (*zarr.Block, error) {
+	block := zarr.NewBlock(box.Count, r.Type.Size)
+	return block, r.read(r.stored(zarr.Whole(r.Shape)).Count, r.stored(box), block)
 }
 
 // read decodes a box, which like shape is in the file's order of axes.

@@ -17,13 +17,15 @@ import (
 )
 
 type writing struct {
-	at       axes
-	key, job string
-	axis     int
-	appends  bool
-	spools   bool
+	at             axes
+	key, job       string
+	axis           int
+	appends        bool
+	spools         bool
+	combine, where string
 
 	file *npy.Reader
+	mask *npy.Reader // nil if all cells are written
 	bar  cli.Progress
 }
 
@@ -33,9 +35,11 @@ func newWrite() *cobra.Command {
 		Use:   "write STORE ARRAY FILE.npy",
 		Short: "Write a .npy file into an array",
 		Long: `Write a .npy file of any size into an array of the same type: all of it or none, and durably.
-A file with fewer axes than the array counts as having length 1 on the first ones, or on that of --append.`,
+A file with fewer axes than the array counts as having length 1 on the first ones, or on that of --append.
+With --combine, any number of writers can add to the same cells. A cell that nobody has written takes its value as it is.`,
 		Example: `  zj write data.zarr u block.npy --at 2,0
-  zj write data.zarr sst day17.npy --append 0 --key day-17`,
+  zj write data.zarr sst day17.npy --append 0 --key day-17
+  zj write mosaic.zarr sum tile7.npy --at 448,896 --combine add --where valid7.npy --key tile-7`,
 		Args:              cobra.ExactArgs(3),
 		ValidArgsFunction: completes(arrayNames, nil),
 		RunE: func(command *cobra.Command, args []string) (err error) {
@@ -44,6 +48,15 @@ A file with fewer axes than the array counts as having length 1 on the first one
 				return err
 			}
 			defer w.file.Close()
+			if command.Flags().Changed("where") {
+				if w.mask, err = npy.Open(w.where); err != nil {
+					return err
+				}
+				defer w.mask.Close()
+			}
+			if err := w.checkCombining(command); err != nil {
+				return err
+			}
 			options := []client.Option{client.MustExist()}
 			if w.spools {
 				options = append(options, client.Spool())
@@ -67,9 +80,24 @@ A file with fewer axes than the array counts as having length 1 on the first one
 	flags.StringVar(&w.key, "key", "", "apply once: do nothing if a write to this array had this `key`")
 	flags.StringVar(&w.job, "job", "", "write into the job of this `name`, and begin it if it is not open")
 	flags.BoolVar(&w.spools, "spool", false, "write straight to the store's inbox, as a task of a job array does")
+	flags.StringVar(&w.combine, "combine", "", "combine each value with its cell's by this `operator`: add, max or min")
+	flags.StringVar(&w.where, "where", "", "write only the cells that are true in this .npy `file` of booleans, of the same shape")
+	completeFlag(command, "combine", string(zarr.Add), string(zarr.Max), string(zarr.Min))
 	command.MarkFlagsMutuallyExclusive("at", "append")
+	command.MarkFlagsMutuallyExclusive("combine", "append")
+	command.MarkFlagsMutuallyExclusive("where", "append")
 	command.MarkFlagsMutuallyExclusive("spool", "job")
 	return command
+}
+
+func (w *writing) checkCombining(command *cobra.Command) error {
+	switch {
+	case command.Flags().Changed("combine") && !slices.Contains([]zarr.Operator{zarr.Add, zarr.Max, zarr.Min}, zarr.Operator(w.combine)):
+		return fault.Invalid.Errorf("--combine is add, max or min, not %q", w.combine)
+	case w.mask != nil && (w.mask.Type.Name != "bool" || !slices.Equal(w.mask.Shape, w.file.Shape)):
+		return fault.Invalid.Errorf("--where needs booleans of shape %v, but %s holds %s of shape %v", w.file.Shape, w.where, w.mask.Type.Name, w.mask.Shape)
+	}
+	return nil
 }
 
 func (w *writing) write(ctx context.Context, store *client.Store, path string) (client.Result, error) {
@@ -108,20 +136,40 @@ func (w *writing) plan(ctx context.Context, tree *client.Tree, path string) ([]c
 		return nil, err
 	}
 	var ops []client.Op
-	put := array.Put
 	if w.appends {
-		ops, put = append(ops, client.Append(array.EmptyRows(w.axis, w.file.Shape[w.axis]))), array.PutAppended
+		ops = append(ops, client.Append(array.EmptyRows(w.axis, w.file.Shape[w.axis])))
 	}
 	return append(ops, client.Stream(func(yield func(client.Op, error) bool) {
 		var done int64
 		for part, err := range w.file.Parts(w.at, info.Unit) {
-			if !yield(put(part.Region, client.RawOf(part.Data)), err) {
+			var op client.Op
+			if err == nil {
+				op, err = w.put(array, part)
+			}
+			if !yield(op, err) {
 				return
 			}
 			done += zarr.Cells(part.Region.Count)
 			w.bar.Update(uint64(done), uint64(zarr.Cells(w.file.Shape)))
 		}
-	})), nil
+	}).Combined(zarr.Operator(w.combine))), nil
+}
+
+func (w *writing) put(array *client.Array[client.Raw], part npy.Part) (client.Op, error) {
+	switch values := client.RawOf(part.Data); {
+	case w.appends:
+		return array.PutAppended(part.Region, values), nil
+	case w.mask == nil:
+		return array.Put(part.Region, values), nil
+	default:
+		block, err := w.mask.Read(part.Region.Minus(w.at))
+		defer block.Release()
+		where := make([]bool, len(block.Data))
+		for i, chosen := range block.Data {
+			where[i] = chosen != 0
+		}
+		return array.PutWhere(part.Region, values, where), err
+	}
 }
 
 // fit gives the file and its place the array's axes, and checks them before anything is sent.
@@ -145,6 +193,9 @@ func (w *writing) fit(info client.Info) error {
 		w.file.Shape = slices.Insert(w.file.Shape, w.axis, 1)
 	} else {
 		w.file.Shape = append(slices.Repeat([]int64{1}, lacking), w.file.Shape...)
+	}
+	if w.mask != nil {
+		w.mask.Shape = w.file.Shape
 	}
 	if !w.appends {
 		return zarr.Box(w.at, w.file.Shape).Check(info.Shape)

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from zarrjournal._arrays import cells as _cells
 from zarrjournal._arrays import display
 from zarrjournal._arrays.casting import exact
+from zarrjournal._arrays.combining import Operator, converted
 from zarrjournal._arrays.indexing import Reach, resolve
 from zarrjournal._arrays.layout import Layout
 from zarrjournal._connection.client import Client
@@ -103,11 +104,28 @@ class JournalArray:
     def __setitem__(self, index: Any, value: Any) -> None:
         self.write(index, value)
 
-    def write(self, index: Any, value: Any, *, key: str | None = None) -> None:
-        """Assign `value` at `index`. Of all writes to this array with one `key`, only the first applies."""
+    def write(
+        self, index: Any, value: Any, *, combine: Operator | None = None, where: Any = None, key: str | None = None
+    ) -> None:
+        """Assign `value` at `index`, or combine it with what is there. Nothing is read, and no lock is taken.
+
+        Args:
+            index: Any NumPy index.
+            value: What to write. It broadcasts to the selection.
+            combine: "add", "max" or "min", as NumPy does them in the array's type. A cell that nobody has written
+                takes the value as it is. A cell that the index names twice counts twice, as in `np.add.at`.
+            where: Booleans that broadcast to the selection. Only the cells where they are true are written.
+            key: Of all writes to this array with one key, only the first applies.
+
+        Example:
+            >>> u.write(np.s_[0, 0:4], 1, combine="add", key="tile-1")
+            >>> u.write(np.s_[0, 2:6], 1, combine="add", where=[True, True, True, False])
+            >>> u[0].tolist()
+            [1, 1, 2, 2, 1, 0]
+        """
         self._check_writable()
         layout = self._layout
-        cells = exact(value, layout.dtype)
+        cells, where = converted(value, layout.dtype, combine, where)
         try:
             indexed = resolve(index, layout.shape)
         except OutOfRangeError:
@@ -116,7 +134,7 @@ class JournalArray:
         if indexed is None or indexed.reach > (Reach.OPEN_ENDED if cells.shape == indexed.shape else Reach.INSIDE):
             layout = self._refresh()
             indexed = resolve(index, layout.shape)
-        if parts := _cells.assignment(self._client, layout, indexed, cells):
+        if parts := _cells.assignment(self._client, layout, indexed, cells, combine, where):
             self._client.write(parts, key)
 
     def buffered(self) -> "BufferedWriter":
@@ -183,8 +201,21 @@ class BufferedWriter:
             pipeline.close()
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        self.write(index, value)
+
+    def write(self, index: Any, value: Any, *, combine: Operator | None = None, where: Any = None) -> None:
+        """Queue a write with the arguments of `JournalArray.write`.
+
+        Example:
+            >>> with u.buffered() as w:
+            ...     for value in 3, 9, 4:
+            ...         w.write(np.s_[0, :2], value, combine="max")
+            >>> u[0, :2].tolist()
+            [9, 9]
+        """
         layout = self._layout
-        parts = _cells.assignment(self._client, layout, resolve(index, layout.shape), exact(value, layout.dtype))
+        cells, where = converted(value, layout.dtype, combine, where)
+        parts = _cells.assignment(self._client, layout, resolve(index, layout.shape), cells, combine, where)
         size = sum([part.size for part in parts])
         with self._lock:
             pipeline = self._open_pipeline()

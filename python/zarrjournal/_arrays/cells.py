@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zarrjournal._arrays import foreign
+from zarrjournal._arrays.combining import Mask, Operator, check_mask
 from zarrjournal._arrays.indexing import Indexed
 from zarrjournal._arrays.layout import Layout
 from zarrjournal._arrays.selection import Box, Piece, Points, pieces
 from zarrjournal._connection.client import Client
 from zarrjournal._connection.frames import FRAME_BYTES, Data, Part, Reply
-from zarrjournal.errors import InvalidArgumentError
+from zarrjournal.errors import InvalidArgumentError, UnsupportedError
 from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
 
@@ -46,21 +47,38 @@ def read(client: Client, layout: Layout, indexed: Indexed, order: Literal["C", "
     return np.flip(result, indexed.flipped) if indexed.flipped else result
 
 
-def assignment(client: Client, layout: Layout, indexed: Indexed, value: NDArray[Any]) -> list[Part]:
+def assignment(
+    client: Client,
+    layout: Layout,
+    indexed: Indexed,
+    value: NDArray[Any],
+    combine: Operator | None = None,
+    where: Mask | None = None,
+) -> list[Part]:
     """Return the parts that assign a value of the array's type. They may refer to its memory."""
+    if where is not None:
+        check_mask(where, indexed.shape)
     arranged = indexed.arrange(value)
     if arranged.size == 0:
         return []
     counts, shares = pieces(indexed.selection)
     if layout.unwritable:
+        if combine is not None or where is not None:
+            raise UnsupportedError(f"{layout.unwritable}; write whole chunks, with neither combine nor where")
         return foreign.whole_chunks(client, layout, shares, arranged.reshape(counts))
     if value.dtype != layout.wire_dtype:
         arranged = indexed.arrange(value.astype(layout.wire_dtype))
     cells = arranged.reshape(counts)
-    repeat = value.size == 1
+    repeat = value.size == 1 and where is None
+    mask = None if where is None else indexed.arrange(where).reshape(counts)
     parts: list[Part] = []
     for piece, index in shares:
-        _add(parts, layout, piece, cells[index], repeat=repeat)
+        if mask is None:
+            _add(parts, layout, piece, cells[index], repeat=repeat, combine=combine)
+        elif isinstance(piece, Box):
+            _add(parts, layout, piece, cells[index], combine=combine, where=mask[index])
+        elif mask[index].any():
+            _add(parts, layout, Points(piece.coordinates[mask[index]]), cells[index][mask[index]], combine=combine)
     return parts
 
 
@@ -106,7 +124,14 @@ def append_axis(shape: tuple[int, ...], block: tuple[int, ...], axis: int) -> in
 
 
 def _add(
-    parts: list[Part], layout: Layout, piece: Piece, cells: NDArray[Any], repeat: bool = False, appended: bool = False
+    parts: list[Part],
+    layout: Layout,
+    piece: Piece,
+    cells: NDArray[Any],
+    repeat: bool = False,
+    appended: bool = False,
+    combine: Operator | None = None,
+    where: Mask | None = None,
 ) -> None:
     """Add the ops for one piece, cut so that each fits a frame."""
     # A slice of .flat would be shorter, but NumPy 2.3 corrupts long strings in one.
@@ -116,16 +141,20 @@ def _add(
     if not layout.item_size and size <= FRAME_BYTES:
         data = layout.encode(sent)
         size = len(data)
-    points_size = piece.coordinates.size * 8 if isinstance(piece, Points) else 0
+    points_size = piece.coordinates.size * 8 if isinstance(piece, Points) else 0 if where is None else where.size
     divisible = points_size + (0 if repeat else size)
     if divisible > FRAME_BYTES and cells.size > 1:
         # Pieces of variable-length cells get room to spare, or many would be encoded only to be cut again.
         most = max(1, math.floor(cells.size * FRAME_BYTES / divisible * (1 if layout.item_size else 0.8)))
         for smaller, index in piece.cut(layout.unit, most):
-            _add(parts, layout, smaller, cells[index], repeat, appended)
+            _add(
+                parts, layout, smaller, cells[index], repeat, appended, combine, None if where is None else where[index]
+            )
         return
     array = {"path": layout.path, "generation": layout.generation}
     put = {"array": array, "selection": piece.fields(), "repeat": repeat, "appended": appended}
+    if combine is not None or where is not None:
+        put.update(combine=combine, where=None if where is None else where.tobytes())
     parts.append(Part(ops.Op(put_cells=put, data_size=size), data, points_size))
 
 

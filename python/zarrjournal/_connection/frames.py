@@ -26,7 +26,7 @@ class Part(NamedTuple):
 
     op: ops.Op
     data: Data = b""
-    points_size: int = 0
+    points_size: int = 0  # or that of its mask
 
     @property
     def size(self) -> int:

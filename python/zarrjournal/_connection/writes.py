@@ -72,12 +72,12 @@ class Pipeline:
         self._stream: tuple[Link, Call] | None = None
         self._sent = 0  # how many of the unanswered writes went by that stream
 
-    def send(self, parts: list[Part]) -> None:
+    def send(self, parts: list[Part], **fields: Any) -> None:
         """Copy the parts' data and queue them as one write. May raise an earlier write's refusal."""
         session = self._session
         mark = self._service.newest_mark()
         numbers = {"counter": session.counter + 1, "answered": session.counter - len(self._unanswered)}
-        frames = _frames.serialize(_frames.group(parts), session=session.id, job=self._job, **numbers)
+        frames = _frames.serialize(_frames.group(parts), session=session.id, job=self._job, **numbers, **fields)
         waiting = _Unanswered([frame.copy() for frame in frames], mark)
         session.counter += 1
         self._unanswered.append(waiting)

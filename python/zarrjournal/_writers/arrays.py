@@ -14,6 +14,7 @@ from zarrjournal._arrays.layout import Layout, parse_document
 from zarrjournal._arrays.selection import Box
 from zarrjournal._hook.store import layout_of
 from zarrjournal._store import JournalStore
+from zarrjournal._writers import combining
 from zarrjournal._writers.copy import Copy, Target, is_lazy, sized
 from zarrjournal._writers.encoding import Encoding
 from zarrjournal._writers.filters import with_filters
@@ -32,7 +33,9 @@ def plan_for_array(data: Any, array: JournalArray, request: Request) -> Plan:
         raise InvalidArgumentError("the destination is an array already: give a store to create one")
     layout = array._refresh()
     target = array_target(layout, parse_document(layout.describe(array._client).document))
-    return Plan(copies=[array_copy(_source(data, layout.path), target, request.region, request.append_dim)])
+    plan = Plan(copies=[array_copy(_source(data, layout.path), target, request.region, request.append_dim)])
+    combining.apply_to(plan, request)
+    return plan
 
 
 def plan_for_store(data: Any, store: JournalStore, request: Request) -> Plan:
@@ -54,6 +57,7 @@ def plan_for_store(data: Any, store: JournalStore, request: Request) -> Plan:
         plan.copies.append(array_copy(source, target, request.region, request.append_dim))
     if len(counts := {copy.source.shape[copy.axis or 0] for copy in plan.appended}) > 1:
         raise InvalidArgumentError(f"arrays that are appended together must grow alike, and not by {sorted(counts)}")
+    combining.apply_to(plan, request)
     return plan
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from zarrjournal._arrays.array import JournalArray
 from zarrjournal._arrays.cells import Writers, missing
+from zarrjournal._arrays.combining import Mask, Operator, chosen
 from zarrjournal._arrays.layout import Layout
 from zarrjournal._connection.client import Client
 from zarrjournal._writers.encoding import Encoding
@@ -31,10 +32,10 @@ class Target(NamedTuple):
     def name(self) -> str:
         return repr("/" + self.layout.path)
 
-    def encode(self, block: Any, spans: Spans) -> NDArray[Any]:
+    def encode(self, block: Any, spans: Spans, where: Mask | None = None) -> NDArray[Any]:
         values = self.values(block, spans)
         try:
-            return self.encoding.encode(values)
+            return self.encoding.encode(values) if where is None else chosen(values, where, self.encoding.encode)
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"cannot write {self.name}: {error}. {self.way_out}") from None
 
@@ -52,6 +53,15 @@ class Target(NamedTuple):
         return JournalArray(client, self.layout, read_only=False)
 
 
+class Combining(NamedTuple):
+    """How a copy's values meet the stored cells, if they do not simply replace them."""
+
+    operator: Operator | None
+    key: str  # the call's, with which those of its blocks begin
+    is_compared: bool  # whether a repeat with other data is refused
+    where: Mask | None  # for a source in memory. A dask array has its mask in its blocks
+
+
 @dataclass(frozen=True)
 class Copy:
     source: Any  # a NumPy or dask array
@@ -61,6 +71,7 @@ class Copy:
     is_label: bool = False  # it says where the other sources belong
     holes: Boxes | None = None  # if given, blocks that touch none of these are left out
     encoded: NDArray[Any] | None = None  # the cells, if they have been worked out already
+    combining: Combining | None = None
 
     @property
     def is_lazy(self) -> bool:
@@ -74,7 +85,8 @@ class Copy:
         """Encode a source that is in memory, once."""
         if self.is_lazy or self.encoded is not None:
             return self
-        return replace(self, encoded=self.target.encode(self.source, self.spans))
+        where = self.combining.where if self.combining else None
+        return replace(self, encoded=self.target.encode(self.source, self.spans, where))
 
     def placed(self, offset: int) -> Self:
         """Return an appended copy at the place where it landed."""

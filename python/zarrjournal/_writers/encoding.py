@@ -26,6 +26,10 @@ class Encoding:
         """Return what a reader makes of cells, as values of the same kind as `like`."""
         return cells
 
+    def keeps_values(self, dtype: np.dtype[Any]) -> bool:
+        """Report whether values of a type are stored as they are, so that cells can be added and compared."""
+        return True
+
     def differs(self, values: NDArray[Any], cells: NDArray[Any]) -> NDArray[np.bool_]:
         """Return where stored cells do not stand for the values."""
         return ~same(self.encode(values), cells)

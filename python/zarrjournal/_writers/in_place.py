@@ -18,18 +18,24 @@ def write(call: Call) -> Any:
         if error.reason != repeats.KEY_REUSED:
             raise
         return repeats.finish(call, repeats.look_up(call, error), is_compared=False)
-    if outcome.repeated:
+    if outcome.repeated and not call.request.combines:  # a combining call's blocks have keys of their own
         return repeats.finish(call, outcome, is_compared=not plan.lazy_sources)
     if not plan.lazy_sources:
         return steps.finish_in_place(call, [], outcome)
     try:
         return steps.finish_in_place(call, steps.lazy_copies(call.client, plan, outcome), outcome)
     except BaseException as error:
-        is_resumable = not plan.appended or call.request.key is not None
-        if (is_resumable and not isinstance(error, REFUSALS)) or not _take_back(call, outcome):
-            way_out = "The same call with resume=True writes the rest." if is_resumable else "missing() lists the rest."
-            error.add_note(f"Part of the data was written. {way_out}")
+        if (call.is_resumable and not isinstance(error, REFUSALS)) or not _take_back(call, outcome):
+            error.add_note(f"Part of the data was written. {_way_out(call)}")
         raise
+
+
+def _way_out(call: Call) -> str:
+    if call.is_resumable:
+        return "The same call with resume=True writes the rest."
+    if call.request.combine is not None:
+        return "The same call would combine that part again. Only a call with a key can be repeated."
+    return "missing() lists the rest."
 
 
 def resume(call: Call) -> Any:
@@ -78,6 +84,8 @@ def _take_back(call: Call, outcome: ops.Outcome) -> bool:
     """Remove what a call has added, and report whether the store is then as it was."""
     client, plan, request, _ = call
     if plan.removed or request.key is not None:  # a key cannot be taken back, and stands for its place
+        return False
+    if request.combines:  # others may have combined with its new arrays
         return False
     start, shrinks = steps.offset(outcome), []
     try:

@@ -33,7 +33,9 @@ class Jobs:
         self._plan = plan
         self._request = request
         self._copies = sorted([*plan.copies, *(each.copy for each in plan.expectations)], key=_path)
-        place = "" if plan.is_whole else [request.key, *((_path(copy), copy.start) for copy in self._copies)]
+        place: Any = "" if plan.is_whole else [request.key, *((_path(copy), copy.start) for copy in self._copies)]
+        if request.combines and request.key is None:  # other calls may be combining with the same cells
+            place = request.token
         self._for_place = f"{_for_path(request.path)}{_digest([place])}-"
         # The jobs of earlier calls, the oldest first, and how many writes each had.
         self._earlier = _open_jobs(client, _for_path(request.path) if plan.is_whole else self._for_place)

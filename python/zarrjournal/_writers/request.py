@@ -1,9 +1,11 @@
 """The arguments of one `to_zarr`, checked against each other."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from zarrjournal._arrays.combining import Operator, check_operator
 from zarrjournal.errors import InvalidArgumentError
 
 type Mode = Literal["w", "w-", "a", "a-", "r+"]
@@ -23,12 +25,26 @@ class Request:
     options: Mapping[str, Any] = field(default_factory=dict)
     # Another writer appended while an earlier attempt ran, so this one reserves its place first.
     contended: bool = False
+    combine: Operator | None = None
+    where: Any = None
+    # It stands for the key of a combining call that has none.
+    token: str = field(default_factory=lambda: os.urandom(12).hex())
+
+    @property
+    def combines(self) -> bool:
+        return self.combine is not None or self.where is not None
 
     def __post_init__(self) -> None:
         if self.mode not in ("w", "w-", "a", "a-", "r+"):
             raise InvalidArgumentError(f'mode is "w", "w-", "a", "a-" or "r+", not {self.mode!r}')
-        if self.append_dim is None and self.key is not None:
-            raise InvalidArgumentError("key is for appends: give append_dim too")
+        if self.combine is not None:
+            check_operator(self.combine)
+        if self.combines and self.append_dim is not None:
+            raise InvalidArgumentError("an append has only new cells, so it takes neither combine nor where")
+        if self.combines and self.resume and self.key is None:
+            raise InvalidArgumentError("to resume a call with combine or where, give both runs the same key")
+        if self.append_dim is None and not self.combines and self.key is not None:
+            raise InvalidArgumentError("key is for appends and combining writes: give append_dim or combine too")
         if self.key is not None and not (isinstance(self.key, str) and self.key):
             raise InvalidArgumentError(f"a key is a string that is not empty, not {self.key!r}")
         if self.append_dim is not None and (self.region is not None or self.mode in ("w", "w-")):

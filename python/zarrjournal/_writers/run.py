@@ -29,10 +29,10 @@ def run(client: Client, plan: Plan, request: Request) -> Any:
     if request.resume and call.jobs.has_interrupted:
         if (job := call.jobs.rejoin()) is not None:
             return staged.write(call, job)
-    elif request.resume and _began_in_place(call):
+    elif request.resume and not request.combines and _began_in_place(call):
         return in_place.resume(call)
 
-    if _computes_first(call):
+    if not request.combines and _computes_first(call):
         values = sys.modules["dask"].compute(*(copy.source for copy in plan.copies))
         plan.copies = [
             replace(copy, source=copy.target.values(value, copy.spans))
@@ -80,6 +80,8 @@ def _reads_what_it_removes(call: Call) -> bool:
 
 def _overwrites(call: Call) -> bool:
     """Report whether a dask block would land on a cell that somebody has written."""
+    if call.request.combines:  # other calls may get there first
+        return True
     if call.client.address.mode == "spool":  # it cannot see what other spools have written
         return bool(call.plan.copies_to_old_arrays)
     lazy = (copy for copy in call.plan.copies_to_old_arrays if copy.is_lazy)

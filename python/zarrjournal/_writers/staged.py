@@ -28,7 +28,7 @@ def write(call: Call, rejoined: Job | None = None) -> Any:
             return repeats.finish(call, repeats.look_up(call, error), is_compared=False)
         _handle_failure(call, job, error, has_begun=rejoined is not None)
         raise
-    if outcome.repeated and not rejoined:
+    if outcome.repeated and not rejoined and not request.combines:
         abort(job)
         return repeats.finish(call, outcome, is_compared=False)
     try:
@@ -71,6 +71,8 @@ def _open(call: Call, client: Client) -> ops.Outcome:
 def _reopen(call: Call, client: Client) -> ops.Outcome:
     """Write again what is in memory. The nodes are there, and the key keeps an append from applying twice."""
     copies = [steps.tied(client, copy) for copy in call.plan.copies]
+    if call.request.combines:
+        return steps.write_cells(client, copies, key=call.request.key)
     steps.write_cells(client, [copy for copy in copies if copy.axis is None])
     for library_write in call.plan.library_writes:
         library_write(client)
@@ -96,7 +98,7 @@ def _handle_failure(call: Call, job: Job, error: BaseException, *, has_begun: bo
     is_spool = client.address.mode == "spool"
     if isinstance(error, NotFoundError) and not is_spool and not jobs.is_open(job):
         raise OutdatedPlanError(error) from error  # a call for the same cells took the job for abandoned
-    is_resumable = has_begun and not is_spool and (not plan.appended or request.key is not None)
+    is_resumable = has_begun and not is_spool and call.is_resumable
     if is_resumable and not isinstance(error, (*REFUSALS, *CLASHES, NoSpaceError)):
         error.add_note(
             f"The blocks that are done wait in the job {job.name!r}, and no reader sees them. "

@@ -14,6 +14,7 @@ from zarrjournal._connection import writes
 from zarrjournal._connection.client import Client
 from zarrjournal._connection.frames import Part
 from zarrjournal._connection.history import History
+from zarrjournal._writers import combining
 from zarrjournal._writers.copy import Copy, Spans, Target, slices
 from zarrjournal._writers.jobs import Jobs
 from zarrjournal._writers.plan import Plan
@@ -52,6 +53,11 @@ class Call(NamedTuple):
     request: Request
     jobs: Jobs
 
+    @property
+    def is_resumable(self) -> bool:
+        """Whether the call may be made again after a part of it was written."""
+        return self.request.key is not None or not (self.plan.appended or self.request.combines)
+
 
 def write_opening(client: Client, plan: Plan, key: str | None, *, attributes: bool) -> ops.Outcome:
     """Write the nodes, the append, the cells that are in memory and perhaps the attributes.
@@ -82,12 +88,15 @@ def write_cells(
     if appended:
         parts += append_ops(appended, with_cells=True)
     for copy in copies:
-        if copy.encoded is not None and copy.axis is None:
+        if copy.combining is not None:
+            parts += combining.opening(client, copy)
+        elif copy.encoded is not None and copy.axis is None:
             layout = copy.target.layout
             parts += cells.assignment(client, layout, resolve(slices(copy.spans), layout.shape), copy.encoded)
     if key is None:
         return client.write(parts) if parts else ops.Outcome()
     digests = {copy.target.layout.path: _CELLS_TO_COME if copy.is_lazy else _digest(copy) for copy in appended}
+    digests |= {copy.target.layout.path: combining.digest(copy) for copy in copies if copy.combining and copy.is_lazy}
     return writes.write(client.service, parts, job=client.job, key=key, key_digests=digests)
 
 
@@ -124,7 +133,12 @@ def delayed_writes(
 
     if done_by is not None:
         copies = [replace(copy, holes=copy.find_holes(client, done_by)) for copy in copies]
-    work = [(copy, functools.partial(_write_blocks, client, copy.target)) for copy in copies]
+    work = [
+        (copy, functools.partial(combining.write_blocks, client, copy.target, copy.combining))
+        if copy.combining
+        else (copy, functools.partial(_write_blocks, client, copy.target))
+        for copy in copies
+    ]
     others = [task for bands in plan.bands for task in bands.tasks(client, done_by)]
     return delayed_blocks(work, blocks_per_task, others, then)
 

@@ -11,6 +11,7 @@ from typing import Any
 import zarr
 
 from zarrjournal._arrays.array import JournalArray
+from zarrjournal._arrays.combining import Operator
 from zarrjournal._connection.client import Client
 from zarrjournal._hook.store import fast_array
 from zarrjournal._store import JournalStore
@@ -36,6 +37,8 @@ def to_zarr(
     mode: Mode | None = None,
     region: Any = None,
     append_dim: str | int | None = None,
+    combine: Operator | None = None,
+    where: Any = None,
     key: str | None = None,
     resume: bool = False,
     compute: bool = True,
@@ -56,7 +59,10 @@ def to_zarr(
         mode: As in xarray. For arrays the default is "a": create the array unless it exists.
         region: Where to write in what exists: slices, or for xarray a mapping of them or "auto".
         append_dim: The dimension, or an array's axis, to append along. The journal picks the offset.
-        key: Makes a repeated append apply once. The same key with other data raises ConflictError.
+        combine: "add", "max" or "min" combines the data with what is stored, as `JournalArray.write` does.
+            Each dask block counts once, however often it is retried.
+        where: Booleans that broadcast to the data, or for xarray a DataArray. Only the true cells are written.
+        key: Makes a repeated append or combining call apply once. The same key with other data raises ConflictError.
         resume: Finish an interrupted call with the same arguments, and compute only the blocks that it lacks.
         compute: If false, write the metadata and what is in memory, and return a Delayed for the rest.
         message: Compact afterwards, and label the version with this.
@@ -79,7 +85,20 @@ def to_zarr(
     if mode is None:
         is_bare = planner is arrays.plan_for_store
         mode = "r+" if region is not None and append_dim is None else "a" if is_bare or append_dim is not None else "w-"
-    request = Request(path or "", mode, region, append_dim, key, resume, compute, message, blocks_per_task, options)
+    request = Request(
+        path or "",
+        mode,
+        region,
+        append_dim,
+        key,
+        resume,
+        compute,
+        message,
+        blocks_per_task,
+        options,
+        combine=combine,
+        where=where,
+    )
     if storage_options and not isinstance(store, str | os.PathLike):
         raise InvalidArgumentError("the destination is open already: give storage_options to zarrjournal.open")
 

@@ -83,6 +83,9 @@ class Convention(Encoding):
                 differs[differs] = ~_same_values(values[differs], self.decode(cells[differs], values))
         return differs
 
+    def keeps_values(self, dtype: np.dtype[Any]) -> bool:
+        return self.packing == Packing(self.dtype) and (dtype.kind in "biufc" or self.dtype.kind in "mM")
+
     def reads_as_missing(self, cell: Any, like: NDArray[Any]) -> bool:
         try:
             # Beside a valid date, since that can change the way in which xarray decodes.

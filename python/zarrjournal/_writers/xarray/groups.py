@@ -13,12 +13,13 @@ from zarr.errors import GroupNotFoundError
 
 from zarrjournal._hook.store import layout_of
 from zarrjournal._store import JournalStore
+from zarrjournal._writers import combining
 from zarrjournal._writers.copy import Copy
 from zarrjournal._writers.hierarchy import Hierarchy, ancestors, check_write_empty_chunks
 from zarrjournal._writers.modes import make_room
 from zarrjournal._writers.plan import Expectation, Plan
 from zarrjournal._writers.request import Request
-from zarrjournal._writers.xarray import chunking, regions, times
+from zarrjournal._writers.xarray import chunking, masks, regions, times
 from zarrjournal._writers.xarray.conventions import ATTRIBUTES
 from zarrjournal._writers.xarray.targets import Targets, in_order_of
 from zarrjournal._writers.xarray.variables import Variable, dimensions, variables_of
@@ -86,6 +87,7 @@ def plan_groups(data: Any, store: JournalStore, request: Request) -> Plan:
     if options.get("consolidated") or (changes_metadata and options.get("consolidated") is None):
         hierarchy.require_group("")
         hierarchy.consolidate()
+    combining.apply_to(plan, request, None if request.where is None else masks.by_dimension(request.where, data, plan))
     return plan
 
 
