@@ -32,6 +32,10 @@ class JournalArray:
 
     Each assignment is one atomic write, durable when it returns. A value that the array's type
     cannot hold is refused.
+
+    >>> u[1, ::2] = [7, 8, 9]
+    >>> u[1].tolist()
+    [7, 0, 8, 0, 9, 0]
     """
 
     def __init__(self, client: Client, layout: Layout, *, read_only: bool) -> None:
@@ -41,28 +45,56 @@ class JournalArray:
 
     @property
     def path(self) -> str:
+        """The array's path within the store.
+
+        >>> u.path
+        'u'
+        """
         return self._layout.path
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape now, with other writers' appends."""
+        """The shape now, with other writers' appends.
+
+        >>> u.shape
+        (4, 6)
+        """
         return self._refresh().shape
 
     @property
     def chunks(self) -> tuple[int, ...]:
-        """The shape of a chunk, or of a shard's inner chunk."""
+        """The shape of a chunk, or of a shard's inner chunk.
+
+        >>> u.chunks
+        (2, 3)
+        """
         return self._layout.unit
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of a cell.
+
+        >>> u.dtype.name
+        'int32'
+        """
         return self._layout.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes.
+
+        >>> u.ndim
+        2
+        """
         return len(self._layout.shape)
 
     @property
     def size(self) -> int:
+        """The number of cells now, with other writers' appends.
+
+        >>> u.size
+        24
+        """
         return math.prod(self.shape)
 
     def __len__(self) -> int:
@@ -138,7 +170,14 @@ class JournalArray:
             self._client.write(parts, key)
 
     def buffered(self) -> "BufferedWriter":
-        """Return a context manager whose assignments are pipelined, and durable when its block ends."""
+        """Return a context manager whose assignments do not wait for the disk, and are durable when its block ends.
+
+        >>> with u.buffered() as w:
+        ...     for row in range(4):
+        ...         w[row] = row
+        >>> u[:, 0].tolist()
+        [0, 1, 2, 3]
+        """
         self._check_writable()
         return BufferedWriter(self._client, self._refresh())
 
@@ -146,6 +185,11 @@ class JournalArray:
         """Add `value` at the end that the array has when the write takes effect, and return where that was.
 
         With a `key` that was used before, nothing is added, and the first append's slice comes back.
+
+        >>> u.append(np.ones((2, 6)), key="day-17")
+        slice(4, 6, None)
+        >>> u.append(np.ones((2, 6)), key="day-17")
+        slice(4, 6, None)
         """
         self._check_writable()
         cells = exact(value, self.dtype)
@@ -156,7 +200,12 @@ class JournalArray:
         return _cells.append(self._client, self._layout, axis, cells, key)
 
     def missing(self) -> list[tuple[slice, ...]]:
-        """Return disjoint regions that hold exactly the cells that nobody has written."""
+        """Return disjoint regions that hold exactly the cells that nobody has written.
+
+        >>> u[:3] = 0
+        >>> u.missing()
+        [(slice(3, 4, None), slice(0, 6, None))]
+        """
         return _cells.missing(self._client, self._layout)
 
     def _refresh(self) -> Layout:
@@ -175,6 +224,12 @@ class BufferedWriter:
 
     A value is copied at once, so its memory may be reused. A refusal by journald is raised by a later
     assignment, or at the block's end.
+
+    >>> with u.buffered() as w:
+    ...     w[0] = 7
+    ...     w[0, 0] = 8
+    >>> u[0].tolist()
+    [8, 7, 7, 7, 7, 7]
     """
 
     def __init__(self, client: Client, layout: Layout) -> None:
@@ -234,7 +289,14 @@ class BufferedWriter:
                 self._client.write(parts)
 
     def flush(self) -> None:
-        """Return once every assignment so far is durable."""
+        """Return once every assignment so far is durable.
+
+        >>> with u.buffered() as w:
+        ...     w[0] = 7
+        ...     w.flush()
+        ...     print(u[0, 0])
+        7
+        """
         with self._lock:
             pipeline = self._open_pipeline()
             try:

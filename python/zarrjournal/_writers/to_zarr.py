@@ -72,6 +72,14 @@ def to_zarr(
 
     Returns:
         The Delayed if compute is false; or else an append's slice; or else None.
+
+    >>> import xarray as xr
+    >>> day = xr.Dataset({"rain": ("time", [0.5])}, {"time": [1]})
+    >>> zarrjournal.to_zarr(day, "rain.zarr", chunks={"time": 365})
+    >>> zarrjournal.to_zarr(day.assign_coords(time=[2]), "rain.zarr", append_dim="time", key="day-2")
+    slice(1, 2, None)
+    >>> xr.open_zarr("rain.zarr").time.values.tolist()
+    [1, 2]
     """
     planner: Callable[[Any, JournalStore, Request], Plan] = arrays.plan_for_store
     if _is(data, "xarray", "Dataset", "DataArray", "DataTree"):
@@ -118,6 +126,11 @@ def write_elem(
     """Like `anndata.io.write_elem`, but all dask arrays in `elem`, dense or sparse, are written in parallel.
 
     An element that is there already stays until the new one is complete.
+
+    >>> import anndata, dask.array as da, scipy.sparse
+    >>> zarrjournal.write_elem(store, "X", da.eye(4, chunks=2).map_blocks(scipy.sparse.csr_matrix))
+    >>> anndata.io.read_elem(zarr.open_group(store)["X"]).nnz
+    4
     """
     from zarrjournal._writers.anndata import plan_element
 
