@@ -20,6 +20,7 @@ var advice = fault.Advice{
 	fault.JobOpen:          "rejoin the job \"${job}\" with Store.Job, and commit or abort it",
 	fault.JobMisfit:        "Job.Abort drops the job \"${job}\"",
 	fault.KeyReused:        "to correct that data, write to its place with another Key or none",
+	fault.Shifted:          "open the array again and look the positions up anew, or write by label with Upsert",
 	fault.TooManyJobs:      "commit or abort some of those that Store.Status lists",
 
 	fault.DetachUnfinished:    "wait for the detach, or if it no longer runs, delete what is left of the journal: the plain store is complete",

@@ -43,6 +43,9 @@ func (c *Compactor) Collect(ctx context.Context, how Collection) (*api.CollectRe
 	if err == nil && how.Lendable != nil {
 		lent, err = how.Lendable(ctx)
 	}
+	if err == nil {
+		err = c.withholdRekeyed(ctx, lent, doomed)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("nothing was collected: %w", err)
 	}

@@ -27,6 +27,9 @@ type Commit struct {
 	// Ahead yields, in order, the keys that parts have merged. It may be nil.
 	Ahead iter.Seq2[*stored.Merged_Key, error]
 
+	// Keep, if set, gives an object that is about to leave a key a file in the journal, unless it has one.
+	Keep func(ctx context.Context, key string, object *stored.Object) error
+
 	// Dropped, if set, chooses the keys whose waiting changes are left out.
 	Dropped func(key string) bool
 	// Documents are written again whether or not they changed.
@@ -125,6 +128,9 @@ func (m *commit) mergeKey(ctx context.Context, b *builder, key string, ahead *st
 	} else {
 		entry, changed, err = b.build(ctx, key)
 	}
+	if err == nil && !changed && !manifest.IsDocument(key) && m.view.Catalog.Inherits(key) {
+		return m.rekey(ctx, key, old)
+	}
 	if err != nil || !changed || old == nil && entry == nil {
 		return err
 	}
@@ -154,7 +160,7 @@ func (m *commit) buildDocument(ctx context.Context, key string, old *stored.Entr
 	if document == nil {
 		return nil, true, nil
 	}
-	entry = &stored.Entry{Document: m.view.Catalog.Contents(document), Generation: document.Generation}
+	entry = &stored.Entry{Document: m.view.Catalog.Contents(document), Generation: document.Generation, FirstGeneration: document.FirstGeneration}
 	if slices.Contains(m.view.Base.OutdatedDocuments, key) {
 		entry.Document = m.view.Catalog.Consolidated(document)
 	}

@@ -123,10 +123,11 @@ func (p planner) bundles(ctx context.Context, size int) iter.Seq2[*stored.Bundle
 	}
 }
 
-// addToBundle leaves a key to the committer if any of its pieces is in a log that others cannot read.
+// addToBundle leaves a key to the committer if any of its pieces is in a log that others cannot read, or if it
+// inherits from other keys, whose pieces are in other bundles.
 func (p planner) addToBundle(bundle *stored.Bundle, key string) (pieces int, _ error) {
 	units, err := p.view.Waiting.Units(key, 0)
-	if err != nil {
+	if err != nil || p.view.Catalog.Inherits(key) {
 		return 0, err
 	}
 	planned := &stored.Bundle_Key{Key: key}

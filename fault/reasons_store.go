@@ -34,6 +34,8 @@ const (
 	JobMisfit Reason = "job_misfit"
 	// KeyReused: an earlier write had the same key and other data. Details: "key", and "array", its path.
 	KeyReused Reason = "key_reused"
+	// Shifted: a drop or an insertion has changed an array's positions since a handle was opened. Details: "array", its path.
+	Shifted Reason = "shifted"
 	// TooManyJobs: the limit of open jobs is reached. Commit or abort some.
 	TooManyJobs Reason = "too_many_jobs"
 )

@@ -36,7 +36,7 @@ func (w *write) with(f frame) *write {
 	}
 	next.objects = append(next.objects, objectsOf(f.record.Steps, f.segment)...)
 	next.edits = next.edits || next.key != nil || slices.ContainsFunc(f.record.Steps, func(step *stored.Step) bool {
-		return step.Op.GetPutCells() == nil && step.Op.GetPutChunk() == nil
+		return step.Op.GetPutCells() == nil && step.Op.GetPutChunk() == nil || step.Op.GetPutCells().GetUpsert() != 0
 	})
 	return &next
 }
@@ -138,8 +138,12 @@ func (j *Journal) takeEffect(next *state, effects *stored.Effects, writes []*wri
 	j.carryOverlays(before, next.catalog, effects)
 	indexer := j.index.begin(next.catalog, effects)
 	watched := len(j.jobs)+len(j.spooledJobs) > 0
-	if watched {
-		indexer.wrote = j.written.add
+	if watched || len(j.labels) > 0 {
+		indexer.wrote = func(path string, seq uint64) {
+			if delete(j.labels, path); watched {
+				j.written.add(path, seq)
+			}
+		}
 	}
 	for _, w := range writes {
 		if err := indexer.add(j.frames(w)); err != nil {

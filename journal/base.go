@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,14 +34,18 @@ func (j *Journal) checkBase(ctx context.Context, number uint64, writes []*write,
 	if err == nil {
 		c.then, err = merge.Pin(ctx, version)
 	}
+	cleared := ClearedPaths(effects)
+	for _, r := range effects.Rearrangements {
+		cleared = append(cleared, r.To)
+	}
 	if err == nil {
-		err = c.cleared(ClearedPaths(effects))
+		err = c.cleared(cleared)
 	}
 	if err != nil {
 		return err
 	}
-	// What the job deletes has been compared as a whole.
-	deleted, seq := tip.catalog.With(&stored.Effects{Deletions: effects.Deletions}), effects.FirstSeq
+	// What the job deletes or rearranges has been compared as a whole.
+	deleted, seq := tip.catalog.With(&stored.Effects{Deletions: effects.Deletions, Rearrangements: effects.Rearrangements}), effects.FirstSeq
 	for _, w := range writes {
 		for f, err := range j.frames(w) {
 			if err != nil {
@@ -50,7 +55,7 @@ func (j *Journal) checkBase(ctx context.Context, number uint64, writes []*write,
 			for _, step := range f.record.Steps {
 				path, _ := dataPath(step.Op)
 				if _, skipped := slices.BinarySearch(effects.Skipped, seq); !skipped && deleted.DeletedAt(catalog.Prefix(path)) < effects.FirstSeq {
-					if err := c.step(step, f.segment, offset); err != nil {
+					if err := cmp.Or(c.step(step, f.segment, offset), c.upserted(step, effects, seq)); err != nil {
 						return err
 					}
 				}

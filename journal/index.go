@@ -16,8 +16,8 @@ import (
 	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
-// An entry's key sorts as the compactor works: store key | 0 | unit+1 u64 | sequence u64 | tile u32.
-// The tile tells apart two parts of one appended box in the same unit.
+// An entry's key sorts as the compactor works: store key | 0 | unit+1 u64 | sequence u64 | piece u32.
+// The piece's number tells apart two parts of one appended or upserted box in the same unit.
 const (
 	entrySuffix = 1 + 8 + 8 + 4
 	// indexBatch bounds the memory of a change to the index.

@@ -26,14 +26,15 @@ type indexer struct {
 	catalog    *catalog.Catalog
 	placements map[uint64]*stored.Placement
 	skipped    map[uint64]bool
-	// resolve is set for an open job, whose steps may name arrays that have been replaced since.
-	resolve func(*api.ArrayRef) (*catalog.Array, error)
+	// job is set for an open job, whose steps may name arrays that have been replaced since.
+	job *catalog.Editor
 	// wrote, if set, is told the path of each array or folder that gets data.
 	wrote func(path string, seq uint64)
 
 	piece        stored.Piece // in hand; its seq and offset run on
 	step         *stored.Step
 	tile         int
+	pieces       uint32                // how many the step has had
 	encodedTiles []*stored.EncodedTile // the step's, from the next tile on
 	lastKey      string
 	key, encoded []byte
@@ -67,7 +68,7 @@ func (in *indexer) add(frames iter.Seq2[frame, error]) error {
 		for _, step := range f.record.Steps {
 			in.piece = stored.Piece{Seq: in.piece.Seq, Segment: f.segment, Offset: offset}
 			in.step, in.tile, in.encodedTiles = step, 0, step.EncodedTiles
-			if !in.skipped[in.piece.Seq] {
+			if in.pieces = 0; !in.skipped[in.piece.Seq] {
 				if err := in.addStep(); err != nil {
 					return err
 				}
@@ -99,10 +100,11 @@ func (in *indexer) nextTile(kind stored.Piece_Kind) error {
 }
 
 func (in *indexer) put(key string, unit int64) (err error) {
-	if in.resolve == nil && key != in.lastKey {
+	if in.job == nil && key != in.lastKey {
 		in.index.remember(key)
 	}
-	in.lastKey, in.key = key, entryKey(in.key[:0], key, unit, in.piece.Seq, uint32(in.tile))
+	in.lastKey, in.key = key, entryKey(in.key[:0], key, unit, in.piece.Seq, in.pieces)
+	in.pieces++
 	if in.encoded, err = (proto.MarshalOptions{}).MarshalAppend(in.encoded[:0], &in.piece); err != nil {
 		return err
 	}
@@ -116,12 +118,12 @@ func (in *indexer) putInUnit(array *catalog.Array, unit []int64) error {
 
 // liveArray returns the array that the step wrote to, or nil if that has been deleted since.
 func (in *indexer) liveArray(ref *api.ArrayRef) *catalog.Array {
-	array, _ := in.catalog.ArrayAt(ref.GetPath())
-	if in.resolve != nil {
-		array, _ = in.resolve(ref)
+	if in.catalog.DeletedAt(catalog.Prefix(ref.GetPath())) > in.piece.Seq {
+		return in.catalog.ArrayAsOf(ref.GetPath(), in.piece.Seq)
 	}
-	if array == nil || in.catalog.DeletedAt(array.Key) > in.piece.Seq {
-		return nil
+	array, _ := in.catalog.ArrayAt(ref.GetPath())
+	if in.job != nil && in.placements[in.piece.Seq] == nil { // A step with a placement has just been checked.
+		array, _ = in.job.Resolve(ref)
 	}
 	return array
 }
@@ -199,7 +201,9 @@ func (in *indexer) putBox(array *catalog.Array, box zarr.Region) error {
 	if in.piece.Masked && in.piece.Size == 0 {
 		return nil
 	}
-	if placement := in.placements[in.piece.Seq]; placement != nil {
+	if placement := in.placements[in.piece.Seq]; len(placement.GetPlaces()) > 0 {
+		return in.putUpserted(array, box, placement)
+	} else if placement != nil {
 		box.Start = slices.Clone(box.Start)
 		box.Start[placement.Axis] += placement.Offset
 	}

@@ -173,6 +173,7 @@ func (j *Journal) checkTogether(ctx context.Context, writes []*write, start *sto
 		}
 		keys.Add(effects.WriteKeys[filed:])
 		outcome.Appended = append(outcome.Appended, applied.Appended...)
+		outcome.Inserted, outcome.Dropped = outcome.Inserted+applied.Inserted, outcome.Dropped+applied.Dropped
 	}
 	if effects = editor.Effects(); start != nil {
 		if err := j.checkNothingErased(ctx, start, writes, effects); err != nil {

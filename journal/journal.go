@@ -106,7 +106,8 @@ type Journal struct {
 	inHand      *Spool
 	spooledJobs map[uint64]*stored.JobStart
 	written     written
-	partials    map[uint64]*write // the writes whose last frames have not come
+	labels      map[string]knownLabels // by path
+	partials    map[uint64]*write      // the writes whose last frames have not come
 	jobs        map[uint64]*job
 	overlays    uint64 // made so far
 	abandoned   int64  // bytes of the log that will never take effect

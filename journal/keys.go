@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -17,7 +18,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
 
-// A write's key is remembered under the generation of each array that the write changes, with a digest of that
+// A write's key is remembered under the first generation of each array that the write changes, with a digest of that
 // array's part. So the key belongs to the whole write, unrelated arrays do not share keys, and a replaced array
 // starts afresh. A write that changes no array has its key under generation zero.
 const (
@@ -113,6 +114,10 @@ func describeStep(step *stored.Step) (text []byte) {
 		text = fmt.Appendln(nil, "delete key", op.DeleteKey.GetKey())
 	case *api.Op_DeleteNode:
 		text = fmt.Appendln(nil, "delete node", op.DeleteNode.GetPath())
+	case *api.Op_Move:
+		text = fmt.Appendf(nil, "move %q %q\n", op.Move.From, op.Move.To)
+	case *api.Op_Drop:
+		text = fmt.Appendf(nil, "drop %q %q %d %t %d\n", op.Drop.Group, op.Drop.Dimension, op.Drop.Start, op.Drop.Stop == nil, op.Drop.GetStop())
 	}
 	for i, size := range step.TileSizes {
 		text = le.AppendUint32(le.AppendUint32(text, size), step.TileChecksums[i])
@@ -165,21 +170,26 @@ func (k Keys) Add(entries []*stored.WriteKey) {
 type ScopedKey struct {
 	claim *stored.KeyClaim
 	names []string
+	// shifted has, for each array that has ever been shifted, its generation, and otherwise zero.
+	shifted []uint64
 }
 
 // ScopeKey scopes a key to the arrays as an editor has them, and reports whether it has them all.
 func ScopeKey(editor *catalog.Editor, claim *stored.KeyClaim) (_ ScopedKey, known bool) {
 	key, known := ScopedKey{claim: claim}, true
 	for _, part := range claim.Parts {
-		generation := part.Array.GetGeneration()
+		generation, shifted := part.Array.GetGeneration(), uint64(0)
 		if generation != 0 {
-			if array, err := editor.Resolve(part.Array); err == nil {
-				generation = array.Generation
+			if array, err := editor.Identify(part.Array); err == nil {
+				if generation = array.Identity(); generation != array.Generation {
+					shifted = array.Generation
+				}
 			} else {
 				known = false
 			}
 		}
 		key.names = append(key.names, string(append(le.AppendUint64(nil, generation), claim.Key...)))
+		key.shifted = append(key.shifted, shifted)
 	}
 	return key, known
 }
@@ -187,7 +197,7 @@ func ScopeKey(editor *catalog.Editor, claim *stored.KeyClaim) (_ ScopedKey, know
 // Entries returns what is to be remembered of the write, once it has an outcome.
 func (k ScopedKey) Entries(outcome *api.Outcome) (entries []*stored.WriteKey) {
 	for i, part := range k.claim.Parts {
-		kept := &api.Outcome{Appended: outcome.Appended, Generations: outcome.Generations, KeyDigest: part.Digest}
+		kept := &api.Outcome{Appended: outcome.Appended, Generations: outcome.Generations, KeyDigest: part.Digest, KeyGeneration: k.shifted[i]}
 		entries = append(entries, &stored.WriteKey{Key: []byte(k.names[i]), Outcome: kept})
 	}
 	return entries
@@ -197,6 +207,7 @@ func (k ScopedKey) Entries(outcome *api.Outcome) (entries []*stored.WriteKey) {
 // had other data, that is a conflict. It looks in the recent keys, and then in a version.
 func (k ScopedKey) Earlier(ctx context.Context, version *manifest.Snapshot, recent ...Keys) (*api.Outcome, error) {
 	var earlier *api.Outcome
+	var shifted bool
 	var strangers []*stored.KeyClaim_Part // the arrays that do not know the key
 	for i, part := range k.claim.Parts {
 		switch known, err := findKey(ctx, k.names[i], version, recent); {
@@ -206,8 +217,8 @@ func (k ScopedKey) Earlier(ctx context.Context, version *manifest.Snapshot, rece
 			strangers = append(strangers, part)
 		case !isRepeat(part, known):
 			return nil, k.reused(part, "other data for")
-		case earlier == nil:
-			earlier = known
+		default:
+			earlier, shifted = cmp.Or(earlier, known), shifted || known.KeyGeneration != k.shifted[i]
 		}
 	}
 	if earlier == nil {
@@ -221,7 +232,7 @@ func (k ScopedKey) Earlier(ctx context.Context, version *manifest.Snapshot, rece
 		}
 	}
 	earlier = proto.CloneOf(earlier)
-	earlier.Repeated, earlier.KeyDigest = true, nil
+	earlier.Repeated, earlier.Shifted, earlier.KeyDigest, earlier.KeyGeneration = true, shifted, nil, 0
 	return earlier, nil
 }
 

@@ -44,32 +44,40 @@ func (j *Journal) checkAndLog(ctx context.Context, in *incoming, tiles *Tiles) (
 		return nil, in.err
 	}
 	record := &stored.Record{Steps: tiles.Steps, Partial: in.partial, Job: in.first.Job, Key: in.framer.Key()}
-	outcome, err := j.check(ctx, in.first, record)
+	outcome, editor, err := j.check(ctx, in.first, record)
 	// Without an action, nothing is to change.
 	if err != nil || record.Action == nil {
 		return outcome, err
 	}
 	record.Session = j.sessions.update(in.first, outcome)
-	return outcome, j.appendTiles(record, tiles)
+	if err = j.appendTiles(record, tiles); err == nil && editor != nil {
+		j.learnLabels(editor)
+	}
+	return outcome, err
 }
 
-// check decides a request's outcome, and the action of its record.
-func (j *Journal) check(ctx context.Context, request *api.WriteRequest, record *stored.Record) (*api.Outcome, error) {
+// check decides a request's outcome, and the action of its record. It also returns the editor of a write outside jobs.
+func (j *Journal) check(ctx context.Context, request *api.WriteRequest, record *stored.Record) (outcome *api.Outcome, editor *catalog.Editor, err error) {
 	switch control := request.Control.(type) {
 	case *api.WriteRequest_BeginJob:
-		return j.beginJob(ctx, request, record)
+		outcome, err = j.beginJob(ctx, request, record)
 	case *api.WriteRequest_CommitJob:
-		return j.commitJob(ctx, control.CommitJob, record)
+		outcome, err = j.commitJob(ctx, control.CommitJob, record)
 	case *api.WriteRequest_AbortJob:
-		record.Job, record.Action = control.AbortJob, &stored.Record_AbortJob{AbortJob: true}
-		_, err := j.job(control.AbortJob)
-		return &api.Outcome{}, err
+		record.Job, record.Action, outcome = control.AbortJob, &stored.Record_AbortJob{AbortJob: true}, &api.Outcome{}
+		_, err = j.job(control.AbortJob)
+	default:
+		if w := j.partials[record.Partial].with(frame{record: record}); record.Job != 0 {
+			outcome, err = j.stage(ctx, w, record)
+		} else {
+			editor = j.editor(ctx)
+			outcome, err = j.checkAlone(ctx, editor, w, record)
+		}
 	}
-	w := j.partials[record.Partial].with(frame{record: record})
-	if record.Job != 0 {
-		return j.stage(ctx, w, record)
-	}
-	editor := j.editor(ctx)
+	return outcome, editor, err
+}
+
+func (j *Journal) checkAlone(ctx context.Context, editor *catalog.Editor, w *write, record *stored.Record) (*api.Outcome, error) {
 	outcome, err := j.checkWrite(ctx, editor, w, nil)
 	if err != nil || outcome.Repeated {
 		return outcome, err

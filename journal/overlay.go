@@ -57,7 +57,7 @@ func (j *Journal) overlayOf(ctx context.Context, id uint64) (*job, *overlay, err
 			}
 			o.unindexed.Placements = append(o.unindexed.Placements, effects.Placements...)
 			o.unindexed.Skipped = append(o.unindexed.Skipped, effects.Skipped...)
-			o.movable = o.movable || len(effects.Placements)+len(effects.Skipped) > 0 || w.key != nil
+			o.movable = o.movable || len(effects.Placements)+len(effects.Skipped)+len(effects.Rearrangements) > 0 || w.key != nil
 		}
 		o.checked, o.nextSeq = o.checked+1, o.nextSeq+w.steps
 	}
@@ -113,7 +113,7 @@ func (j *Journal) indexOverlay(ctx context.Context, id uint64) (*overlay, error)
 	// Writes that only put data have not been checked against this catalog yet.
 	editor := o.editor.Fork(0, nil)
 	indexer := j.index.begin(editor.Catalog(), o.unindexed)
-	indexer.resolve = editor.Resolve
+	indexer.job = editor
 	for i := o.indexed; i < o.checked && err == nil; i++ {
 		err = indexer.add(j.frames(open.writes[i]))
 	}

@@ -215,8 +215,8 @@ func (j *Journal) addSpooled(spool *Spool) iter.Seq2[uint64, string] {
 }
 
 // TouchedBy is [Stream.Touched] for a spool.
-func (j *Journal) TouchedBy(spool *Spool) iter.Seq2[Touched, error] {
-	return j.touchedByWrites(spool.writes)
+func (j *Journal) TouchedBy(ctx context.Context, spool *Spool) iter.Seq2[Touched, error] {
+	return j.touchedByWrites(ctx, spool.writes)
 }
 
 // inOrder runs log at the next place in the order.

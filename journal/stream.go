@@ -127,14 +127,14 @@ func (s *Stream) IsWithinWrite() bool { return s.open != nil }
 
 // Touched yields, in batches, what the received frame is the first to change since the last version.
 // A job's writes touch nothing until its commit, which is their place in the order.
-func (s *Stream) Touched() iter.Seq2[Touched, error] {
+func (s *Stream) Touched(ctx context.Context) iter.Seq2[Touched, error] {
 	switch in := s.open; {
 	case in.err == nil && in.first.GetCommitJob() != 0:
-		return s.journal.touchedByJob(in.first.GetCommitJob())
+		return s.journal.touchedByJob(ctx, in.first.GetCommitJob())
 	case in.err == nil && in.first.Job == 0:
-		return s.journal.touchedBy(s.tiles.Steps)
+		return s.journal.touchedBy(ctx, s.tiles.Steps)
 	}
-	return s.journal.touchedBy(nil)
+	return s.journal.touchedBy(ctx, nil)
 }
 
 // Log logs the received frame or, if veto is not nil, refuses its write for that reason. A refusal

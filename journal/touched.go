@@ -1,10 +1,12 @@
 package journal
 
 import (
+	"context"
 	"iter"
 	"maps"
 	"slices"
 
+	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
@@ -17,6 +19,8 @@ type Touched struct {
 	Keys []string
 	// Paths are deleted or shrunk, which changes every key below them.
 	Paths []string
+	// Rearranges says that the writes may move or shift something, whether or not that is among the paths.
+	Rearranges bool
 }
 
 // writesPerBatch bounds the memory that finding what a job touches takes.
@@ -24,36 +28,57 @@ const writesPerBatch = 256
 
 // touched collects a [Touched].
 type touched struct {
-	index   *index
-	catalog *catalog.Catalog
-	keys    map[string]bool
-	paths   []string
+	index      *index
+	catalog    *catalog.Catalog
+	keys       map[string]bool
+	paths      []string
+	rearranges bool
+	upserts    []*api.Upsert
 }
 
 // touchedBy yields what checked steps are about to change, unless that is nothing new.
-func (j *Journal) touchedBy(steps []*stored.Step) iter.Seq2[Touched, error] {
+func (j *Journal) touchedBy(ctx context.Context, steps []*stored.Step) iter.Seq2[Touched, error] {
 	return func(yield func(Touched, error) bool) {
 		t := touched{index: j.index, catalog: j.tip.Load().catalog, keys: map[string]bool{}}
 		for _, step := range steps {
 			t.add(step)
 		}
-		if len(t.keys)+len(t.paths) > 0 {
-			yield(Touched{slices.Collect(maps.Keys(t.keys)), t.paths}, nil)
+		if !t.flush(yield) || len(t.upserts) == 0 {
+			return
 		}
+		// Edits to the labels have been taken in by now.
+		t.catalog = j.tip.Load().catalog
+		for _, upsert := range t.upserts {
+			if axes, placing, err := j.foresee(ctx, upsert); err == nil { // The write's own check reports any error.
+				t.addUpserted(axes, placing)
+			}
+		}
+		t.flush(yield)
 	}
 }
 
-func (j *Journal) touchedByJob(id uint64) iter.Seq2[Touched, error] {
+// flush yields what has been collected since the last call, if anything, and reports whether to go on.
+func (t *touched) flush(yield func(Touched, error) bool) bool {
+	if len(t.keys)+len(t.paths) == 0 && !t.rearranges {
+		return true
+	}
+	found := Touched{slices.Collect(maps.Keys(t.keys)), t.paths, t.rearranges}
+	clear(t.keys)
+	t.paths, t.rearranges = nil, false
+	return yield(found, nil)
+}
+
+func (j *Journal) touchedByJob(ctx context.Context, id uint64) iter.Seq2[Touched, error] {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var writes []*write
 	if open := j.jobs[id]; open != nil {
 		writes = open.writes
 	}
-	return j.touchedByWrites(writes)
+	return j.touchedByWrites(ctx, writes)
 }
 
-func (j *Journal) touchedByWrites(writes []*write) iter.Seq2[Touched, error] {
+func (j *Journal) touchedByWrites(ctx context.Context, writes []*write) iter.Seq2[Touched, error] {
 	return func(yield func(Touched, error) bool) {
 		for batch := range slices.Chunk(writes, writesPerBatch) {
 			var steps []*stored.Step
@@ -66,7 +91,7 @@ func (j *Journal) touchedByWrites(writes []*write) iter.Seq2[Touched, error] {
 					steps = append(steps, f.record.Steps...)
 				}
 			}
-			for found := range j.touchedBy(steps) {
+			for found := range j.touchedBy(ctx, steps) {
 				if !yield(found, nil) {
 					return
 				}
@@ -92,7 +117,10 @@ func (t *touched) addBox(array *catalog.Array, box zarr.Region) {
 
 // array is nil for one that the write itself creates.
 func (t *touched) array(ref *api.ArrayRef) *catalog.Array {
-	array, _ := t.catalog.Resolve(ref)
+	array, err := t.catalog.Resolve(ref)
+	if reason, _ := fault.ReasonOf(err); reason == fault.Shifted { // It may still append.
+		array, _ = t.catalog.ArrayAt(ref.Path)
+	}
 	return array
 }
 
@@ -120,6 +148,8 @@ func (t *touched) add(step *stored.Step) {
 				t.paths = append(t.paths, array.Path)
 			}
 		}
+	case *api.Op_Move, *api.Op_Drop, *api.Op_Upsert:
+		t.addRearranging(step.Op)
 	case *api.Op_Append:
 		for _, target := range op.Append.Targets {
 			if array := t.array(target.Array); array != nil {
@@ -131,7 +161,7 @@ func (t *touched) add(step *stored.Step) {
 
 func (t *touched) addCells(step *stored.Step, op *api.PutCells) {
 	array := t.array(op.Array)
-	if array == nil {
+	if array == nil || op.Upsert != 0 {
 		return
 	}
 	for unit := range slices.Chunk(step.PointUnits, max(len(array.Shape), 1)) {

@@ -113,13 +113,18 @@ func (j *Journal) saveWritten(checkpoint *stored.Checkpoint) {
 	}
 }
 
-// ClearedPaths returns the paths that some effects delete or shrink.
+// ClearedPaths returns the paths that some effects delete, shrink, move or drop from.
 func ClearedPaths(effects *stored.Effects) (paths []string) {
 	for _, deletion := range effects.Deletions {
 		paths = append(paths, deletion.Path)
 	}
 	for _, clip := range effects.Clips {
 		paths = append(paths, clip.Path)
+	}
+	for _, r := range effects.Rearrangements {
+		if len(r.Splices) == 0 || r.Splices[0].Dropped > 0 { // An insertion goes by labels, and erases nothing.
+			paths = append(paths, r.From)
+		}
 	}
 	return paths
 }

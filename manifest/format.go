@@ -21,7 +21,7 @@ const (
 )
 
 // knownFeatures are the required features of a version that this code understands.
-var knownFeatures []string
+var knownFeatures = []string{rekeyedObjects}
 
 // CheckFormat returns fault.NotFound for a store without a journal, and refuses a newer format.
 func CheckFormat(ctx context.Context, store storage.Store) error {

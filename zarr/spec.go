@@ -68,7 +68,7 @@ func (s Spec) Documents() (map[string][]byte, error) {
 	} else {
 		name, describe = V2Array, s.describeV2
 		if len(s.DimensionNames) > 0 {
-			attributes := map[string]any{"_ARRAY_DIMENSIONS": s.DimensionNames} // xarray's convention
+			attributes := map[string]any{v2Dimensions: s.DimensionNames}
 			maps.Copy(attributes, s.Attributes)
 			s.Attributes = attributes
 		}

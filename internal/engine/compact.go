@@ -132,7 +132,7 @@ func (c *compaction) run(ctx context.Context) error {
 }
 
 func (c *compaction) commit(ctx context.Context, cut *journal.Cut, keys uint64) error {
-	c.began, c.how.Merged = true, c.progress.counter(keys)
+	c.began, c.how.Merged, c.how.Keep = true, c.progress.counter(keys), c.plain.KeepBorrowed
 	touched := c.touchedBytes.Load()
 	result, err := c.compactor.Commit(ctx, cut, c.how)
 	if err == nil {

@@ -39,7 +39,9 @@ func (e *Engine) openInbox(ctx context.Context) (err error) {
 // a conflict it waits in the log with the other writes, in its place in the order.
 func (e *Engine) noticeSpooled(ctx context.Context, batches iter.Seq2[journal.Touched, error]) error {
 	for touched, err := range batches {
-		err = e.noticeTouched(ctx, func(yield func(journal.Touched, error) bool) { yield(touched, err) })
+		if err == nil {
+			err = e.noticeTouched(ctx, touched)
+		}
 		if reason, _ := fault.ReasonOf(err); err != nil && reason != fault.EditConflict {
 			return err
 		}

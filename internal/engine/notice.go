@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"iter"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/plainview"
@@ -91,20 +90,12 @@ func (e *Engine) NoticeChildren(ctx context.Context, path string, known []string
 }
 
 // noticeTouched is Notice for what writes are about to change, so that earlier edits come first in the order.
-func (e *Engine) noticeTouched(ctx context.Context, batches iter.Seq2[journal.Touched, error]) error {
-	for touched, err := range batches {
-		if err == nil {
-			e.countTouched(touched.Keys)
-			err = e.guard(touched.Keys)
-		}
-		if err == nil {
-			err = e.Notice(ctx, touched.Keys, touched.Paths)
-		}
-		if err != nil {
-			return err
-		}
+func (e *Engine) noticeTouched(ctx context.Context, touched journal.Touched) error {
+	e.countTouched(touched.Keys)
+	if err := e.guard(touched.Keys); err != nil {
+		return err
 	}
-	return nil
+	return e.Notice(ctx, touched.Keys, touched.Paths)
 }
 
 func (e *Engine) countTouched(keys []string) {

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"iter"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/journal"
@@ -14,18 +13,20 @@ import (
 type Stream struct {
 	engine *Engine
 	frames *journal.Stream
+	// clears says that the write in hand deletes, shrinks or rearranges something.
+	clears bool
 }
 
 // Stream returns a new stream, which must be closed.
-func (e *Engine) Stream() Stream { return Stream{e, e.journal.Stream()} }
+func (e *Engine) Stream() *Stream { return &Stream{engine: e, frames: e.journal.Stream()} }
 
 // Close drops a write whose last frame has not come.
-func (s Stream) Close() { s.frames.Close() }
+func (s *Stream) Close() { s.frames.Close() }
 
 // Add logs a frame once there is room for it, and earlier spools and edits to its keys are taken in.
 // It is done with the request's data when it returns. A refusal comes in the response; after an error
 // the stream must be closed, and the write resent.
-func (s Stream) Add(ctx context.Context, request *api.WriteRequest) (*journal.Pending, error) {
+func (s *Stream) Add(ctx context.Context, request *api.WriteRequest) (*journal.Pending, error) {
 	var veto error
 	// A job's writes get their place at its commit. Any other may be to an array that a spool has created.
 	if request.Job == 0 && !s.frames.IsWithinWrite() {
@@ -38,22 +39,31 @@ func (s Stream) Add(ctx context.Context, request *api.WriteRequest) (*journal.Pe
 		veto = s.engine.makeRoom(ctx, s.frames.Bytes())
 	}
 	if veto == nil {
-		veto = s.engine.noticeTouched(ctx, s.frames.Touched())
+		veto = s.notice(ctx)
 	}
-	if veto != nil || !s.engine.inbox.InRound() || !clearsPaths(s.frames.Touched()) {
-		return s.frames.Log(ctx, veto)
-	}
-	defer s.engine.inbox.Alert(ctx)
-	return s.frames.Log(ctx, nil)
-}
-
-func clearsPaths(batches iter.Seq2[journal.Touched, error]) bool {
-	for touched := range batches {
-		if len(touched.Paths) > 0 {
-			return true
+	if !request.More && s.clears {
+		if s.clears = false; s.engine.inbox.InRound() {
+			defer s.engine.inbox.Alert(ctx)
 		}
 	}
-	return false
+	return s.frames.Log(ctx, veto)
+}
+
+// notice takes in the edits to what the received frame touches.
+func (s *Stream) notice(ctx context.Context) error {
+	for touched, err := range s.frames.Touched(ctx) {
+		if err == nil && touched.Rearranges {
+			err = s.engine.boundLayers(ctx)
+		}
+		if err == nil {
+			err = s.engine.noticeTouched(ctx, touched)
+		}
+		if err != nil {
+			return err
+		}
+		s.clears = s.clears || touched.Rearranges || len(touched.Paths) > 0
+	}
+	return nil
 }
 
 // Write is [Stream.Add] for a write of one frame.

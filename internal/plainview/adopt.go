@@ -103,6 +103,8 @@ func (r *recorder) documentEntry(ctx context.Context, e *edit) (*stored.Entry, e
 		_, replaced := pathAbove(r.replaced, e.key)
 		if entry.Generation = e.entry.GetGeneration(); replaced || entry.Generation == 0 {
 			entry.Generation = catalog.NewGeneration()
+		} else {
+			entry.FirstGeneration = e.entry.FirstGeneration
 		}
 	}
 	return entry, nil

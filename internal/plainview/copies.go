@@ -1,7 +1,6 @@
 package plainview
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -64,18 +63,14 @@ func (k *Keeper) Reshare(ctx context.Context) error {
 // untagged yields the newest version's entries with objects that no tag needs. A document is in its entry too.
 func (k *Keeper) untagged(ctx context.Context) iter.Seq2[manifest.KeyedEntry, error] {
 	return func(yield func(manifest.KeyedEntry, error) bool) {
-		tagged := manifest.NewReach()
-		tags, err := k.history.Tags(ctx)
-		for _, number := range tags {
-			err = cmp.Or(err, tagged.AddVersion(ctx, k.history, number))
-		}
+		tagged, err := k.taggedFiles(ctx)
 		if err != nil {
 			yield(manifest.KeyedEntry{}, err)
 			return
 		}
 		for row, err := range k.head().Entries(ctx, "") {
 			object := row.Value.GetObject()
-			if (err != nil || object != nil && (manifest.IsDocument(row.Key) || !tagged.Files[manifest.ObjectKey(object)])) && !yield(row, err) {
+			if (err != nil || object != nil && (manifest.IsDocument(row.Key) || !tagged[manifest.ObjectKey(object)])) && !yield(row, err) {
 				return
 			}
 		}

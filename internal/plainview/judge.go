@@ -76,6 +76,7 @@ func (f *Findings) judgeNodes(ctx context.Context, view *merge.View, hasOpenJobs
 			f.nodes[path] = true
 		}
 	}
+	f.contestRearranged(view.Catalog)
 	for path := range f.replaced {
 		for row, err := range view.Base.ObjectTable().Scan(ctx, catalog.Prefix(path), "") {
 			if err != nil {

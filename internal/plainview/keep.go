@@ -15,9 +15,9 @@ import (
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
-// keepBorrowed gives an object a lasting copy in the journal, if its only one is its plain key.
+// KeepBorrowed gives an object a lasting copy in the journal, if its only one is its plain key.
 // It does nothing if that key no longer holds it.
-func (k *Keeper) keepBorrowed(ctx context.Context, key string, object *stored.Object) error {
+func (k *Keeper) KeepBorrowed(ctx context.Context, key string, object *stored.Object) error {
 	lasting, err := k.history.LastingKey(ctx, object)
 	if err != nil {
 		return err
@@ -61,7 +61,7 @@ func (k *Keeper) Separate(ctx context.Context, version *manifest.Snapshot, done 
 }
 
 func (k *Keeper) separate(ctx context.Context, version *manifest.Snapshot, key string, object *stored.Object) error {
-	if err := k.keepBorrowed(ctx, key, object); err != nil {
+	if err := k.KeepBorrowed(ctx, key, object); err != nil {
 		return err
 	}
 	copied, err := k.store.Unshare(ctx, manifest.ObjectKey(object))
@@ -80,14 +80,22 @@ func (k *Keeper) separate(ctx context.Context, version *manifest.Snapshot, key s
 	return version.CheckKept(ctx, key, known)
 }
 
-// taggedVersions loads the versions that have tags, when first called. Nil stands for none.
-type taggedVersions func() ([]*manifest.Snapshot, error)
+// taggedVersions reports whether a version with a tag may have the object of a key's entry. It loads those
+// versions when first called. Nil stands for none.
+type taggedVersions func(key string, entry *stored.Entry) (bool, error)
 
 func (k *Keeper) taggedVersions(ctx context.Context) taggedVersions {
 	if !k.store.Traits().SharesFiles {
 		return nil
 	}
-	return sync.OnceValues(func() (versions []*manifest.Snapshot, _ error) {
+	if k.head().HasEverRekeyed() { // A tag may have the object under any key.
+		load := sync.OnceValues(func() (map[string]bool, error) { return k.taggedFiles(ctx) })
+		return func(_ string, entry *stored.Entry) (bool, error) {
+			files, err := load()
+			return files[manifest.ObjectKey(entry.Object)], err
+		}
+	}
+	load := sync.OnceValues(func() (versions []*manifest.Snapshot, _ error) {
 		tags, err := k.history.Tags(ctx)
 		for _, number := range slices.Compact(slices.Sorted(maps.Values(tags))) {
 			version, loadErr := k.history.Load(ctx, number)
@@ -95,16 +103,30 @@ func (k *Keeper) taggedVersions(ctx context.Context) taggedVersions {
 		}
 		return versions, err
 	})
+	return func(key string, entry *stored.Entry) (bool, error) {
+		versions, err := load()
+		return err == nil && slices.ContainsFunc(versions, func(version *manifest.Snapshot) bool {
+			tagged, err := version.Entry(ctx, key)
+			return err != nil || manifest.SameObject(tagged, entry)
+		}), err
+	}
+}
+
+// taggedFiles returns the keys of the files that the versions with tags need.
+func (k *Keeper) taggedFiles(ctx context.Context) (map[string]bool, error) {
+	reach := manifest.NewReach()
+	tags, err := k.history.Tags(ctx)
+	for _, number := range tags {
+		err = cmp.Or(err, reach.AddVersion(ctx, k.history, number))
+	}
+	return reach.Files, err
 }
 
 // hold reports whether any of the versions may have an entry's object. In doubt it says yes, which only costs a copy.
-func (load taggedVersions) hold(ctx context.Context, key string, entry *stored.Entry) bool {
-	if load == nil || manifest.IsDocument(key) {
+func (tagged taggedVersions) hold(key string, entry *stored.Entry) bool {
+	if tagged == nil || manifest.IsDocument(key) {
 		return false
 	}
-	versions, err := load()
-	return err != nil || slices.ContainsFunc(versions, func(version *manifest.Snapshot) bool {
-		tagged, err := version.Entry(ctx, key)
-		return err != nil || manifest.SameObject(tagged, entry)
-	})
+	held, err := tagged(key, entry)
+	return held || err != nil
 }

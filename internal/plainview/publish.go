@@ -51,6 +51,8 @@ type publication struct {
 	blind bool
 	// tagged is nil if the version has only new objects, which no tag can hold yet.
 	tagged taggedVersions
+	// oldFilesAreDead says that letOldFileDie has run for every key.
+	oldFilesAreDead bool
 
 	mu        sync.Mutex
 	contested []string
@@ -66,7 +68,7 @@ func (k *Keeper) Publish(ctx context.Context, keep api.CompactRequest_Resolution
 		return nil
 	}
 	resumed := k.attempted.Swap(p.to) == p.to
-	if resumed || p.to.Kind != "compact" || p.to.Version != p.from.Version+1 {
+	if resumed || p.to.Kind != "compact" || p.to.Rekeyed > 0 || p.to.Version != p.from.Version+1 {
 		p.tagged = k.taggedVersions(ctx)
 	}
 	if err := k.medium.begin(ctx, p, resumed); err != nil {
@@ -77,10 +79,13 @@ func (k *Keeper) Publish(ctx context.Context, keep api.CompactRequest_Resolution
 		needed[phaseOf(ch)] = true
 		return ch.Old.GetObject() != nil && !manifest.IsDocument(ch.Key)
 	}
-	if err := p.each(ctx, replaced, func(ctx context.Context, ch change) error { return k.keepBorrowed(ctx, ch.Key, ch.Old.Object) }); err != nil {
+	if err := p.each(ctx, replaced, func(ctx context.Context, ch change) error { return k.KeepBorrowed(ctx, ch.Key, ch.Old.Object) }); err != nil {
 		return err
 	}
 	if err := k.store.Sync(ctx); err != nil {
+		return err
+	}
+	if err := p.letOldFilesDie(ctx); err != nil {
 		return err
 	}
 	// Each phase walks the changes again, since they may not fit in memory.
@@ -167,7 +172,7 @@ func (p *publication) publishKey(ctx context.Context, ch change) error {
 // An NFS client that has read the file goes on reading it for up to a minute, unless it has no name left.
 // The chunks of a removed array are spared the copy, since a reader finds the array's metadata gone.
 func (p *publication) letOldFileDie(ctx context.Context, ch change) error {
-	if ch.Old.GetObject() == nil || !p.store.Traits().CachesNames {
+	if ch.Old.GetObject() == nil || !p.store.Traits().CachesNames || p.oldFilesAreDead {
 		return nil
 	}
 	if phase := phaseOf(ch); phase == removeDocuments && ch.Old.Generation != 0 {
@@ -212,7 +217,7 @@ func (k *Keeper) place(ctx context.Context, key string, entry *stored.Entry, now
 		return publisher.Unpublish(ctx, key, now)
 	}
 	publish := publisher.Publish
-	if tagged.hold(ctx, key, entry) {
+	if tagged.hold(key, entry) {
 		publish = publisher.PublishUnshared
 	}
 	err := publish(ctx, manifest.ObjectKey(entry.Object), key, now)

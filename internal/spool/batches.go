@@ -228,7 +228,7 @@ func (b *Inbox) prepare(ctx context.Context, a arrival) error {
 			return err
 		}
 	}
-	return b.Prepare(ctx, b.Journal.TouchedBy(a.spool))
+	return b.Prepare(ctx, b.Journal.TouchedBy(ctx, a.spool))
 }
 
 // expect reports a spool as lost, if it was acknowledged in this round and no batch has it.

@@ -196,6 +196,9 @@ func (s *Spooler) check(ctx context.Context, w *write, request *api.WriteRequest
 	if slices.ContainsFunc(request.Ops, func(op *api.Op) bool { return op.GetAppend() != nil }) {
 		return nil, fault.Unsupported.Errorf("an append needs the owner to choose its place: open the store without spool")
 	}
+	if slices.ContainsFunc(request.Ops, func(op *api.Op) bool { return op.GetMove() != nil || op.GetDrop() != nil || op.GetUpsert() != nil }) {
+		return nil, fault.Unsupported.Errorf("a move, a drop or an upsert needs the owner to decide it: open the store without spool")
+	}
 	again, err := s.remake(w, request.Ops)
 	if err == nil {
 		err = w.framer.Tile(request, tiles)

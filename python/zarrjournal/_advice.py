@@ -18,6 +18,7 @@ ADVICE = {
     "job_open": 'end it with store.job(name).commit() or store.job(name).abort(), where the name is "${job}"',
     "job_misfit": 'store.job(name).abort() drops the job, where the name is "${job}"',
     "key_reused": "to correct that data, write to its region with another key or none",
+    "shifted": "open it again and look the positions up anew, or write by label with upsert_dim",
     "too_many_jobs": "commit or abort some of store.jobs()",
     "detach_unfinished": "wait for the detach, or if it no longer runs, delete what is left of the journal: "
     "the plain store is complete",

@@ -16,12 +16,14 @@ type modelArray struct {
 	generation uint64
 	shape      []int64
 	cells      map[[3]int64]int32
+	shifts     shifts
 }
 
 // model is what a store should hold.
 type model struct {
 	arrays map[string]*modelArray
 	blobs  map[string]string
+	groups map[string]bool
 	keys   map[writeKey]string // to the digest of the write
 }
 
@@ -31,11 +33,11 @@ type writeKey struct {
 }
 
 func newModel() *model {
-	return &model{arrays: map[string]*modelArray{}, blobs: map[string]string{}, keys: map[writeKey]string{}}
+	return &model{arrays: map[string]*modelArray{}, blobs: map[string]string{}, groups: map[string]bool{}, keys: map[writeKey]string{}}
 }
 
 func (m *model) clone() *model {
-	return &model{arrays: maps.Clone(m.arrays), blobs: maps.Clone(m.blobs), keys: maps.Clone(m.keys)}
+	return &model{arrays: maps.Clone(m.arrays), blobs: maps.Clone(m.blobs), groups: maps.Clone(m.groups), keys: maps.Clone(m.keys)}
 }
 
 // edit returns a copy of an array to change, or nil if a handle of that generation is stale.
@@ -44,7 +46,7 @@ func (m *model) edit(path string, generation uint64) *modelArray {
 	if old == nil || old.generation != generation {
 		return nil
 	}
-	m.arrays[path] = &modelArray{old.spec, generation, slices.Clone(old.shape), maps.Clone(old.cells)}
+	m.arrays[path] = &modelArray{old.spec, generation, slices.Clone(old.shape), maps.Clone(old.cells), old.shifts}
 	return m.arrays[path]
 }
 

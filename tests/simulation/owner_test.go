@@ -109,7 +109,7 @@ func valuesOf(block *zarr.Block) (values []int32) {
 
 func draw(view *merge.View) (picture, error) {
 	p := picture{Arrays: map[string]arrayPicture{}, Blobs: map[string]string{}}
-	for _, path := range arrayPaths {
+	for _, path := range allArrayPaths {
 		described, err := view.Describe(path)
 		if errors.Is(err, fault.NotFound) {
 			continue
@@ -137,7 +137,7 @@ func draw(view *merge.View) (picture, error) {
 		}
 		p.Arrays[path] = drawn
 	}
-	for _, key := range blobKeys {
+	for _, key := range allBlobKeys {
 		value, err := view.Open(ctx, key)
 		if value != nil {
 			var contents bytes.Buffer
@@ -176,12 +176,16 @@ func (r *running) plain() (picture, error) {
 		delete(files, key)
 		return data, ok
 	}
-	for _, key := range blobKeys {
+	for _, key := range allBlobKeys {
 		if data, ok := take(key); ok {
 			p.Blobs[key] = string(data)
 		}
 	}
-	for _, path := range arrayPaths {
+	for _, key := range groupKeys {
+		take(key)
+	}
+	for _, path := range allArrayPaths {
+		take(path + "/" + zarr.V2Attributes)
 		for _, name := range catalog.ArrayDocuments {
 			if document, ok := take(path + "/" + name); ok {
 				array, err := catalog.NewDocument(path+"/"+name, document, 0).Array()

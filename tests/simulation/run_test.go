@@ -37,6 +37,8 @@ type expectation struct {
 	tagged   []uint64
 	job      uint64
 	staged   []write
+	// rearranges says that the writes include moves, drops and upserts.
+	rearranges bool
 
 	// edits counts another tool's. The owner may not have seen the last, if unnoticed is set.
 	edits     int
@@ -144,7 +146,9 @@ func (r *run) request(frames []*api.WriteRequest, after *model, mayConflict bool
 		case fault.Stale, fault.OutOfBounds:
 			require.True(r.t, after == nil || mayConflict, outcome.Message)
 		case fault.Conflict:
-			require.True(r.t, mayConflict || after == nil && outcome.Reason == string(fault.KeyReused), outcome.Message)
+			require.True(r.t, mayConflict || after == nil && (outcome.Reason == string(fault.KeyReused) || r.rearranges), outcome.Message)
+		case fault.Invalid, fault.NotFound, fault.Exists, fault.Unsupported:
+			require.True(r.t, r.mayFail || r.rearranges && (after == nil || mayConflict), outcome.Message)
 		default:
 			require.True(r.t, r.mayFail, outcome.Message)
 		}
@@ -162,7 +166,12 @@ func (e *expectation) inJob() *model {
 }
 
 func (r *run) writeAction(job uint64, seen *model) *action {
-	w := r.g.write(seen)
+	var w write
+	if r.rearranges {
+		w = r.g.rearrangingWrite(seen, job != 0)
+	} else {
+		w = r.g.write(seen)
+	}
 	frames := []*api.WriteRequest{{Job: job, Key: w.key.key}}
 	for i, s := range w.steps {
 		if last := frames[len(frames)-1]; i > 0 && r.g.IntN(2) == 0 {
@@ -240,8 +249,8 @@ func (r *run) checkLive() {
 	require.NoError(r.t, err)
 	require.Equal(r.t, r.model.picture(), live)
 	if seen := r.inJob(); r.job != 0 && seen != nil {
-		// The model does not know the rule for a job whose append has moved.
-		if live, err = r.owner.live(r.job); !errors.Is(err, fault.Conflict) {
+		// The model does not know the rule for a job whose append has moved, nor that for an upsert after other changes to its labels.
+		if live, err = r.owner.live(r.job); !errors.Is(err, fault.Conflict) && !errors.Is(err, fault.Unsupported) {
 			require.NoError(r.t, err)
 			require.Equal(r.t, seen.picture(), live, "in the job")
 		}

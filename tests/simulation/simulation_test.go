@@ -14,6 +14,7 @@ func TestStoreAgreesWithModel(t *testing.T) {
 	eachSeed(t, 20, 300, func(t *testing.T, seed uint64) {
 		r := newRun(t, seed, newPlace(seed))
 		defer r.stop()
+		r.rearranges = rearrangesIn(seed)
 		for range 150 {
 			r.step()
 			// A write to an edited chunk must notice the edit by itself.
@@ -64,6 +65,7 @@ func TestPowerFailsAtEveryOperation(t *testing.T) {
 	points := 0
 	eachSeed(t, 3, 30, func(t *testing.T, seed uint64) {
 		r := newRun(t, seed, newPlace(seed))
+		r.rearranges = rearrangesIn(seed)
 		collect := recordCrashes(r, rand.New(rand.NewPCG(seed, 2)))
 		for range 30 {
 			r.step()
@@ -90,6 +92,7 @@ type seeds struct{ quick, soak int }
 
 // randomScript does a little of everything, until it is interfered with.
 func randomScript(r *run) {
+	r.rearranges = r.g.IntN(3) > 0
 	for step := 0; step < 20 && !r.disturbed.Load(); step++ {
 		r.step()
 	}

@@ -78,7 +78,7 @@ func (r *run) edit() {
 	}
 	other, after := tool{r.place.sameHost(), r.t}, r.model.clone()
 	files, inPlace := other.files(), r.g.IntN(2) == 0
-	keys := slices.Sorted(maps.Keys(files))
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(key string) bool { return slices.Contains(groupKeys, key) })
 	if len(keys) == 0 || r.g.IntN(4) == 0 {
 		for _, key := range keys {
 			other.write(key, files[key], inPlace) // the same bytes are no edit
@@ -88,7 +88,7 @@ func (r *run) edit() {
 	key := keys[r.g.IntN(len(keys))]
 	array, coords := chunkOf(files, key)
 	switch {
-	case slices.Contains(blobKeys, key):
+	case slices.Contains(allBlobKeys, key):
 		after.blobs[key] = fmt.Sprint(r.g.Int())
 		other.write(key, []byte(after.blobs[key]), inPlace)
 	case array == nil:

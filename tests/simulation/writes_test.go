@@ -113,7 +113,7 @@ func (g generator) write(m *model) write {
 		// Most writes with one key have the same data.
 		key := g.Uint64N(3)
 		same := generator{rand.New(rand.NewPCG(key, g.Uint64N(5)/4))}
-		return write{steps: same.append(path, array), key: writeKey{array.generation, fmt.Sprint("key", key)}}
+		return write{steps: same.append(path, array), key: writeKey{array.identity(), fmt.Sprint("key", key)}}
 	}
 	var w write
 	for range 1 + g.IntN(2)*g.IntN(4) {
@@ -138,7 +138,9 @@ func deleteNode(path string) step {
 	}}
 }
 
-func (g generator) create(path string) write {
+func (g generator) create(path string) write { return createArray(path, g.spec()) }
+
+func (g generator) spec() zarr.Spec {
 	rank := (1 + g.IntN(7)) / 2
 	spec := zarr.Spec{
 		Format: 2 + g.IntN(2), Shape: g.shape(rank, 0, 7), Chunks: g.shape(rank, 2, 4), DataType: "int32", Fill: fill,
@@ -161,10 +163,16 @@ func (g generator) create(path string) write {
 			}
 		}
 	}
-	return createArray(path, spec)
+	return spec
 }
 
 func createArray(path string, spec zarr.Spec) write {
+	w, _ := creation(path, spec)
+	return w
+}
+
+// creation returns the write that replaces what is at a path, and the array that it puts there.
+func creation(path string, spec zarr.Spec) (write, *modelArray) {
 	documents, err := spec.Documents()
 	if err != nil {
 		panic(err)
@@ -172,13 +180,18 @@ func createArray(path string, spec zarr.Spec) write {
 	name := []string{zarr.V2Array, zarr.V3Document}[spec.Format-2]
 	array := &modelArray{spec: spec, shape: spec.Shape, cells: map[[3]int64]int32{}}
 	put := &api.PutDocument{Key: path + "/" + name, Document: documents[name], Mode: api.PutDocument_MODE_CREATE}
-	return write{
+	w := write{
 		created: func(generation uint64) { array.generation = generation },
 		steps: []step{deleteNode(path), {op: &api.Op{Kind: &api.Op_PutDocument{PutDocument: put}}, apply: func(m *model) bool {
 			m.arrays[path] = array
 			return true
 		}}},
 	}
+	if attributes := documents[zarr.V2Attributes]; attributes != nil {
+		put := &api.PutDocument{Key: path + "/" + zarr.V2Attributes, Document: attributes, Mode: api.PutDocument_MODE_CREATE}
+		w.steps = append(w.steps, step{op: &api.Op{Kind: &api.Op_PutDocument{PutDocument: put}}, apply: func(*model) bool { return true }})
+	}
+	return w, array
 }
 
 func (g generator) blob() step {
@@ -254,7 +267,7 @@ func (g generator) append(path string, array *modelArray) []step {
 		{op: &api.Op{Kind: &api.Op_Append{Append: grow}}, apply: func(*model) bool { return true }},
 		{op: &api.Op{Kind: &api.Op_PutCells{PutCells: &api.PutCells{Array: ref, Selection: selectionOf(region), Appended: true}}}, data: data,
 			apply: func(m *model) bool {
-				edited := m.edit(path, array.generation)
+				edited := m.editAlong(path, array, axis)
 				if edited == nil {
 					return false
 				}

@@ -9,7 +9,8 @@
 //   - A generation tells an array apart from earlier and later ones at the same path.
 //   - A clip is a shrink: cells outside its shape that were written before it read as the fill value,
 //     even if the array grows again.
-//   - A [Clearing] is the deletion and the clips that are waiting at one path.
+//   - A shift drops or inserts positions of an axis, and a move gives a node another path. Each is a [Rearrangement].
+//   - A [Clearing] is the deletions, clips and rearrangements that are waiting at one path.
 package catalog
 
 import (
@@ -32,6 +33,8 @@ type Catalog struct {
 	clearings *btree.BTreeG[Clearing]
 	// spellings has the key of each document, deleted ones too. It is nil unless the store ignores case.
 	spellings *btree.BTreeG[spelling]
+	// until, unless it is zero, hides the clearings from that sequence number on. See [Catalog.Before].
+	until uint64
 
 	cloning      sync.Mutex // cloning a tree writes to it
 	consolidated sync.Map   // by key
@@ -40,8 +43,10 @@ type Catalog struct {
 // Clearing is the deletion and the shrinks that the keys below a path have yet to undergo.
 type Clearing struct {
 	Path string
-	// Deleted is when the path was last deleted.
-	Deleted uint64
+	// Deletions are when the path was deleted, oldest first.
+	Deletions []uint64
+	// Rearrangements are those from or to the path, oldest first. Each is among the deletions too.
+	Rearrangements []*Rearrangement
 	// Clips are the shrinks of the array at the path, oldest first.
 	Clips []*stored.Clip
 }
@@ -59,7 +64,7 @@ func Load(ctx context.Context, snapshot *manifest.Snapshot) (*Catalog, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.setDocument(NewDocument(row.Key, row.Value.Document, row.Value.Generation))
+		c.setDocument(storedDocument(row.Key, row.Value))
 	}
 	return c, nil
 }
@@ -89,6 +94,9 @@ func (c *Catalog) With(effects *stored.Effects) *Catalog {
 	for _, deletion := range effects.Deletions {
 		next.addDeletion(deletion)
 	}
+	for _, rearrangement := range effects.Rearrangements {
+		next.addRearrangement(rearrangement)
+	}
 	return next
 }
 
@@ -106,8 +114,10 @@ func (c *Catalog) addClip(clip *stored.Clip) {
 
 func (c *Catalog) addDeletion(deletion *stored.Deletion) {
 	clearing := c.clearingAt(deletion.Path)
-	clearing.Deleted = deletion.Seq
-	c.clearings.ReplaceOrInsert(clearing)
+	if at, known := slices.BinarySearch(clearing.Deletions, deletion.Seq); !known {
+		clearing.Deletions = slices.Insert(slices.Clip(clearing.Deletions), at, deletion.Seq)
+		c.clearings.ReplaceOrInsert(clearing)
+	}
 }
 
 // Rebase returns the catalog on a later base version. The changes that that version holds no longer wait.
@@ -134,17 +144,17 @@ func (c *Catalog) Rebase(ctx context.Context, from, to *manifest.Snapshot) (*Cat
 		case entry == nil:
 			next.forgetDocument(key)
 		case old != nil && !old.Deleted && old.Generation == entry.Generation && bytes.Equal(old.Data, entry.Document):
-			next.setDocument(&Document{Key: key, Data: old.Data, Generation: old.Generation, parse: old.parse})
+			next.setDocument(&Document{Key: key, Data: old.Data, Generation: old.Generation, FirstGeneration: old.FirstGeneration, parse: old.parse})
 		default:
-			next.setDocument(NewDocument(key, entry.Document, entry.Generation))
+			next.setDocument(storedDocument(key, entry))
 		}
 	}
 	for clearing := range c.Clearings() {
-		if clearing.Deleted <= held {
-			clearing.Deleted = 0
-		}
+		deletions, _ := slices.BinarySearch(clearing.Deletions, held+1)
+		rearrangements, _ := slices.BinarySearchFunc(clearing.Rearrangements, held+1, bySeq)
+		clearing.Deletions, clearing.Rearrangements = clearing.Deletions[deletions:], clearing.Rearrangements[rearrangements:]
 		clearing.Clips = clipsAfter(clearing.Clips, held)
-		if next.clearings.ReplaceOrInsert(clearing); clearing.Deleted == 0 && len(clearing.Clips) == 0 {
+		if next.clearings.ReplaceOrInsert(clearing); len(clearing.Deletions) == 0 && len(clearing.Clips) == 0 {
 			next.clearings.Delete(clearing)
 		}
 	}
@@ -194,11 +204,16 @@ func (c *Catalog) IsChanged(key string) bool {
 func (c *Catalog) Waiting() *stored.Effects {
 	effects := &stored.Effects{}
 	for d := range c.Changed("") {
-		effects.Documents = append(effects.Documents, &stored.DocumentChange{Key: d.Key, Document: d.Data, Deleted: d.Deleted, Generation: d.Generation, Seq: d.Seq})
+		effects.Documents = append(effects.Documents, &stored.DocumentChange{Key: d.Key, Document: d.Data, Deleted: d.Deleted, Generation: d.Generation, FirstGeneration: d.FirstGeneration, Seq: d.Seq})
 	}
 	for clearing := range c.Clearings() {
-		effects.Deletions = append(effects.Deletions, &stored.Deletion{Path: clearing.Path, Seq: clearing.Deleted})
+		for _, seq := range clearing.Deletions {
+			effects.Deletions = append(effects.Deletions, &stored.Deletion{Path: clearing.Path, Seq: seq})
+		}
 		effects.Clips = append(effects.Clips, clearing.Clips...)
+	}
+	for r := range c.Rearrangements() {
+		effects.Rearrangements = append(effects.Rearrangements, r.Rearrangement)
 	}
 	return effects
 }
@@ -216,7 +231,14 @@ func (c *Catalog) DeletedAt(key string) uint64 {
 	var seq uint64
 	if c.clearings.Len() > 0 {
 		for folder := range Folders(key) {
-			seq = max(seq, c.clearingAt(folder).Deleted)
+			deletions := c.clearingAt(folder).Deletions
+			if c.until != 0 {
+				before, _ := slices.BinarySearch(deletions, c.until)
+				deletions = deletions[:before]
+			}
+			if len(deletions) > 0 {
+				seq = max(seq, deletions[len(deletions)-1])
+			}
 		}
 	}
 	return seq
@@ -224,5 +246,9 @@ func (c *Catalog) DeletedAt(key string) uint64 {
 
 // Clips returns the shrinks of the array at a path that came after seq.
 func (c *Catalog) Clips(path string, seq uint64) []*stored.Clip {
-	return clipsAfter(c.clearingAt(path).Clips, seq)
+	clips := clipsAfter(c.clearingAt(path).Clips, seq)
+	if c.until != 0 {
+		clips = clips[:len(clips)-len(clipsAfter(clips, c.until-1))]
+	}
+	return clips
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/view/internal/viewtest"
+	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
 var paths = []string{"a", "a/b", "a/b/c", "a/bc", "a-b", "d"}
@@ -207,3 +208,5 @@ func TestOutermostKeepsPathsThatOnlyStartAlike(t *testing.T) {
 	require.Equal(t, []string{"a-b", "a", "ab"}, catalog.Outermost([]string{"ab", "a/b", "a-b", "a", "a-b/c", "a"}))
 	require.Equal(t, []string{""}, catalog.Outermost([]string{"a", ""}))
 }
+
+func (filesOf) Labels(*catalog.Catalog, *catalog.Array) (*zarr.Block, error) { return nil, nil }

@@ -16,6 +16,8 @@ type Document struct {
 	Data []byte
 	// Generation is set if the document describes an array.
 	Generation uint64
+	// FirstGeneration is the generation that the array had before it was shifted, or 0 if it never was.
+	FirstGeneration uint64
 	// Seq is when a waiting change last wrote or deleted the document, or 0.
 	Seq     uint64
 	Deleted bool
@@ -28,6 +30,8 @@ type Array struct {
 	*zarr.Array
 	Path       string
 	Generation uint64
+	// FirstGeneration is as in its [Document].
+	FirstGeneration uint64
 	// Key is the key of the array's document.
 	Key string
 }
@@ -37,7 +41,12 @@ var ArrayDocuments = [...]string{zarr.V3Document, zarr.V2Array}
 
 // NewDocument returns a document, which is parsed when first needed.
 func NewDocument(key string, data []byte, generation uint64) *Document {
-	return &Document{Key: key, Data: data, Generation: generation, parse: sync.OnceValues(func() (*Array, error) {
+	return storedDocument(key, &stored.Entry{Document: data, Generation: generation})
+}
+
+func storedDocument(key string, entry *stored.Entry) *Document {
+	data, generation, first := entry.Document, entry.Generation, entry.FirstGeneration
+	return &Document{Key: key, Data: data, Generation: generation, FirstGeneration: first, parse: sync.OnceValues(func() (*Array, error) {
 		path, name := Split(key)
 		array, err := zarr.ParseArray(name, data)
 		if err != nil {
@@ -46,12 +55,12 @@ func NewDocument(key string, data []byte, generation uint64) *Document {
 		if array == nil {
 			return nil, nil
 		}
-		return &Array{Array: array, Path: path, Generation: generation, Key: key}, nil
+		return &Array{Array: array, Path: path, Generation: generation, FirstGeneration: first, Key: key}, nil
 	})}
 }
 
 func changedDocument(change *stored.DocumentChange) *Document {
-	document := NewDocument(change.Key, change.Document, change.Generation)
+	document := storedDocument(change.Key, &stored.Entry{Document: change.Document, Generation: change.Generation, FirstGeneration: change.FirstGeneration})
 	document.Seq, document.Deleted = change.Seq, change.Deleted
 	return document
 }
@@ -98,8 +107,10 @@ func (c *Catalog) Resolve(ref *api.ArrayRef) (*Array, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case generation != 0 && array.wasShiftedSince(generation):
+		return nil, array.shiftedError()
 	case generation != 0 && (array == nil || array.Generation != generation):
-		return nil, fault.Stale.Errorf("%s was replaced or removed since this handle was opened: open it again", Describe(path))
+		return nil, fault.Stale.Errorf("%s was replaced, moved or removed since this handle was opened: open it again", Describe(path))
 	case array != nil:
 		return array, nil
 	case c.Get(Prefix(path)+zarr.V3Document) != nil || c.Get(Prefix(path)+zarr.V2Group) != nil:

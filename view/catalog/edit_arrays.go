@@ -32,7 +32,16 @@ func (e *Editor) putCells(step *stored.Step, array *Array, op *api.PutCells) err
 		return fault.Invalid.Errorf("a mask goes with a value for each cell, and not with one that is repeated")
 	}
 	region := RegionOf(op.Selection)
-	if !op.Appended {
+	if op.Upsert != 0 {
+		if !op.Appended {
+			return fault.Invalid.Errorf("the cells of an upsert must be sent as appended")
+		}
+		if err := e.placeUpserted(array, op.Upsert, region); err != nil {
+			return err
+		}
+		return keepGrid(step, array.Units, region, false)
+	}
+	if e.forgetLabels(array); !op.Appended {
 		if err := region.Check(array.Shape); err != nil {
 			return err
 		}
@@ -70,7 +79,7 @@ func (e *Editor) putChunk(step *stored.Step, array *Array, op *api.PutChunk) err
 	if !ok {
 		return fault.Invalid.Errorf("%q is not the key of one of its chunks", op.Key)
 	}
-	if array.Chunks == nil {
+	if e.forgetLabels(array); array.Chunks == nil {
 		return nil
 	}
 	inside := array.Inside(coords)
@@ -111,7 +120,7 @@ func (e *Editor) setShape(array *Array, shape []int64) error {
 
 // replaceArray gives an array another document of the same layout, and records a clip if that shrinks it.
 func (e *Editor) replaceArray(old *Array, data []byte) error {
-	e.change(&stored.DocumentChange{Key: old.Key, Document: data, Generation: old.Generation})
+	e.change(&stored.DocumentChange{Key: old.Key, Document: data, Generation: old.Generation, FirstGeneration: old.FirstGeneration})
 	array, err := e.current.Get(old.Key).Array()
 	if err != nil {
 		return fault.Invalid.Errorf("%w", err)
@@ -130,6 +139,7 @@ func (e *Editor) replaceArray(old *Array, data []byte) error {
 		}
 	}
 	if shrinks {
+		e.forgetLabels(old)
 		clip := &stored.Clip{Path: old.Path, Shape: limits, Seq: e.seq}
 		e.effects.Clips = append(e.effects.Clips, clip)
 		e.private().addClip(clip)
@@ -143,7 +153,7 @@ func (e *Editor) append(step *stored.Step, op *api.Append) error {
 	}
 	start := int64(-1)
 	for _, target := range op.Targets {
-		_, err := e.onArray(&target.Array, func(array *Array) error {
+		_, err := e.onAxis(&target.Array, target.Axis, func(array *Array) error {
 			axis := target.Axis
 			if int(axis) >= len(array.Shape) {
 				return fault.Invalid.Errorf("it has no axis %d to append along", axis)

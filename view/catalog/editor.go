@@ -9,6 +9,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
 // Keys tells an editor about the keys that are not documents, as they are under a given catalog.
@@ -16,6 +17,8 @@ type Keys interface {
 	Has(c *Catalog, key string) (bool, error)
 	// Below yields those below a path.
 	Below(c *Catalog, path string) iter.Seq2[string, error]
+	// Labels returns all cells of an array of one axis. Nobody may change them.
+	Labels(c *Catalog, array *Array) (*zarr.Block, error)
 }
 
 // Editor checks the steps of a write, or of a job's writes, in order, and collects their effects.
@@ -37,7 +40,10 @@ type Editor struct {
 	outcome *api.Outcome
 	appends map[string]placedAppend // of the write in hand, by path
 	// moved holds, by generation, the appends that landed elsewhere than their writer was told.
-	moved map[uint64]placedAppend
+	moved   map[uint64]placedAppend
+	upserts map[uint64]*placedUpsert // by id
+	// labels has, by identity, the cells of the arrays that upserts gave labels to, or nil where others were written.
+	labels map[uint64]*zarr.Block
 }
 
 // Edit starts editing, with steps numbered from firstSeq. With nil keys, checks that need them are left out.
@@ -49,6 +55,7 @@ func (c *Catalog) Edit(firstSeq uint64, keys Keys) *Editor {
 func (e *Editor) Fork(firstSeq uint64, keys Keys) *Editor {
 	fork := e.Catalog().Edit(firstSeq, keys)
 	fork.aliases, fork.moved = maps.Clone(e.aliases), maps.Clone(e.moved)
+	fork.upserts, fork.labels = maps.Clone(e.upserts), maps.Clone(e.labels)
 	return fork
 }
 
@@ -103,7 +110,11 @@ func (e *Editor) Apply(step *stored.Step) (array *Array, err error) {
 	defer func() { e.seq++ }()
 	switch op := step.GetOp().GetKind().(type) {
 	case *api.Op_PutCells:
-		return e.onArray(&op.PutCells.Array, func(array *Array) error { return e.putCells(step, array, op.PutCells) })
+		put := func(array *Array) error { return e.putCells(step, array, op.PutCells) }
+		if op.PutCells.GetAppended() {
+			return e.onPlaced(op.PutCells, put)
+		}
+		return e.onArray(&op.PutCells.Array, put)
 	case *api.Op_PutChunk:
 		return e.onArray(&op.PutChunk.Array, func(array *Array) error { return e.putChunk(step, array, op.PutChunk) })
 	case *api.Op_Resize:
@@ -118,6 +129,12 @@ func (e *Editor) Apply(step *stored.Step) (array *Array, err error) {
 		err = e.deleteKey(op.DeleteKey.GetKey())
 	case *api.Op_DeleteNode:
 		err = e.deleteNode(op.DeleteNode.GetPath())
+	case *api.Op_Move:
+		err = e.move(op.Move)
+	case *api.Op_Drop:
+		err = e.drop(step, op.Drop)
+	case *api.Op_Upsert:
+		err = e.upsert(step, op.Upsert)
 	default:
 		err = fault.Invalid.Errorf("an op of no kind that this journald knows: upgrade it")
 	}

@@ -13,7 +13,7 @@ import (
 
 // Built is what a key holds once its waiting changes are merged.
 type Built struct {
-	// Unchanged says that the base version's entry still holds. The other fields are then unset.
+	// Unchanged says that the base version's entry still holds: see [View.InheritedEntry]. The other fields are then unset.
 	Unchanged bool
 	// Contents is nil if the key is absent, or if a write has stored it, and Entry has that object.
 	Contents io.WriterTo
@@ -54,7 +54,7 @@ func (v *View) Build(ctx context.Context, key string, cores *semaphore.Weighted)
 
 // build passes the base on as it is.
 func (b base) build(ctx context.Context, built *Built) (err error) {
-	if built.Unchanged = b.seq == 0; !built.Unchanged && b.exists() {
+	if built.Unchanged = b.seq == 0 || b.entry != nil; !built.Unchanged && b.exists() {
 		built.Contents, err = b.open(ctx)
 	}
 	return err
@@ -80,7 +80,7 @@ func (c *chunk) build(ctx context.Context, built *Built, cores *semaphore.Weight
 	}
 	written, some, err := coverage.finish()
 	if some || built.Contents != nil {
-		built.Entry = &stored.Entry{Coverage: written, Adopted: c.entry.GetAdopted() && coverage.newCells < zarr.Cells(c.inside)}
+		built.Entry = &stored.Entry{Coverage: written, Adopted: c.isAdopted() && coverage.newCells < zarr.Cells(c.inside)}
 	}
 	return err
 }

@@ -55,6 +55,9 @@ func (c *chunk) close() {
 	if c.value != nil {
 		_ = c.value.Close()
 	}
+	if c.patchwork != nil {
+		c.patchwork.close()
+	}
 }
 
 // explain names the chunk in an error about it.
@@ -110,6 +113,9 @@ func (c *chunk) hasBase() bool { return c.exists() && zarr.Cells(c.kept(c.seq)) 
 
 // changedUnits returns, in order, the units that differ from the base.
 func (c *chunk) changedUnits() ([]int64, error) {
+	if c.patchwork != nil {
+		return c.unitsIn(c.inside), nil
+	}
 	units, err := c.view.Waiting.Units(c.key, c.seq)
 	// A rectilinear grid can lose chunks past the array's end and get smaller ones there, with fewer units.
 	count, _ := slices.BinarySearch(units, zarr.Cells(c.form.UnitCount))

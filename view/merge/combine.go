@@ -41,7 +41,7 @@ func (c *chunk) eachRun(ctx context.Context, piece *stored.Piece, kept []int64, 
 			visit(cellRun{to: int(index), count: 1, values: one})
 		})
 	}
-	part, ok := regionOf(piece).Intersect(zarr.Whole(kept))
+	part, ok := partOf(piece, zarr.Whole(kept))
 	if !ok {
 		return nil
 	}
@@ -109,7 +109,7 @@ func (c *chunk) addCells(ctx context.Context, piece *stored.Piece, kept []int64,
 	case piece.Masked:
 		return c.eachRun(ctx, piece, kept, func(run cellRun) { to.setRun(run.to, run.count) })
 	default:
-		if part, ok := regionOf(piece).Intersect(zarr.Whole(kept)); ok {
+		if part, ok := partOf(piece, zarr.Whole(kept)); ok {
 			to.set(part.Region)
 		}
 	}

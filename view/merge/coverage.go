@@ -50,6 +50,11 @@ func (c *chunk) written(unit int64, more *mask) (*mask, error) {
 	})
 	written := newMask(shape)
 	switch {
+	case c.patchwork != nil:
+		var err error
+		if written, err = c.patchworkCoverage(unit); err != nil {
+			return nil, err
+		}
 	case coverage == nil || full:
 		written = boxMask(shape, shape)
 	case partial:

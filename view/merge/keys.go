@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/semaphore"
@@ -79,7 +80,7 @@ func (v *View) Has(ctx context.Context, key string) (bool, error) {
 		return b.exists(), err
 	}
 	c := newChunk(b, array, coords)
-	if c.hasBase() {
+	if c.hasBase() || c.patchwork != nil {
 		return true, nil
 	}
 	units, err := v.Waiting.Units(key, c.seq)
@@ -97,8 +98,8 @@ func (v *View) StoredKeys(ctx context.Context, prefix, from string) iter.Seq2[st
 	}
 }
 
-// keys yields the keys that exist, start with prefix and are not less than from.
-func (v *View) keys(ctx context.Context, prefix, from string) iter.Seq2[string, error] {
+// keys yields the keys that exist, start with prefix and are not less than from. inherited has all that may inherit, in order.
+func (v *View) keys(ctx context.Context, prefix, from string, inherited []string) iter.Seq2[string, error] {
 	documents := func(yield func(string, error) bool) {
 		for document := range v.Catalog.Documents(prefix, from) {
 			if !yield(document.Key, nil) {
@@ -106,8 +107,12 @@ func (v *View) keys(ctx context.Context, prefix, from string) iter.Seq2[string, 
 			}
 		}
 	}
+	others := sorted.Union(v.StoredKeys(ctx, prefix, from), v.Waiting.Keys(prefix, from))
+	if first, _ := slices.BinarySearch(inherited, from); first < len(inherited) {
+		others = sorted.Union(others, parallel.Over(slices.Values(inherited[first:])))
+	}
 	return func(yield func(string, error) bool) {
-		for key, err := range sorted.Union(documents, sorted.Union(v.StoredKeys(ctx, prefix, from), v.Waiting.Keys(prefix, from))) {
+		for key, err := range sorted.Union(documents, others) {
 			exists := false
 			if err == nil {
 				exists, err = v.Has(ctx, key)
@@ -123,9 +128,14 @@ func (v *View) keys(ctx context.Context, prefix, from string) iter.Seq2[string, 
 // prefix end at it, and each such folder is given once.
 func (v *View) List(ctx context.Context, prefix string, shallow bool) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
+		inherited, err := v.heirs(ctx, prefix, shallow)
+		if err != nil {
+			yield("", err)
+			return
+		}
 		for from, more := "", true; more; {
 			more = false
-			for key, err := range v.keys(ctx, prefix, from) {
+			for key, err := range v.keys(ctx, prefix, from, inherited) {
 				if name, _, isFolder := strings.Cut(strings.TrimPrefix(key, prefix), "/"); shallow && isFolder {
 					key, from, more = prefix+name+"/", prefix+name+string('/'+1), true
 				}

@@ -32,7 +32,7 @@ func (v *View) MissingFrom(ctx context.Context, ref *api.ArrayRef, writers api.M
 	case api.MissingRequest_WRITERS_JOB:
 		ofJob := *v
 		ofJob.Waiting = jobPieces{v.Waiting}
-		v, counts = &ofJob, func(*stored.Entry) bool { return false }
+		v, counts = &ofJob, noEntry
 	default:
 		return nil, fault.Invalid.Errorf("there is no kind of writers with the number %d", writers)
 	}
@@ -41,6 +41,7 @@ func (v *View) MissingFrom(ctx context.Context, ref *api.ArrayRef, writers api.M
 }
 
 func everyEntry(*stored.Entry) bool { return true }
+func noEntry(*stored.Entry) bool    { return false }
 
 // FirstJobSeq is where the sequence numbers of an open job's pieces begin, after all of the journal's own.
 const FirstJobSeq = 1 << 63
@@ -76,7 +77,7 @@ func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, counts func(*stored.
 	var unwritten, uncovered gaps
 	prefix := catalog.Prefix(array.Path)
 	rowKey, itself := func(row manifest.Row[*stored.Entry]) string { return row.Key }, func(key string) string { return key }
-	for pair, err := range sorted.Join(v.Base.ObjectTable().Scan(ctx, prefix, ""), rowKey, v.Waiting.Keys(prefix, ""), itself) {
+	for pair, err := range sorted.Join(v.Base.ObjectTable().Scan(ctx, prefix, ""), rowKey, v.waitingOrInherited(ctx, prefix), itself) {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, nil, err
 		}
@@ -93,9 +94,7 @@ func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, counts func(*stored.
 		} else if b.entry.Coverage == nil && !v.Catalog.AwaitsClearing(array.Path) {
 			continue
 		}
-		if !counts(b.entry) {
-			b.entry = nil
-		}
+		b = b.counting(counts)
 		covered := false
 		if both && pair.InB && err == nil {
 			covered, err = uncovered.addUncovered(ctx, b, array, coords, index)
@@ -119,7 +118,7 @@ type gaps struct {
 // addUncovered adds what would be missing from a chunk if nothing were stored, and reports whether that is nothing.
 func (g *gaps) addUncovered(ctx context.Context, b base, array *catalog.Array, coords []int64, index int64) (covered bool, _ error) {
 	var found boxes
-	b.entry, g.touched = nil, append(g.touched, index)
+	b, g.touched = b.counting(noEntry), append(g.touched, index)
 	err := newChunk(b, array, coords).addMissing(ctx, &found)
 	for _, box := range found {
 		g.add(box)

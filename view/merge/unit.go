@@ -58,6 +58,15 @@ func regionOf(piece *stored.Piece) zarr.Region {
 	return zarr.Region{Start: piece.Start, Count: piece.Count, Step: piece.Step}
 }
 
+// partOf returns the part of a piece's region that counts and lies in a box, and whether it has any cells.
+func partOf(piece *stored.Piece, box zarr.Region) (zarr.Tile, bool) {
+	if window := piece.Window; window != nil {
+		within, _ := box.Between(int(piece.WindowAxis), window.Start, window.Count)
+		box = within.Region
+	}
+	return regionOf(piece).Intersect(box)
+}
+
 // buildUnit fills dst, a block of the unit's shape, with its cells.
 func (c *chunk) buildUnit(ctx context.Context, unit int64, dst *zarr.Block) (overlay, error) {
 	s, err := c.overlayOf(ctx, unit)
@@ -92,6 +101,9 @@ func (c *chunk) buildUnit(ctx context.Context, unit int64, dst *zarr.Block) (ove
 
 // readBase reads a unit of the base into dst, and returns the box of it that is valid.
 func (c *chunk) readBase(ctx context.Context, unit int64, dst *zarr.Block) ([]int64, error) {
+	if c.patchwork != nil {
+		return dst.Shape, c.readPatchwork(ctx, unit, dst)
+	}
 	kept := c.inUnit(c.kept(c.seq), unit)
 	if !c.exists() || zarr.Cells(kept) == 0 {
 		dst.Fill(zarr.Whole(dst.Shape), c.array.Fill)
@@ -120,7 +132,7 @@ func (c *chunk) apply(ctx context.Context, piece *stored.Piece, kept []int64, ds
 	if piece.Kind == stored.Piece_KIND_POINTS {
 		return c.eachPoint(ctx, piece, kept, dst.SetItem)
 	}
-	part, ok := regionOf(piece).Intersect(zarr.Whole(kept))
+	part, ok := partOf(piece, zarr.Whole(kept))
 	if !ok {
 		return nil
 	}

@@ -28,11 +28,24 @@ type base struct {
 	seq   uint64
 	whole *stored.Piece
 	entry *stored.Entry
+	// storedAt is the key that has the entry in the base version. It is another if the key inherits that.
+	storedAt string
+	// patchwork is set, in place of whole and entry, if the base is made of the cells of other chunks.
+	patchwork *patchwork
 }
 
 // baseOf looks up the base of a key that is not a document.
 func (v *View) baseOf(ctx context.Context, key string) (base, error) {
-	b := base{view: v, key: key, seq: v.Catalog.DeletedAt(key)}
+	b, err := v.ownBase(ctx, key)
+	if origin := b.origin(); origin != nil && err == nil {
+		return b.inherit(ctx, origin)
+	}
+	return b, err
+}
+
+// ownBase is baseOf without what the key inherits.
+func (v *View) ownBase(ctx context.Context, key string) (base, error) {
+	b := base{view: v, key: key, storedAt: key, seq: v.Catalog.DeletedAt(key)}
 	for piece, err := range v.Waiting.Pieces(key, WholeKey, b.seq, NewestFirst) {
 		b.seq, b.whole = piece.GetSeq(), piece
 		return b, err
@@ -60,7 +73,7 @@ func (b base) open(ctx context.Context) (Value, error) {
 }
 
 func (b base) openObject(ctx context.Context, object *stored.Object) (Value, error) {
-	reader, err := b.view.Base.OpenObject(ctx, b.key, object)
+	reader, err := b.view.Base.OpenObject(ctx, b.storedAt, object)
 	if err != nil {
 		return nil, err
 	}

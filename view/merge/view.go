@@ -6,6 +6,7 @@
 //   - A piece is the part of a waiting write that concerns one unit, and its tile holds the cells.
 //   - A key's base is what the pieces apply to: the stored chunk, unless a later write replaced it whole.
 //   - A piece with an operator combines its values with the cells' own, and so covers nothing.
+//   - After a move or a shift, a key inherits its base from the layer of the log before that: see inherit.go.
 //   - Coverage is the record of which cells of a chunk anybody has written.
 //
 // A unit is built by going back through its pieces until they cover it, starting there or else from

@@ -20,6 +20,7 @@ var Advice = fault.Advice{
 	fault.JobOpen:          "end it with `zj job commit` or `zj job abort`",
 	fault.JobMisfit:        "`zj job abort` drops the job",
 	fault.KeyReused:        "to correct that data, write to its place with another --key or none",
+	fault.Shifted:          "check the positions, and run the command again",
 	fault.TooManyJobs:      "commit or abort some with `zj job`",
 
 	fault.DetachUnfinished:    "wait for the detach, or if it no longer runs, delete what is left of the journal: the plain store is complete",
