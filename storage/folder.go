@@ -54,8 +54,8 @@ func OpenFolder(fsys vfs.FS, name string) (Store, error) {
 	traits := fsys.Traits(root)
 	s := &folderStore{
 		fs: fsys, traits: traits,
-		plain:   &folderArea{fs: fsys, root: root, hiddenPrefix: annexPrefix, cachesNames: traits.CachesNames, othersWrite: true},
-		journal: &folderArea{fs: fsys, root: root + JournalSuffix, hiddenPrefix: tempPrefix, racyRenames: traits.RacyRenames, cachesNames: traits.CachesNames},
+		plain:   &folderArea{fs: fsys, root: root, hiddenPrefix: annexPrefix, local: traits.Local, cachesNames: traits.CachesNames, othersWrite: true},
+		journal: &folderArea{fs: fsys, root: root + JournalSuffix, hiddenPrefix: tempPrefix, local: traits.Local, racyRenames: traits.RacyRenames, cachesNames: traits.CachesNames},
 		syncer:  &syncer{fs: fsys, slowFlush: traits.SlowFlush},
 	}
 	_ = s.learnCaseRule() // Init tries again, before anything is written

@@ -23,6 +23,7 @@ type folderArea struct {
 	fs           vfs.FS
 	root         string
 	hiddenPrefix string
+	local        bool
 	racyRenames  bool
 	cachesNames  bool
 	// othersWrite says that a name may come to lead to another file while the old file lives on.
@@ -71,7 +72,7 @@ func whileStale[T any](attempt func() (T, error)) (T, error) {
 func lookUp[T any](a *folderArea, name string, find func(string) (T, error)) (T, error) {
 	attempt := func() (T, error) { return whileStale(func() (T, error) { return find(name) }) }
 	found, err := attempt()
-	if errors.Is(err, fs.ErrNotExist) && len(name) >= len(a.root) {
+	if errors.Is(err, fs.ErrNotExist) && !a.local && len(name) >= len(a.root) {
 		switch folder, folderErr := lookUp(a, path.Dir(name), a.openPath); {
 		case folderErr == nil:
 			_ = folder.Close()

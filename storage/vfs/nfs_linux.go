@@ -16,7 +16,10 @@ func (osFS) Traits(name string) Traits {
 		seenOnNFS.add(name)
 	}
 	// The kernel does not say which program serves a FUSE mount, so each is taken for GlusterFS.
-	return Traits{CachesNames: kind == unix.NFS_SUPER_MAGIC, InheritsNFS4ACL: inheritsNFS4ACL(name), RacyRenames: kind == unix.FUSE_SUPER_MAGIC}
+	return Traits{
+		Local:       kind == unix.EXT4_SUPER_MAGIC || kind == unix.XFS_SUPER_MAGIC || uint32(kind) == unix.BTRFS_SUPER_MAGIC || kind == unix.TMPFS_MAGIC,
+		CachesNames: kind == unix.NFS_SUPER_MAGIC, InheritsNFS4ACL: inheritsNFS4ACL(name), RacyRenames: kind == unix.FUSE_SUPER_MAGIC,
+	}
 }
 
 // seenOnNFS holds the names that Traits has found on NFS, since to ask at each open would cost a request.

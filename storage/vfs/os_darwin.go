@@ -36,7 +36,8 @@ func (osFS) Traits(name string) Traits {
 	for _, letter := range statfsNearest(name).Fstypename {
 		kind = append(kind, byte(letter))
 	}
-	return Traits{CachesNames: unix.ByteSliceToString(kind) == "nfs", SlowFlush: true}
+	system := unix.ByteSliceToString(kind)
+	return Traits{Local: system == "apfs", CachesNames: system == "nfs", SlowFlush: true}
 }
 
 func openDescriptor(name string, flag int, perm uint32) (int, error) {

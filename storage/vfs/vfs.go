@@ -48,8 +48,10 @@ type FS interface {
 	Traits(name string) Traits
 }
 
-// Traits are where a file system falls short of a local disk under Linux.
+// Traits are where a file system differs from others. The zero value is safe for an unknown one.
 type Traits struct {
+	// Local says that no other host changes it, so that a name which seems absent is absent.
+	Local bool
 	// CachesNames says that it may show names and attributes that another host changed up to a minute ago, as NFS does.
 	CachesNames bool
 	// InheritsNFS4ACL says that the name's folder hands down an NFSv4 access list, which a chmod can discard.

@@ -39,7 +39,7 @@ class Layout(NamedTuple):
             dtype = parse_document(described.document).dtype
         except ValueError as error:  # such as a codec or a type that it lacks
             raise UnsupportedError(f"zarr-python cannot open the array {'/' + path!r}: {error}") from error
-        return cls._with_type(path, described, dtype)
+        return cls.with_type(path, described, dtype)
 
     @classmethod
     def intended(cls, path: str, array: zarr.Array[Any]) -> "Layout":
@@ -48,10 +48,10 @@ class Layout(NamedTuple):
             chunks, unit = array.shards or array.chunks, array.chunks
         except NotImplementedError:  # a rectilinear grid, of which journald describes the largest chunk
             chunks, unit = (tuple(map(max, sizes)) for sizes in (array.write_chunk_sizes, array.read_chunk_sizes))
-        return cls._with_type(path, api.DescribeResponse(shape=array.shape, chunks=chunks, unit=unit), array.dtype)
+        return cls.with_type(path, api.DescribeResponse(shape=array.shape, chunks=chunks, unit=unit), array.dtype)
 
     @classmethod
-    def _with_type(cls, path: str, described: api.DescribeResponse, dtype: np.dtype[Any]) -> "Layout":
+    def with_type(cls, path: str, described: api.DescribeResponse, dtype: np.dtype[Any]) -> "Layout":
         variable = dtype.kind in "TO"
         return cls(
             path,

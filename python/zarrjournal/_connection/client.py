@@ -1,7 +1,7 @@
 """The calls that stores and arrays share, on one view of one store."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
 
@@ -32,6 +32,10 @@ class Client(NamedTuple):
         if self.version is not None:
             return api.View(version=self.version)
         return api.View(job=self.job) if self.job else None
+
+    async def briefly[T](self, function: Callable[..., T], *arguments: Any) -> T:
+        """Run, from zarr-python's event loop, a function that only reads or writes metadata."""
+        return await self.service.pace.run(function, *arguments)
 
     def ask[R: Message](self, method: str, request: Message, response: type[R]) -> R:
         return response.FromString(self.fetch(method, request, only))

@@ -54,7 +54,8 @@ class KeyStore(Store):
     async def get(
         self, key: str, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        return await off_loop(lambda: self.get_sync(key, prototype=prototype, byte_range=byte_range))
+        run = self._client.briefly if _is_document(key) else off_loop
+        return await run(lambda: self.get_sync(key, prototype=prototype, byte_range=byte_range))
 
     async def get_partial_values(
         self, prototype: BufferPrototype, key_ranges: Iterable[tuple[str, ByteRequest | None]]
@@ -62,7 +63,7 @@ class KeyStore(Store):
         return await asyncio.gather(*(self.get(key, prototype, byte_range) for key, byte_range in key_ranges))
 
     async def exists(self, key: str) -> bool:
-        return await off_loop(self._client.get, key, 0, 0) is not None
+        return await self._client.briefly(self._client.get, key, 0, 0) is not None
 
     async def getsize(self, key: str) -> int:
         found = await off_loop(self._client.get, key, 0, 0)
@@ -115,9 +116,13 @@ def delete_node(path: str) -> Part:
     return Part(ops.Op(delete_node=ops.DeleteNode(path=path)))
 
 
+def _is_document(key: str) -> bool:
+    return key.rpartition("/")[2] in _DOCUMENTS
+
+
 def _put(key: str, value: Buffer, *, if_absent: bool) -> Part:
     data = value.to_bytes()
-    if key.rpartition("/")[2] in _DOCUMENTS:
+    if _is_document(key):
         return put_document(key, data, ops.PutDocument.MODE_IF_ABSENT if if_absent else ops.PutDocument.MODE_OVERWRITE)
     return Part(ops.Op(put_key=ops.PutKey(key=key, if_absent=if_absent), data_size=len(data)), data)
 

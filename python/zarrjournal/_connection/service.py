@@ -13,6 +13,7 @@ from zarrjournal._connection.commands import await_exit, find_owner, start_priva
 from zarrjournal._connection.direct import DirectError
 from zarrjournal._connection.link import Link
 from zarrjournal._connection.outcomes import error_of, outcome_of
+from zarrjournal._connection.threads import Pace
 from zarrjournal.errors import UnavailableError, from_status
 from zarrjournal.v1 import service_pb2 as api
 
@@ -61,6 +62,7 @@ class Service:
         self.address = address
         self.timeout = address.timeout
         self.mark = b""
+        self.pace = Pace()
         self.idle_sessions: list[Session] = []
         self.current: Link | None = None
         self._holders: set[object] = set()

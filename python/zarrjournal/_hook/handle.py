@@ -2,13 +2,15 @@
 
 import contextlib
 import copy
-from collections.abc import Mapping
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from zarr.buffer import default_buffer_prototype
+from zarr.core.group import GroupMetadata
 
 from zarrjournal._arrays import cells as _cells
 from zarrjournal._arrays.indexing import Indexed
@@ -31,13 +33,18 @@ class Handle:
     attributes: dict[str, Any]  # as last read or saved: the base of the next merge
     generation: int = 0
     described: Layout | None = None
+    saved: dict[str, bytes] | None = None  # an array's documents, if this handle wrote them with these attributes
 
     def layout(self, metadata: Any) -> Layout:
         """Return the array's layout with the handle's shape. The first call ties the handle to one array."""
         layout = self.described
         if layout is None:
-            layout = Layout.of(self.path, self.client.describe(self.path))
+            described = self.client.describe(self.path)
             dtype = metadata.dtype.to_native_dtype()  # its byte order may differ: v3 leaves that to a codec
+            if described.generation == self.generation:  # This handle created it, and so knows its type.
+                layout = Layout.with_type(self.path, described, dtype)
+            else:
+                layout = Layout.of(self.path, described)
             same_kind = np.can_cast(dtype, layout.dtype, "equiv") and len(layout.shape) == len(metadata.shape)
             if not same_kind or self.generation not in (0, layout.generation):
                 raise replaced(self.path)
@@ -66,20 +73,22 @@ class Handle:
         landed = _cells.append(self.client, layout, axis, cells, None)
         return (*layout.shape[:axis], landed.stop, *layout.shape[axis + 1 :])
 
-    def create(self, metadata: Any, parents: Mapping[str, Any], *, overwrite: bool) -> None:
+    def create(self, metadata: Any, parents: Sequence[str], *, overwrite: bool) -> None:
         """Write a new node and any missing parents, in place of what was there if `overwrite`."""
         parts = [delete_node(self.path)] if overwrite else []
-        for path, parent in parents.items():
-            parts += [put_document(*item, _Mode.MODE_IF_ABSENT) for item in documents(path, parent).items()]
+        for path in parents:
+            parts += _empty_group(path, metadata.zarr_format)
         own = documents(self.path, metadata)
         parts += [put_document(*item, _Mode.MODE_CREATE) for item in own.items()]
         outcome = self.client.write(parts)
         self.described, self.generation = None, max(outcome.generations[-len(own) :], default=0)
+        self.saved = own if self.generation else None
 
     def save(self, metadata: Any) -> None:
         """Write how the attributes differ from the base; or, if they do not, a group's consolidated metadata."""
         try:
             if parts := self._changes(metadata):
+                self.saved = None
                 self.client.write(parts)
         except BaseException:
             # zarr-python changed them in place, and would send the refused change along with the next.
@@ -92,7 +101,7 @@ class Handle:
         is_group = hasattr(metadata, "consolidated_metadata")
         bare = replace(metadata, consolidated_metadata=None) if is_group else metadata
         # The base is spelled by zarr-python too, so another writer's spelling never shows as a change.
-        base = documents(self.path, replace(bare, attributes=self.attributes))
+        base = self.saved or documents(self.path, replace(bare, attributes=self.attributes))
         wanted = documents(self.path, bare)
         if is_group and wanted == base:
             wanted = documents(self.path, metadata)
@@ -114,6 +123,13 @@ def _as_cells(value: Any, layout: Layout, metadata: Any) -> NDArray[Any]:
     cells, shown = np.full(value.shape, fill, layout.dtype), ~np.ma.getmaskarray(value)
     cells[shown] = value.data[shown]
     return cells
+
+
+@functools.lru_cache(maxsize=1024)
+def _empty_group(path: str, zarr_format: Literal[2, 3]) -> list[Part]:
+    """Return the parts that make a path a group, unless it is a node already."""
+    own = documents(path, GroupMetadata(zarr_format=zarr_format))
+    return [put_document(*item, _Mode.MODE_IF_ABSENT) for item in own.items()]
 
 
 def documents(path: str, metadata: Any) -> dict[str, bytes]:

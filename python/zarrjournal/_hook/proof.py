@@ -49,6 +49,9 @@ class _StandIn:
         self.documents: dict[str, bytes] = {}
         self.last: Part | None = None
 
+    async def briefly(self, function: Any, *arguments: Any) -> Any:
+        return function(*arguments)
+
     def get(self, key: str, offset: int = 0, length: int | None = None) -> tuple[bytes, int] | None:
         return (self.documents[key], len(self.documents[key])) if key in self.documents else None
 

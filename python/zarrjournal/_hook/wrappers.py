@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import AsyncIterator, Callable
+from contextvars import ContextVar
 from typing import Any, cast
 
 import numpy as np
@@ -20,7 +21,6 @@ from zarr.buffer import default_buffer_prototype
 from zarr.core import indexing
 from zarr.core.chunk_grids import ChunkGrid
 from zarr.core.common import parse_shapelike
-from zarr.core.metadata.io import _build_parents
 from zarr.errors import ContainsArrayError, ContainsGroupError
 from zarr.storage import StorePath
 from zarr.storage._common import ensure_no_existing_node
@@ -37,6 +37,8 @@ _LOST_RACE = "_zarrjournal_node_exists"
 # Early releases make room for a new node themselves, and then save it as they save any other.
 _CREATES_IN_ONE_STEP = hasattr(zarr.core.array, "save_new_metadata")
 
+# Set while an array is being made, which has nothing to be tied to yet.
+_creating = ContextVar("creating", default=False)
 _installed: list[tuple[Any, str, Any]] = []
 
 
@@ -103,7 +105,7 @@ def _open_node(original: Any, node: Any, *arguments: Any, **keywords: Any) -> No
         attributes = copy.deepcopy(node.metadata.attributes)
         object.__setattr__(node, "metadata", dataclasses.replace(node.metadata, attributes=attributes))
     handle = _bind(node.metadata, where)
-    if isinstance(node, zarr.AsyncArray):
+    if isinstance(node, zarr.AsyncArray) and not _creating.get():
         handle.tie(node.metadata)
 
 
@@ -214,7 +216,7 @@ async def _resize(original: Any, array: Any, new_shape: Any, delete_outside_chun
     shape, handle = parse_shapelike(new_shape), handle_of(array)
     if len(shape) != array.ndim:
         raise InvalidArgumentError(f"cannot resize shape {array.shape} to {shape}: the number of axes differs")
-    await off_loop(lambda: handle.client.write([handle.layout(array.metadata).resize(shape)]))
+    await handle.client.briefly(lambda: handle.client.write([handle.layout(array.metadata).resize(shape)]))
     await _set_shape(array, shape)
 
 
@@ -235,7 +237,7 @@ async def _set_shape(array: Any, shape: tuple[int, ...]) -> None:
         metadata = dataclasses.replace(array.metadata, shape=shape, chunk_grid=grid)
     else:
         metadata = array.metadata.update_shape(shape)
-    object.__setattr__(metadata, HANDLE, copy.copy(handle_of(array)))
+    object.__setattr__(metadata, HANDLE, dataclasses.replace(handle_of(array), saved=None))
     object.__setattr__(array, "metadata", metadata)
     object.__setattr__(array, "_chunk_grid", ChunkGrid.from_metadata(metadata))
 
@@ -247,7 +249,8 @@ async def _save_metadata(original: Any, where: StorePath, metadata: Any, ensure_
     if ensure_parents:  # only a new node needs them
         await _create_node(None, where, metadata, overwrite=False, ensure_parents=True)
     else:
-        await off_loop(getattr(metadata, HANDLE).save, metadata)
+        handle: Handle = getattr(metadata, HANDLE)
+        await handle.client.briefly(handle.save, metadata)
 
 
 @_wraps(zarr.Group, "update_attributes_async")
@@ -272,19 +275,32 @@ async def _create_node(
     original: Any, where: StorePath, metadata: Any, *, overwrite: bool, ensure_parents: bool = False
 ) -> None:
     where.store._check_writable()
-    parents = _build_parents(where, metadata.zarr_format) if ensure_parents else {}
-    for path in parents:
-        try:
-            await ensure_no_existing_node(StorePath(where.store, path), metadata.zarr_format, node_type="array")
-        except ContainsArrayError as error:
-            raise InvalidArgumentError(f"A parent of {where} is an array: only groups have members") from error
+    names = where.path.split("/") if where.path and ensure_parents else []
+    parents = ["/".join(names[:depth]) for depth in range(len(names))]
     if not overwrite:
         await _ensure_room(ensure_no_existing_node, where, metadata.zarr_format)
+    handle = _bind(metadata, where)
     try:
-        await off_loop(lambda: _bind(metadata, where).create(metadata, parents, overwrite=overwrite))
-    except AlreadyExistsError:
-        await _ensure_room(ensure_no_existing_node, where, metadata.zarr_format)
+        await handle.client.briefly(lambda: handle.create(metadata, parents, overwrite=overwrite))
+    except (AlreadyExistsError, InvalidArgumentError):
+        # journald has refused it, and zarr-python's callers expect its own errors.
+        for path in parents:
+            try:
+                await ensure_no_existing_node(StorePath(where.store, path), metadata.zarr_format, node_type="array")
+            except ContainsArrayError as error:
+                raise InvalidArgumentError(f"A parent of {where} is an array: only groups have members") from error
+        if not overwrite:
+            await _ensure_room(ensure_no_existing_node, where, metadata.zarr_format)
         raise
+
+
+@_wraps(zarr.core.array, "init_array", only_ours=False)
+async def _init_array(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    before = _creating.set(True)
+    try:
+        return await original(*arguments, **keywords)
+    finally:
+        _creating.reset(before)
 
 
 @_wraps(zarr.core.array, "ensure_no_existing_node", when=not _CREATES_IN_ONE_STEP)
