@@ -47,7 +47,7 @@ func NewFramer(editor *catalog.Editor, first *api.WriteRequest, encoder *Encoder
 // Tile checks the next frame, and fills empty tiles from it. They share the request's data.
 // Where the framer has an encoder, [Tiles.Encode] must follow.
 func (f Framer) Tile(request *api.WriteRequest, tiles *Tiles) error {
-	tiles.encoder = f.encoder
+	tiles.encoder, tiles.keyed = f.encoder, f.key != nil
 	err := tiles.prepare(f.Editor, request.Ops, request.Data)
 	if err == nil && f.key != nil {
 		f.key.add(tiles.Steps)
@@ -67,6 +67,7 @@ type Tiles struct {
 	// whole are the tiles that wait for the encoder, and are in neither.
 	whole   []*wholeChunk
 	encoder *Encoder
+	keyed   bool
 	logged  bool
 }
 

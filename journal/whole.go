@@ -69,7 +69,10 @@ func isWholeChunk(array *catalog.Array, coords []int64, tile zarr.Region) bool {
 func (t *Tiles) setAside(step *stored.Step, array *catalog.Array, cells *zarr.Block, region zarr.Region) {
 	tile := cells.AppendWire(pool.Get(int(zarr.Cells(region.Count)) * cells.ItemSize)[:0], region)
 	t.whole = append(t.whole, &wholeChunk{step: step, index: len(step.TileSizes), array: array, box: slices.Clone(region.Count), data: tile})
-	addTile(step, tile)
+	step.TileSizes, step.TileChecksums = append(step.TileSizes, uint32(len(tile))), append(step.TileChecksums, 0)
+	if t.keyed { // The key's digest must not depend on what is encoded.
+		step.TileChecksums[len(step.TileChecksums)-1] = checksum.Of(tile)
+	}
 }
 
 // Encode begins to encode the whole chunks among the tiles, once there is memory for that. It returns a function

@@ -33,7 +33,7 @@ func (r *rows) find(p *parse, src []byte) (end int) {
 			return 0
 		}
 		first := max(at-reach, 0)
-		found := bytes.LastIndex(src[first:at+length-1], row)
+		found := lastIndex(src[first:at+length-1], row)
 		if r.searched += at + length - first - max(found, 0); found < 0 {
 			return 0
 		}
@@ -41,4 +41,16 @@ func (r *rows) find(p *parse, src []byte) (end int) {
 	}
 	r.start = matchEnd(src, at+length, r.offset)
 	return r.start
+}
+
+// lastIndex is [bytes.LastIndex] for a row of runs. It looks for the word in which the row's first run ends, which is rare.
+func lastIndex(src, row []byte) int {
+	edge := min(matchEnd(row, wordSize, wordSize), len(row)-1) + 1 - wordSize
+	word := load64(row, edge)
+	for at := len(src) - len(row); at >= 0; at-- {
+		if load64(src, at+edge) == word && bytes.Equal(src[at:][:len(row)], row) {
+			return at
+		}
+	}
+	return -1
 }
