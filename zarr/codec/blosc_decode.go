@@ -31,7 +31,7 @@ func (blosc) Decode(dst, src []byte, limit int) ([]byte, error) {
 		return append(dst[:0], r.stored[bloscHeaderSize:][:r.size]...), nil
 	}
 	dst = sized(dst, r.size)
-	if err := r.decodeBlocks(dst); err != nil {
+	if err := r.decodeBlocks(dst, 0, r.blocks()); err != nil {
 		return nil, damaged("blosc", err)
 	}
 	return dst, nil
@@ -104,10 +104,10 @@ func (r bloscReader) eachStream(block int, visit func(stream []byte, from, to in
 	return nil
 }
 
-func (r bloscReader) decodeBlocks(dst []byte) error {
+func (r bloscReader) decodeBlocks(dst []byte, first, end int) error {
 	scratch := getScratch(2 * r.blockSize)
 	defer scratch.release()
-	for i := range r.blocks() {
+	for i := first; i < end; i++ {
 		block := r.block(dst, i)
 		shuffled, spare := scratch.halves(len(block))
 		if !r.shufflesBytes() && !r.shufflesBits() {

@@ -85,7 +85,7 @@ func zstdSizeRange(src []byte) (least, most int, err error) {
 		}
 		length, held := int(header.SkippableSize), 0
 		if !header.Skippable {
-			length, held = zstdBlocks(src)
+			length, held = zstdBlocks(src, func(int) {})
 		}
 		if header.HasCheckSum {
 			length += checksumSize
@@ -107,12 +107,13 @@ func zstdSizeRange(src []byte) (least, most int, err error) {
 }
 
 // zstdBlocks returns the length of a frame's blocks, which exceeds len(src) if they are cut
-// short, and the most that they can hold.
-func zstdBlocks(src []byte) (length, held int) {
+// short, and the most that they can hold. It visits each.
+func zstdBlocks(src []byte, visit func(start int)) (length, held int) {
 	for last := false; !last; {
 		if len(src)-length < zstdBlockHeaderSize {
 			return len(src) + 1, 0
 		}
+		visit(length)
 		header := int(src[length]) | int(src[length+1])<<8 | int(src[length+2])<<16
 		stored, decoded := header>>3, zstdMaxBlock
 		switch header >> 1 & 3 {
