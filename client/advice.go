@@ -2,6 +2,9 @@ package client
 
 import "github.com/zarrjournal/zarrjournal/fault"
 
+// Advise adds the way out for a Go program to an error that has a reason. It is for package zarrjournal.
+func Advise(err error) error { return advice.Add(err) }
+
 // advice is the way out of each reason, for a Go program. It names journald's flags where only journald has the setting.
 var advice = fault.Advice{
 	fault.NoJournal:        "zarrjournal.Open adopts it as version 0",
@@ -21,6 +24,8 @@ var advice = fault.Advice{
 	fault.JobMisfit:        "Job.Abort drops the job \"${job}\"",
 	fault.KeyReused:        "to correct that data, write to its place with another Key or none",
 	fault.Shifted:          "open the array again and look the positions up anew, or write by label with Upsert",
+	fault.WritesMayWait:    "have one of its writers compact it, or set the Version to client.Latest to go without those writes",
+	fault.CopyNotPlanned:   "call zarrjournal.PlanRechunk with the same options first, and set a Version if the source goes on changing",
 	fault.TooManyJobs:      "commit or abort some of those that Store.Status lists",
 
 	fault.DetachUnfinished:    "wait for the detach, or if it no longer runs, delete what is left of the journal: the plain store is complete",

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/internal/history"
+	"github.com/zarrjournal/zarrjournal/internal/transfer"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -155,7 +156,7 @@ func (h *History) Summary(ctx context.Context) (summary Summary, err error) {
 }
 
 // Export copies a version to a new plain Zarr store at a path or URL, and returns its number. The
-// options are the destination's [StorageOptions].
+// options are the destination's [StorageOptions]. After a failure, the same call goes on with what is left.
 func (h *History) Export(ctx context.Context, version, location string, options ...Option) (uint64, error) {
 	snapshot, err := h.load(ctx, version)
 	if err != nil {
@@ -165,7 +166,8 @@ func (h *History) Export(ctx context.Context, version, location string, options 
 	if err != nil {
 		return 0, err
 	}
-	return snapshot.Version, errors.Join(advice.Add(history.Export(ctx, snapshot, destination)), destination.Close())
+	_, err = transfer.Run(ctx, transfer.Version(snapshot, ""), destination, transfer.Options{})
+	return snapshot.Version, errors.Join(advice.Add(err), destination.Close())
 }
 
 // Verification is the result of reading all of a store's files.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/hugepages"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
@@ -80,7 +81,7 @@ func (a *Array[T]) read(ctx context.Context, selection *api.Selection, shape []i
 	if err != nil {
 		return err
 	}
-	adviseHugePages(block.Data)
+	hugepages.Advise(block.Data)
 	if err := a.tree.source.readInto(ctx, a.ref, selection, block); err != nil {
 		return err
 	}

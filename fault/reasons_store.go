@@ -36,6 +36,10 @@ const (
 	KeyReused Reason = "key_reused"
 	// Shifted: a drop or an insertion has changed an array's positions since a handle was opened. Details: "array", its path.
 	Shifted Reason = "shifted"
+	// WritesMayWait: a store's journal may hold writes that no version has, and the caller may not compact it.
+	WritesMayWait Reason = "writes_may_wait"
+	// CopyNotPlanned: a part of a copy found no plan for that source and that layout. Plan again.
+	CopyNotPlanned Reason = "copy_not_planned"
 	// TooManyJobs: the limit of open jobs is reached. Commit or abort some.
 	TooManyJobs Reason = "too_many_jobs"
 )

@@ -28,10 +28,16 @@ func Register(scheme string, open Opener) { openers.Store(scheme, open) }
 // Open opens the store at a path, a file:// URL or an object store's URL. It creates nothing.
 func Open(ctx context.Context, location string) (Store, error) { return OpenWith(ctx, location, nil) }
 
+// IsBucket reports whether a location is an object store's URL.
+func IsBucket(location string) bool {
+	match := urlScheme.FindStringSubmatch(location)
+	return match != nil && !strings.EqualFold(match[1], "file")
+}
+
 // OpenWith is [Open] with settings for a bucket.
 func OpenWith(ctx context.Context, location string, options Options) (Store, error) {
 	match := urlScheme.FindStringSubmatch(location)
-	if len(options) > 0 && (match == nil || strings.EqualFold(match[1], "file")) {
+	if len(options) > 0 && !IsBucket(location) {
 		return nil, fault.Invalid.Errorf("%s is a folder, and storage options are for buckets: leave them out", location)
 	}
 	if match == nil {

@@ -142,6 +142,11 @@ type Publisher interface {
 	Reshare(ctx context.Context, journalKey string, plain Info, check func() error) error
 	// Unpublish removes a key, and the folders that this leaves empty.
 	Unpublish(ctx context.Context, plainKey string, now *Info) error
+	// Write stores a key whatever it holds, and leaves no copy in the journal. It is for a store that has no
+	// versions. A key that is visible has all of its data, also after a power cut.
+	Write(ctx context.Context, plainKey string, data io.WriterTo) error
+	// Retain makes the next Sync cover a key that a dead predecessor wrote.
+	Retain(plainKey string)
 }
 
 // Access says who may read a file of the journal.

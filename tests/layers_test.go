@@ -13,7 +13,7 @@ import (
 // layers are as in docs/design.md. Each stands for the packages below its folder too.
 var layers = []string{
 	"fault", "proto", "internal/base", "zarr", "storage", "internal/owner", "manifest",
-	"view/catalog", "view/merge", "view/internal", "internal/history",
+	"view/catalog", "view/merge", "view/internal", "internal/history", "internal/transfer",
 	"journal", "internal/spool", "compactor", "internal/plainview", "internal/engine",
 	"internal/service/heatmap", "internal/service/wire", "client", "internal/service/metrics", "internal/service/server", "internal/service/web",
 	".", "internal/commands", "cmd", "tests/testservers", "bench", "examples", "tests",

@@ -3,6 +3,7 @@ package zarr
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 
 	pool "github.com/libp2p/go-buffer-pool"
 
@@ -128,6 +129,24 @@ func (b *Block) Fill(region Region, item []byte) {
 			done += copy(run[done:], run[:done])
 		}
 	})
+}
+
+// Contiguous returns the bytes of a region if they lie end to end, or else nil.
+func (b *Block) Contiguous(region Region) []byte {
+	if b.ItemSize == 0 {
+		return nil
+	}
+	last := slices.Clone(region.Start)
+	for axis, count := range region.Count {
+		if last[axis] += count - 1; len(region.Step) > 0 {
+			last[axis] += (count - 1) * (region.Step[axis] - 1)
+		}
+	}
+	first, end := Ravel(region.Start, b.Shape), Ravel(last, b.Shape)+1
+	if end-first != Cells(region.Count) {
+		return nil
+	}
+	return b.Data[int(first)*b.ItemSize : int(end)*b.ItemSize]
 }
 
 // Copy copies a region of src to a region of dst with the same Count.

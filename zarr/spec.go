@@ -267,9 +267,15 @@ func (s Spec) describeV2(fields *object, t cellType, compressor value) {
 	}
 }
 
+const littleEndian = `{"name": "bytes", "configuration": {"endian": "little"}}`
+
+func spellSharding(inner []int64, codecs value) value {
+	return spellExtension("sharding_indexed", `"chunk_shape": %s, "codecs": %s, "index_codecs": [%s, {"name": "crc32c"}], "index_location": "end"`,
+		[]byte(axesValue(inner)), []byte(codecs), littleEndian)
+}
+
 func (s Spec) describeV3(fields *object, t cellType, compressor value) {
-	littleEndian := spellExtension("bytes", `"endian": "little"`)
-	codecs := []value{littleEndian}
+	codecs := []value{value(littleEndian)}
 	if t.Size == 0 {
 		codecs[0] = spellExtension(t.variableLengthCodec(), "")
 	}
@@ -277,9 +283,7 @@ func (s Spec) describeV3(fields *object, t cellType, compressor value) {
 		codecs = append(codecs, compressor)
 	}
 	if len(s.Shards) > 0 {
-		codecs = []value{spellExtension("sharding_indexed",
-			`"chunk_shape": %s, "codecs": %s, "index_codecs": [%s, {"name": "crc32c"}], "index_location": "end"`,
-			[]byte(axesValue(s.Chunks)), []byte(listOf(codecs...)), []byte(littleEndian))}
+		codecs = []value{spellSharding(s.Chunks, listOf(codecs...))}
 	}
 	fields.set("node_type", quote("array")).set("data_type", t.spell(3)).
 		set("chunk_key_encoding", spellExtension("default", `"separator": "/"`)).set("codecs", listOf(codecs...))

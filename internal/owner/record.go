@@ -106,16 +106,34 @@ type tenure struct {
 	beat   heartbeat
 }
 
-func newest(ctx context.Context, store storage.Store) (tenure, error) {
+// listedEpoch returns the highest epoch that a listing shows.
+func listedEpoch(ctx context.Context, store storage.Store) (highest uint64, _ error) {
 	names, err := store.Journal().Children(ctx, ownerFolder)
-	if err != nil {
-		return tenure{}, err
-	}
-	var last tenure
 	for _, name := range names {
 		if epoch, err := strconv.ParseUint(strings.TrimSuffix(name, "/"), 10, 63); err == nil {
-			last.epoch = max(last.epoch, epoch)
+			highest = max(highest, epoch)
 		}
+	}
+	return highest, err
+}
+
+// LeftDrained reports whether the last owner has left, with no write waiting in its log. It takes no permission to write.
+func LeftDrained(ctx context.Context, store storage.Store) (bool, error) {
+	epoch, err := listedEpoch(ctx, store)
+	if err != nil {
+		return false, err
+	}
+	beat, err := readHeartbeat(ctx, store, epoch)
+	if err != nil || !beat.Released || !beat.Drained {
+		return false, err
+	}
+	later, err := succeeded(ctx, store, epoch)
+	return !later, err
+}
+
+func newest(ctx context.Context, store storage.Store) (last tenure, err error) {
+	if last.epoch, err = listedEpoch(ctx, store); err != nil {
+		return tenure{}, err
 	}
 	for later := true; later; { // The listing may be stale.
 		epoch := last.epoch

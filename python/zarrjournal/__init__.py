@@ -19,6 +19,7 @@ from typing import Any, Literal
 
 from zarrjournal._arrays.array import BufferedWriter, JournalArray
 from zarrjournal._connection.history import Collected, OpenJob, Status, Verified
+from zarrjournal._rechunk import rechunk
 from zarrjournal._store import Job, JournalStore
 from zarrjournal._writers.to_zarr import to_zarr, write_elem
 from zarrjournal.errors import (
@@ -60,6 +61,7 @@ __all__ = [
     "UnsupportedError",
     "Verified",
     "open",
+    "rechunk",
     "to_zarr",
     "write_elem",
 ]

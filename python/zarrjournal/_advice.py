@@ -19,6 +19,8 @@ ADVICE = {
     "job_misfit": 'store.job(name).abort() drops the job, where the name is "${job}"',
     "key_reused": "to correct that data, write to its region with another key or none",
     "shifted": "open it again and look the positions up anew, or write by label with upsert_dim",
+    "writes_may_wait": 'have one of its writers compact it, or pass version="latest" to go without those writes',
+    "copy_not_planned": "call zarrjournal.rechunk again, with version= if the source goes on changing",
     "too_many_jobs": "commit or abort some of store.jobs()",
     "detach_unfinished": "wait for the detach, or if it no longer runs, delete what is left of the journal: "
     "the plain store is complete",

@@ -31,7 +31,7 @@ func Run(t *testing.T, open func(t *testing.T) storage.Store) {
 		"absent keys": absentKeys, "bad keys": badKeys, "put and read": putAndRead, "one creator wins": oneCreatorWins,
 		"replace and delete": replaceAndDelete, "list order": listOrder, "publish": publish, "keep": keep,
 		"open file is pinned": openFileIsPinned, "fence": fence, "remove journal": removeJournal, "canceled": canceled,
-		"inner journal": innerJournal,
+		"inner journal": innerJournal, "write": write,
 	} {
 		t.Run(name, func(t *testing.T) { test(Start(t, open(t))) })
 	}
@@ -108,6 +108,19 @@ func absentKeys(s Subject) {
 		assert.Empty(s, s.children(s.Plain(), folder))
 	}
 	assert.NoError(s, s.Delete(s.Context(), "no/such/key"))
+}
+
+func write(s Subject) {
+	ctx, publisher := s.Context(), s.MustStage("1")
+	for _, text := range []string{"first", "second"} {
+		require.NoError(s, publisher.Write(ctx, "a/b/c", strings.NewReader(text)))
+		assert.Equal(s, text, s.Text(s.Plain(), "a/b/c"))
+	}
+	assert.ErrorIs(s, publisher.Write(ctx, "../x", strings.NewReader("x")), fault.Invalid)
+	require.NoError(s, s.Fence(ctx, "1"))
+	assert.ErrorIs(s, publisher.Write(ctx, "a/b/c", strings.NewReader("late")), fault.Unavailable)
+	assert.Equal(s, "second", s.Text(s.Plain(), "a/b/c"))
+	assert.Empty(s, s.Keys(s.Journal(), ""))
 }
 
 func badKeys(s Subject) {

@@ -107,7 +107,7 @@ func (v *View) ReadRegion(ctx context.Context, array *catalog.Array, region zarr
 
 func (c *chunk) readUnit(ctx context.Context, part placedTile, dst *zarr.Block) error {
 	unit, shape := zarr.Ravel(part.coords, c.form.UnitCount), c.form.Unit
-	if run := contiguous(dst, part.At); run != nil && slices.Equal(part.Count, shape) {
+	if run := dst.Contiguous(part.At); run != nil && slices.Equal(part.Count, shape) {
 		_, err := c.buildUnit(ctx, unit, &zarr.Block{Shape: shape, ItemSize: dst.ItemSize, Data: run})
 		return err
 	}

@@ -148,7 +148,7 @@ func (c *chunk) apply(ctx context.Context, piece *stored.Piece, kept []int64, ds
 			return err
 		})
 	}
-	if run := contiguous(dst, part.Region); len(run) == int(piece.Size) {
+	if run := dst.Contiguous(part.Region); len(run) == int(piece.Size) {
 		return c.view.Waiting.ReadTile(ctx, piece, run)
 	}
 	return c.withTile(ctx, piece, func(tile []byte) error {
@@ -158,24 +158,6 @@ func (c *chunk) apply(ctx context.Context, piece *stored.Piece, kept []int64, ds
 		}
 		return err
 	})
-}
-
-// contiguous returns the bytes of a region of a block if they lie end to end, or else nil.
-func contiguous(block *zarr.Block, region zarr.Region) []byte {
-	if block.ItemSize == 0 {
-		return nil
-	}
-	last := slices.Clone(region.Start)
-	for axis, count := range region.Count {
-		if last[axis] += count - 1; len(region.Step) > 0 {
-			last[axis] += (count - 1) * (region.Step[axis] - 1)
-		}
-	}
-	first, end := zarr.Ravel(region.Start, block.Shape), zarr.Ravel(last, block.Shape)+1
-	if end-first != zarr.Cells(region.Count) {
-		return nil
-	}
-	return block.Data[int(first)*block.ItemSize : int(end)*block.ItemSize]
 }
 
 func (c *chunk) withTile(ctx context.Context, piece *stored.Piece, use func(tile []byte) error) error {

@@ -21,6 +21,8 @@ var Advice = fault.Advice{
 	fault.JobMisfit:        "`zj job abort` drops the job",
 	fault.KeyReused:        "to correct that data, write to its place with another --key or none",
 	fault.Shifted:          "check the positions, and run the command again",
+	fault.WritesMayWait:    "have one of its writers run `compact`, or give --version latest to go without those writes",
+	fault.CopyNotPlanned:   "run the same command with --plan first, and give --version if the source goes on changing",
 	fault.TooManyJobs:      "commit or abort some with `zj job`",
 
 	fault.DetachUnfinished:    "wait for the detach, or if it no longer runs, delete what is left of the journal: the plain store is complete",

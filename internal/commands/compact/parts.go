@@ -3,15 +3,12 @@ package compact
 import (
 	"context"
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/compactor"
-	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	"github.com/zarrjournal/zarrjournal/internal/commands/stores"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
@@ -46,11 +43,9 @@ It needs no journald, and changes nothing that a reader sees. It may fail or run
 		Example: `  compact run data.zarr --part "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT"`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			first, second, _ := strings.Cut(which, "/")
-			part, partErr := strconv.ParseUint(first, 10, 32)
-			parts, partsErr := strconv.ParseUint(second, 10, 32)
-			if partErr != nil || partsErr != nil {
-				return fault.Invalid.Errorf("--part %q is not I/N, such as 0/8", which)
+			part, parts, err := cli.ParsePart(which)
+			if err != nil {
+				return err
 			}
 			store, err := cli.OpenStorage(command.Context(), args[0])
 			if err != nil {

@@ -134,8 +134,13 @@ func newRestore() *cobra.Command {
 	return command
 }
 
+const destinationFlag = "destination-options-file"
+
+func addDestinationFlag(command *cobra.Command) {
+	command.Flags().String(destinationFlag, "", "a JSON `file` with the storage options of DESTINATION")
+}
+
 func newExport() *cobra.Command {
-	const destinationFlag = "destination-options-file"
 	var version string
 	command := &cobra.Command{
 		Use:               "export STORE DESTINATION",
@@ -169,7 +174,7 @@ func newExport() *cobra.Command {
 		},
 	}
 	addVersionFlag(command, &version, "the `version` to copy (default: the latest, after a compaction if you may write the store)")
-	command.Flags().String(destinationFlag, "", "a JSON `file` with the storage options of DESTINATION")
+	addDestinationFlag(command)
 	return command
 }
 

@@ -252,3 +252,17 @@ def test_other_tools_arrays_work_or_are_refused_by_name(tmp_path, document):
         overwrite_part(path, cells)
     elif (refusal := rewrite_with_zj(path)) is not None:
         assert any(name in document.read_text() for name in re.findall(r'(?:codec|"name":) ("[^"]+")', refusal))
+
+
+@pytest.mark.parametrize("document", corpus_arrays(), ids=lambda file: "/".join(file.parts[-3:]))
+def test_other_tools_arrays_are_rechunked_or_refused_by_name(tmp_path, document):
+    if re.search("pcodec|zfp|optional", document.read_text()):
+        with pytest.raises(zarrjournal.UnsupportedError, match=r"pcodec|zfp|optional"):
+            zarrjournal.rechunk(document.parent, tmp_path / "2", compressor="zstd")
+        return
+    chunks = [max(length // 3, 1) for length in json.loads(document.read_bytes())["shape"]]
+    zarrjournal.rechunk(document.parent, tmp_path / "2", chunks, zarr_format=2)
+    zarrjournal.rechunk(tmp_path / "2", tmp_path / "3", zarr_format=3)
+    copied = zarr.open_array(tmp_path / "3", mode="r")[...]
+    cells = read_with_zarr_python(document.parent)
+    np.testing.assert_array_equal(copied, zarr.open_array(tmp_path / "2", mode="r")[...] if cells is None else cells)

@@ -7,8 +7,10 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import zarrjournal_bin
 from zarrjournal._connection.address import Address, StorageOptions
@@ -73,15 +75,46 @@ def start_private(address: Address) -> tuple[Endpoint, subprocess.Popen[bytes]]:
 
 def run_part(part: int, *, parts: int, address: Address) -> None:
     """Merge a part of the store's plan. It takes one core, as a scheduler expects of a task."""
-    done = subprocess.run(
-        ["compact", "run", "--json", f"--part={part}/{parts}", "--", address.location],
-        executable=zarrjournal_bin.find("zj"),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        env=_environment(address.options) | {"GOMAXPROCS": "1"},
-    )
-    if done.returncode != 0:
-        raise _failure("compact", done.returncode, done.stderr)
+    line = ["compact", "run", "--json", f"--part={part}/{parts}", "--", address.location]
+    with reports_of(line, address.options, environment={"GOMAXPROCS": "1"}) as reports:
+        list(reports)
+
+
+@contextlib.contextmanager
+def reports_of(
+    line: list[str], options: StorageOptions, stdin: str = "", environment: Mapping[str, str] | None = None
+) -> Iterator[Iterator[Any]]:
+    """Run a command, and give the lines of JSON that it prints. If it fails, they end in its error.
+
+    The command has ended when the block has: an exception, such as Ctrl-C's, stops it.
+    """
+    with (
+        tempfile.TemporaryFile() as stderr,
+        subprocess.Popen(
+            line,
+            executable=zarrjournal_bin.find("zj"),
+            env=_environment(options) | dict(environment or {}),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+        ) as child,
+    ):
+
+        def reports() -> Iterator[Any]:
+            assert child.stdin is not None
+            assert child.stdout is not None
+            with contextlib.suppress(BrokenPipeError), child.stdin:  # The command may have failed already.
+                child.stdin.write(stdin.encode())
+            yield from map(json.loads, child.stdout)
+            if child.wait() != 0:
+                stderr.seek(0)
+                raise _failure(line[0], child.returncode, stderr.read())
+
+        try:
+            yield reports()
+        finally:
+            child.terminate()
+            child.wait()
 
 
 def await_exit(endpoint: Endpoint) -> None:

@@ -1,6 +1,7 @@
 """Compaction, versions and upkeep: the part of a store that is about the whole journal."""
 
 import builtins
+import functools
 import json
 import os
 import sys
@@ -143,14 +144,7 @@ class History(KeyStore):
         if client is None:
             return self._compact(api.CompactRequest(message=message)).version
         plan = self._compact(api.CompactRequest(phase="PHASE_PLAN"))
-        parts = min(plan.parts, max(_FEWEST_PARTS, _PARTS_PER_THREAD * sum(client.nthreads().values())))
-        tasks = client.map(
-            run_part, range(parts), parts=parts, address=self._client.address, pure=False, retries=_PART_RETRIES
-        )
-        try:
-            client.gather(tasks)
-        finally:
-            client.cancel(tasks)
+        run_parts(client, functools.partial(run_part, address=self._client.address), plan.parts)
         return self._compact(api.CompactRequest(message=message, phase="PHASE_COMMIT")).version
 
     def resolve(self, keep: Literal["writes", "edits"]) -> int:
@@ -286,7 +280,7 @@ class History(KeyStore):
 
         def consume(responses: Iterator[bytes]) -> int:
             updates = map(api.TagResponse.FromString, responses)
-            return _last(
+            return last_update(
                 updates, lambda u: (u.done_bytes, u.total_bytes), desc="copying", unit="B", unit_scale=True
             ).version
 
@@ -299,7 +293,7 @@ class History(KeyStore):
     def _stream_compaction(self, request: api.CompactRequest) -> api.Compaction:
         def consume(responses: Iterator[bytes]) -> api.Compaction:
             updates = map(api.CompactResponse.FromString, responses)
-            return _last(updates, lambda u: (u.done_keys, u.total_keys), desc="compacting", unit=" chunks").result
+            return last_update(updates, lambda u: (u.done_keys, u.total_keys), desc="compacting", unit=" chunks").result
 
         result = self._client.stream("Compact", request, consume)
         if result.damaged_versions:
@@ -315,11 +309,21 @@ def _report[T](kind: type[T], message: Message, **converted: Any) -> T:
     return kind(**{each.name: getattr(message, each.name) for each in fields(kind)} | converted)  # type: ignore[arg-type]
 
 
+def run_parts(client: "distributed.Client", run: Callable[..., None], most: int) -> None:
+    """Have Dask's workers call `run(part, parts=parts)` for each of at most so many parts."""
+    parts = min(most, max(_FEWEST_PARTS, _PARTS_PER_THREAD * sum(client.nthreads().values())))
+    tasks = client.map(run, range(parts), parts=parts, pure=False, retries=_PART_RETRIES)
+    try:
+        client.gather(tasks)
+    finally:
+        client.cancel(tasks)
+
+
 def _is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def _last[T](updates: Iterator[T], progress: Callable[[T], tuple[int, int]], **style: Any) -> T:
+def last_update[T](updates: Iterator[T], progress: Callable[[T], tuple[int, int]], **style: Any) -> T:
     """Return the last update. A person who is watching sees a progress bar meanwhile."""
     if not _is_watched():
         *_, last = updates

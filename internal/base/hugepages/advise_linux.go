@@ -1,4 +1,4 @@
-package client
+package hugepages
 
 import (
 	"os"
@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// adviseHugePages spares a large result, if it is new memory, most of its page faults, as NumPy does. It is only advice.
-func adviseHugePages(data []byte) {
+// Advise spares a large buffer, if it is new memory, most of its page faults, as NumPy does. It is only advice.
+func Advise(data []byte) {
 	const worthwhile = 4 << 20
 	if len(data) >= worthwhile {
 		toPage := -uintptr(unsafe.Pointer(&data[0])) % uintptr(os.Getpagesize())
