@@ -18,7 +18,7 @@ type Budget struct {
 	cores, memory *semaphore.Weighted
 }
 
-// NewBudget recores the budget for so many cores.
+// NewBudget returns the budget for so many cores.
 func NewBudget(cores int) Budget {
 	return Budget{cores: semaphore.NewWeighted(int64(cores)), memory: semaphore.NewWeighted(int64(cores) * memoryPerCore)}
 }
@@ -35,8 +35,8 @@ func newBuilder(view *merge.View, budget Budget) *builder {
 	return &builder{Budget: budget, view: view, workers: max(view.Base.History().Store().Traits().Parallel, 2*parallel.Cores())}
 }
 
-// build recores the new entry of a key that is not a document, unless it is unchanged.
-func (b *builder) build(ctx context.Context, key string) (entry *stored.Entry, changed bool, _ error) {
+// build returns what a key that is not a document is to hold, or nil if it is unchanged.
+func (b *builder) build(ctx context.Context, key string) (*stored.Merged_Key, error) {
 	weight, cores := int64(1), b.cores
 	if array, _ := b.view.Catalog.ChunkAt(key); array != nil && array.Chunks != nil {
 		weight = min(merge.ChunkBytes(array), memoryPerCore)
@@ -46,16 +46,23 @@ func (b *builder) build(ctx context.Context, key string) (entry *stored.Entry, c
 		}
 	}
 	if err := b.memory.Acquire(ctx, weight); err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	defer b.memory.Release(weight)
 	built, err := b.view.Build(ctx, key, cores)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	defer built.Release()
-	if built.Contents != nil {
-		built.Entry.Object, err = b.view.Base.History().PutObject(ctx, built.Contents)
+	if built.Unchanged {
+		return nil, nil
 	}
-	return built.Entry, !built.Unchanged, err
+	if built.Contents != nil {
+		object, err := b.view.Base.History().PutObject(ctx, built.Contents)
+		if err != nil {
+			return nil, err
+		}
+		built.Entry.Object, object.FirstVersion, object.Slicings = object, b.view.Base.Version+1, built.Slicings
+	}
+	return &stored.Merged_Key{Key: key, Entry: built.Entry, Derivation: built.Derivation}, nil
 }

@@ -38,7 +38,7 @@ func (c *Compactor) Collect(ctx context.Context, how Collection) (*api.CollectRe
 	if c.IsPlanned() {
 		return nil, fault.Because(fault.PlanUnderWay, nil, fault.Conflict.Errorf("a planned compaction is under way"))
 	}
-	doomed, needed, err := c.findNeeded(ctx, how)
+	doomed, reach, err := c.findNeeded(ctx, how)
 	lent := map[string]bool{}
 	if err == nil && how.Lendable != nil {
 		lent, err = how.Lendable(ctx)
@@ -49,6 +49,9 @@ func (c *Compactor) Collect(ctx context.Context, how Collection) (*api.CollectRe
 	if err != nil {
 		return nil, fmt.Errorf("nothing was collected: %w", err)
 	}
+	// A derived object is read from its holder's own file, never from a plain key.
+	maps.DeleteFunc(lent, func(key string, _ bool) bool { return reach.Holders[key] })
+	needed := reach.Files
 	garbage, err := c.listFiles(ctx, func(key string) bool { return !needed[key] || lent[key] })
 	if err == nil && !how.DryRun {
 		err = c.forget(ctx, doomed, needed)
@@ -107,8 +110,8 @@ func confirmed[T any](ctx context.Context, c *Compactor, items []T, do func(cont
 	return nil
 }
 
-// findNeeded returns the versions to collect, newest first, and the keys of the files that the others need.
-func (c *Compactor) findNeeded(ctx context.Context, how Collection) (doomed []*stored.Manifest, needed map[string]bool, _ error) {
+// findNeeded returns the versions to collect, newest first, and the files that the others need.
+func (c *Compactor) findNeeded(ctx context.Context, how Collection) (doomed []*stored.Manifest, needed *manifest.Reach, _ error) {
 	tags, err := c.history.Tags(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -132,7 +135,7 @@ func (c *Compactor) findNeeded(ctx context.Context, how Collection) (doomed []*s
 			doomed = append(doomed, record)
 		}
 	}
-	return doomed, reach.Files, nil
+	return doomed, reach, nil
 }
 
 // listFiles returns the tables and objects, with their spares, whose keys are chosen.

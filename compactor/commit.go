@@ -119,27 +119,36 @@ func (m *commit) mergeKey(ctx context.Context, b *builder, key string, ahead *st
 	} else if usable {
 		m.reused.Add(1)
 		m.cut.Adopt(ahead.Entry.GetObject())
-		return m.draft.SetEntry(ctx, key, old, ahead.Entry)
+		return m.set(ctx, old, ahead)
 	}
-	var entry *stored.Entry
-	var changed bool
+	var merged *stored.Merged_Key
 	if manifest.IsDocument(key) {
-		entry, changed, err = m.buildDocument(ctx, key, old)
+		merged, err = m.buildDocument(ctx, key, old)
 	} else {
-		entry, changed, err = b.build(ctx, key)
+		merged, err = b.build(ctx, key)
 	}
-	if err == nil && !changed && !manifest.IsDocument(key) && m.view.Catalog.Inherits(key) {
+	if err == nil && merged == nil && !manifest.IsDocument(key) && m.view.Catalog.Inherits(key) {
 		return m.rekey(ctx, key, old)
 	}
-	if err != nil || !changed || old == nil && entry == nil {
+	if err != nil || merged == nil || old == nil && merged.Entry == nil {
 		return err
 	}
-	if object := entry.GetObject(); object != nil && !m.cut.Adopt(object) {
+	if object := merged.Entry.GetObject(); object != nil && !m.cut.Adopt(object) {
 		m.mu.Lock()
 		m.written = append(m.written, &stored.Object{Id: object.Id})
 		m.mu.Unlock()
 	}
-	return m.draft.SetEntry(ctx, key, old, entry)
+	return m.set(ctx, old, merged)
+}
+
+// set puts a merged key in the draft.
+func (m *commit) set(ctx context.Context, old *stored.Entry, merged *stored.Merged_Key) error {
+	if merged.Derivation != nil {
+		if err := m.draft.Derive(ctx, merged.Entry.Object, merged.Derivation); err != nil {
+			return err
+		}
+	}
+	return m.draft.SetEntry(ctx, merged.Key, old, merged.Entry)
 }
 
 // isUsable reports whether a key that was merged ahead was made from what the commit would use, and is still there.
@@ -155,18 +164,19 @@ func (m *commit) isUsable(ctx context.Context, ahead *stored.Merged_Key) (bool, 
 	return manifest.Stamped(ahead.Entry.GetObject(), kept), err
 }
 
-func (m *commit) buildDocument(ctx context.Context, key string, old *stored.Entry) (entry *stored.Entry, changed bool, err error) {
+// buildDocument is [builder.build] for a document.
+func (m *commit) buildDocument(ctx context.Context, key string, old *stored.Entry) (_ *stored.Merged_Key, err error) {
 	document := m.view.Catalog.Get(key)
 	if document == nil {
-		return nil, true, nil
+		return &stored.Merged_Key{Key: key}, nil
 	}
-	entry = &stored.Entry{Document: m.view.Catalog.Contents(document), Generation: document.Generation, FirstGeneration: document.FirstGeneration}
+	entry := &stored.Entry{Document: m.view.Catalog.Contents(document), Generation: document.Generation, FirstGeneration: document.FirstGeneration}
 	if slices.Contains(m.view.Base.OutdatedDocuments, key) {
 		entry.Document = m.view.Catalog.Consolidated(document)
 	}
 	if old != nil && old.Generation == entry.Generation && bytes.Equal(old.Document, entry.Document) && !slices.Contains(m.Documents, key) {
-		return nil, false, nil
+		return nil, nil
 	}
 	entry.Object, err = m.history.PutObject(ctx, bytes.NewReader(entry.Document))
-	return entry, true, err
+	return &stored.Merged_Key{Key: key, Entry: entry}, err
 }

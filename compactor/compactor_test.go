@@ -111,7 +111,11 @@ func (b *bench) collect(kept iter.Seq[uint64]) {
 	needed := map[string]bool{}
 	for number := range kept {
 		for row, err := range must(b.load(number))(b.t).Entries(b.t.Context(), "") {
-			if object := must(row, err)(b.t).Value.Object; object != nil {
+			object := must(row, err)(b.t).Value.Object
+			if must(b.Head().HolderOf(b.t.Context(), object))(b.t) != nil {
+				object = must(b.Head().NeedsHolder(b.t.Context(), object))(b.t)
+			}
+			if object != nil {
 				needed[manifest.ObjectKey(object)] = true
 			}
 		}

@@ -35,6 +35,8 @@ const (
 	wantedBundles   = 1024
 	maxBundleKeys   = 1024
 	maxBundlePieces = 1 << 17
+	// maxBundleOverwritten bounds the bytes of old objects that a bundle's result carries to the commit.
+	maxBundleOverwritten = 32 << 20
 )
 
 func bundleKey(plan *stored.Plan, kind string, number uint64) string {

@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/proto/stored"
 )
 
-// Restore commits a version with the contents of an earlier one, without copying its data.
+// Restore commits a version with the contents of an earlier one. It copies only the objects that are derived.
 // Writes must be paused, with none waiting.
 func (c *Compactor) Restore(ctx context.Context, old *manifest.Snapshot, message string) error {
 	draft := c.Head().Next("restore", cmp.Or(message, fmt.Sprintf("back to version %d", old.Version)))
@@ -33,10 +35,27 @@ func (c *Compactor) restoreKey(ctx context.Context, draft *manifest.Draft, old *
 	case manifest.IsDocument(ch.Key):
 		ch.New.Object, err = c.history.PutObject(ctx, bytes.NewReader(ch.New.Document))
 	default:
-		err = old.CheckKept(ctx, ch.Key, object)
+		ch.New.Object, err = c.revive(ctx, old, ch.Key, object)
 	}
 	if err != nil {
 		return err
 	}
 	return draft.SetEntry(ctx, ch.Key, ch.Old, ch.New)
+}
+
+// revive returns an old version's object as the next version can have it: with a file of its own.
+func (c *Compactor) revive(ctx context.Context, old *manifest.Snapshot, key string, object *stored.Object) (whole *stored.Object, _ error) {
+	holder, err := c.Head().HolderOf(ctx, object)
+	if err != nil {
+		return nil, err
+	}
+	if holder == nil {
+		return object, old.CheckKept(ctx, key, object)
+	}
+	err = old.UseObject(ctx, key, object, func(contents io.WriterTo) (err error) {
+		whole, err = c.history.PutObject(ctx, contents)
+		whole.FirstVersion, whole.Slicings = c.Head().Version+1, object.Slicings
+		return err
+	})
+	return whole, err
 }

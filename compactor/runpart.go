@@ -88,6 +88,9 @@ func (r *partRun) bundle(ctx context.Context, number uint64) error {
 	merged := &stored.Merged{Keys: make([]*stored.Merged_Key, len(bundle.Keys))}
 	err := parallel.Times(ctx, b.workers, len(bundle.Keys), func(ctx context.Context, i int) (err error) {
 		merged.Keys[i], err = b.buildAhead(ctx, bundle.Keys[i].Key)
+		if len(merged.Keys[i].GetDerivation().GetOverwritten()) > maxBundleOverwritten/len(bundle.Keys) {
+			merged.Keys[i].Derivation = nil // The old object stays whole.
+		}
 		r.keys.Add(1)
 		r.bytes.Add(uint64(merged.Keys[i].GetEntry().GetObject().GetSize()))
 		return err
@@ -108,11 +111,11 @@ func (b *builder) buildAhead(ctx context.Context, key string) (*stored.Merged_Ke
 	if err != nil {
 		return nil, err
 	}
-	entry, changed, err := b.build(ctx, key)
-	if err != nil || !changed {
-		return nil, err
+	merged, err := b.build(ctx, key)
+	if merged != nil {
+		merged.Inputs = inputs
 	}
-	return &stored.Merged_Key{Key: key, Inputs: inputs, Entry: entry}, nil
+	return merged, err
 }
 
 // bundled implements [merge.Waiting] for a bundle.

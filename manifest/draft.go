@@ -26,13 +26,18 @@ type Draft struct {
 	edits        map[**stored.PageRef]map[string][]byte // by the root that they change
 	held         int
 	hasUnchecked bool
+	tags         struct {
+		sync.Once
+		firstUntagged uint64
+		err           error
+	}
 }
 
 // Next starts the version after this one, or the first if it is [History.Empty]. Only the owner may call it.
 func (s *Snapshot) Next(kind, message string) *Draft {
 	next := &stored.Manifest{
 		Version: s.Version + 1, Epoch: s.history.claim.Epoch(), JournalId: s.JournalId, Kind: kind, Message: message,
-		Documents: s.Documents, Objects: s.Objects, Sessions: s.Sessions, WriteKeys: s.WriteKeys,
+		Documents: s.Documents, Objects: s.Objects, Sessions: s.Sessions, WriteKeys: s.WriteKeys, Lines: s.Lines,
 		TotalBytes: s.TotalBytes, Checkpoint: s.Checkpoint, Features: s.Features, OutdatedDocuments: s.OutdatedDocuments, Migrated: s.BeganInFormat1(),
 	}
 	if s.JournalId == 0 {
@@ -129,5 +134,7 @@ func (d *Draft) Commit(ctx context.Context) (*Snapshot, error) {
 	if err := h.claim.Confirm(ctx); err != nil {
 		return nil, errors.Join(err, ErrUncertain, h.withdrawIfForeign(ctx, d.Manifest))
 	}
-	return &Snapshot{Manifest: d.Manifest, history: h}, nil
+	version := &Snapshot{Manifest: d.Manifest, history: h}
+	h.noteVersion(version)
+	return version, nil
 }

@@ -82,7 +82,7 @@ func (s *Snapshot) CheckObject(ctx context.Context, key string, object *stored.O
 	return read, s.history.Learn(ctx, object, read)
 }
 
-// CheckKept fails unless an object is in the journal, fit to be published again.
+// CheckKept fails unless an object that is not derived is in the journal, fit to be published again.
 func (s *Snapshot) CheckKept(ctx context.Context, key string, object *stored.Object) error {
 	if object == nil {
 		return nil

@@ -21,6 +21,7 @@ import (
 	"iter"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -44,6 +45,11 @@ type History struct {
 	lendings lendings
 	// firstHead is the newest version as this process first found it.
 	firstHead atomic.Pointer[Snapshot]
+	// newest is the newest version that this process has seen.
+	newest          atomic.Pointer[Snapshot]
+	lookingForNewer sync.Mutex
+	// differences has the roots of versions' differences.
+	differences *lru.Cache[uint64, *stored.PageRef]
 	// claim is set in the owner's history.
 	claim Claim
 }
@@ -55,7 +61,11 @@ func Open(ctx context.Context, store storage.Store) (*History, error) {
 		return nil, err
 	}
 	pages, err := lru.New[pageID, *stored.Page](cachedPages)
-	return &History{store: store, format: format, pages: pages}, err
+	if err != nil {
+		return nil, err
+	}
+	differences, err := lru.New[uint64, *stored.PageRef](cachedPages)
+	return &History{store: store, format: format, pages: pages, differences: differences}, err
 }
 
 // Claim is a process's ownership of a store.
@@ -217,7 +227,10 @@ func (h *History) Head(ctx context.Context) (*Snapshot, error) {
 		}
 	}
 	head, err := h.snapshotOf(record)
-	h.firstHead.CompareAndSwap(nil, head)
+	if err == nil {
+		h.firstHead.CompareAndSwap(nil, head)
+		h.noteVersion(head)
+	}
 	return head, err
 }
 

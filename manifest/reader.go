@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"sync"
 	"sync/atomic"
 
 	pool "github.com/libp2p/go-buffer-pool"
@@ -18,14 +19,50 @@ import (
 
 // Reader reads an object, and checks all that it returns.
 type Reader struct {
-	file   storage.File
-	area   storage.Area
 	object *stored.Object
 	last   atomic.Pointer[window]
+
+	mu sync.Mutex
+	// files are those that have held the object since it was opened. The last one is read.
+	files    []openFile
+	follower *follower
+}
+
+type openFile struct {
+	storage.File
+	area storage.Area
+}
+
+func newReader(area storage.Area, file storage.File, object *stored.Object) *Reader {
+	return &Reader{object: object, files: []openFile{{file, area}}}
 }
 
 // OpenObject opens the object that the version holds under a key.
 func (s *Snapshot) OpenObject(ctx context.Context, key string, object *stored.Object) (*Reader, error) {
+	f, journal := &follower{ctx: ctx, version: s, tried: s.newestKnown()}, s.history.store.Journal()
+	var derived *derivedFile
+	var reader *Reader
+	var err error
+	if f.tried != s { // No version derives an object of its own.
+		derived, err = s.derive(ctx, f.tried, object)
+	}
+	if derived != nil {
+		reader = newReader(journal, derived, object)
+	} else if own, ownErr := s.openOwnFile(ctx, key, object); ownErr == nil || err == nil {
+		reader, err = own, ownErr
+	}
+	if reader == nil {
+		file, err := f.follow(object, err)
+		if err != nil {
+			return nil, err
+		}
+		reader = newReader(journal, file, object)
+	}
+	reader.follower = f
+	return reader, nil
+}
+
+func (s *Snapshot) openOwnFile(ctx context.Context, key string, object *stored.Object) (*Reader, error) {
 	reader, err := s.openObject(ctx, key, object)
 	// The owner may have learned the object's checksums since this process last looked.
 	if errors.Is(err, fault.Damaged) && !IsChecked(object) && s.history.refreshLearned(ctx) {
@@ -48,7 +85,7 @@ func (s *Snapshot) openObject(ctx context.Context, key string, object *stored.Ob
 	// So if it is still not kept after the plain file was opened, that file was the right one.
 	borrowed, borrowErr := openReader(ctx, store.Plain(), key, object, false)
 	if borrowErr == nil {
-		if stamped, err := h.IsStamped(ctx, object, new(borrowed.file.Info())); err == nil && stamped {
+		if stamped, err := h.IsStamped(ctx, object, new(borrowed.files[0].Info())); err == nil && stamped {
 			return borrowed, nil
 		}
 	}
@@ -86,25 +123,29 @@ func openReader(ctx context.Context, area storage.Area, key string, object *stor
 	if err != nil {
 		return nil, err
 	}
-	reader, info := &Reader{file: file, area: area, object: object}, file.Info()
-	if info.Size != object.Size || mayChange && !IsChecked(object) && !Stamped(object, &info) {
+	if info := file.Info(); info.Size != object.Size || mayChange && !IsChecked(object) && !Stamped(object, &info) {
 		_ = file.Close()
-		return nil, reader.damaged("has changed size or time")
+		return nil, openFile{file, area}.damaged("has changed size or time")
 	}
-	return reader, nil
+	return newReader(area, file, object), nil
 }
 
-func (r *Reader) damaged(what string) error {
-	return fault.Damaged.Errorf("%s %s: it is damaged, or another tool overwrote its plain key in place", r.area.Name(r.file.Info().Key), what)
+func (f openFile) damaged(what string) error {
+	return fault.Damaged.Errorf("%s %s: it is damaged, or another tool overwrote its plain key in place", f.area.Name(f.Info().Key), what)
 }
 
 // Size returns the object's size.
 func (r *Reader) Size() int64 { return r.object.Size }
 
 // Close releases the file.
-func (r *Reader) Close() error {
+func (r *Reader) Close() (err error) {
 	r.last.Swap(nil).release()
-	return r.file.Close()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, file := range r.files {
+		err = errors.Join(err, file.Close())
+	}
+	return err
 }
 
 // ReadAt implements [io.ReaderAt].
@@ -166,16 +207,45 @@ func (w *window) release() {
 	}
 }
 
+// readBlocks goes on in another file if a later version has taken this one away, as a bucket or NFS lets it.
 func (r *Reader) readBlocks(blocks []byte, offset int64) error {
-	if n, err := r.file.ReadAt(blocks, offset); n < len(blocks) {
-		if errors.Is(err, io.EOF) {
-			return r.damaged("is cut short")
+	file, err := r.fileAfter(nil, nil)
+	for err == nil {
+		if err = r.readFrom(file, blocks, offset); err == nil {
+			break
 		}
-		return fmt.Errorf("reading %s: %w", r.area.Name(r.file.Info().Key), err)
+		file, err = r.fileAfter(file.File, err)
+	}
+	return err
+}
+
+// fileAfter returns the file to read, given one that has failed with a cause, or nil.
+func (r *Reader) fileAfter(failed storage.File, cause error) (openFile, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.files[len(r.files)-1].File == failed {
+		if r.follower == nil {
+			return openFile{}, cause
+		}
+		file, err := r.follower.follow(r.object, cause)
+		if err != nil {
+			return openFile{}, err
+		}
+		r.files = append(r.files, openFile{file, r.follower.version.history.store.Journal()})
+	}
+	return r.files[len(r.files)-1], nil
+}
+
+func (r *Reader) readFrom(file openFile, blocks []byte, offset int64) error {
+	if n, err := file.ReadAt(blocks, offset); n < len(blocks) {
+		if errors.Is(err, io.EOF) {
+			return file.damaged("is cut short")
+		}
+		return fmt.Errorf("reading %s: %w", file.area.Name(file.Info().Key), err)
 	}
 	for at := 0; at < len(blocks) && IsChecked(r.object); at += checksumBlock {
 		if checksum.Of(blocks[at:min(at+checksumBlock, len(blocks))]) != r.object.Checksums[(offset+int64(at))/checksumBlock] {
-			return r.damaged(fmt.Sprintf("fails its checksum at byte %d", offset+int64(at)))
+			return file.damaged(fmt.Sprintf("fails its checksum at byte %d", offset+int64(at)))
 		}
 	}
 	return nil

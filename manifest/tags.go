@@ -36,16 +36,23 @@ func CheckTagName(name string) error {
 	return nil
 }
 
-func (h *History) readNumber(ctx context.Context, key string) (uint64, error) {
+// tag is what a tag's file holds.
+type tag struct {
+	version uint64
+	// newest was the newest version when the tag was made. No later object is a holder that the tag relies on.
+	newest uint64
+}
+
+func (h *History) readTag(ctx context.Context, key string) (t tag, _ error) {
 	data, err := h.readSealed(ctx, key)
 	if err != nil {
-		return 0, err
+		return t, err
 	}
-	number, err := strconv.ParseUint(strings.TrimSpace(string(data)), 10, 64)
-	if err != nil {
-		return 0, h.damaged(key, "holds no version number")
+	if count, _ := fmt.Sscan(string(data), &t.version, &t.newest); count == 0 { // Format 1 has only the first.
+		return t, h.damaged(key, "holds no version number")
 	}
-	return number, nil
+	t.newest = max(t.newest, t.version)
+	return t, nil
 }
 
 // Resolve returns the number of a version given as a number, a tag or "latest".
@@ -58,8 +65,8 @@ func (h *History) Resolve(ctx context.Context, version string) (uint64, error) {
 		return number, err
 	}
 	if key, err := tagKey(version); err == nil {
-		if number, err := h.readNumber(ctx, key); !errors.Is(err, fs.ErrNotExist) {
-			return number, err
+		if t, err := h.readTag(ctx, key); !errors.Is(err, fs.ErrNotExist) {
+			return t.version, err
 		}
 	}
 	return 0, fault.Because(fault.NoSuchVersion, nil, fault.NotFound.Errorf("%s has no version or tag %q", h.store.Location(), version))
@@ -67,7 +74,19 @@ func (h *History) Resolve(ctx context.Context, version string) (uint64, error) {
 
 // Tags returns the version of every tag.
 func (h *History) Tags(ctx context.Context) (map[string]uint64, error) {
-	tags := map[string]uint64{}
+	tags, err := h.readTags(ctx)
+	if err != nil {
+		return nil, err
+	}
+	versions := map[string]uint64{}
+	for name, t := range tags {
+		versions[name] = t.version
+	}
+	return versions, nil
+}
+
+func (h *History) readTags(ctx context.Context) (map[string]tag, error) {
+	tags := map[string]tag{}
 	for info, err := range h.store.Journal().List(ctx, tagsFolder) {
 		if err != nil {
 			return nil, err
@@ -76,14 +95,14 @@ func (h *History) Tags(ctx context.Context) (map[string]uint64, error) {
 		if err != nil {
 			continue // a file manager's droppings
 		}
-		version, err := h.readNumber(ctx, info.Key)
+		t, err := h.readTag(ctx, info.Key)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		if err != nil {
 			return nil, err
 		}
-		tags[string(name)] = version
+		tags[string(name)] = t
 	}
 	return tags, nil
 }
@@ -99,13 +118,13 @@ func (h *History) CheckTag(ctx context.Context, name string, version uint64) err
 	if err != nil {
 		return err
 	}
-	switch current, err := h.readNumber(ctx, key); {
+	switch current, err := h.readTag(ctx, key); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
-	case err != nil || current == version:
+	case err != nil || current.version == version:
 		return err
 	default:
-		return fault.Exists.Errorf("tag %q already names version %d: delete it first", name, current)
+		return fault.Exists.Errorf("tag %q already names version %d: delete it first", name, current.version)
 	}
 }
 
@@ -116,7 +135,7 @@ func (s *Snapshot) SetTag(ctx context.Context, name string) error {
 	if err := cmp.Or(h.CheckTag(ctx, name, s.Version), h.claim.Confirm(ctx)); err != nil {
 		return err
 	}
-	if err := h.store.Replace(ctx, key, checksum.Seal(fmt.Appendln(nil, s.Version)), storage.Readers); err != nil {
+	if err := h.store.Replace(ctx, key, checksum.Seal(fmt.Appendln(nil, s.Version, s.newestKnown().Version)), storage.Readers); err != nil {
 		return err
 	}
 	// A successor that started before the tag existed may be collecting the version.

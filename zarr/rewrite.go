@@ -27,15 +27,30 @@ type newUnit struct {
 func (f *Form) Rewrite(
 	ctx context.Context, old *Chunk, units []int64, edit func(unit int64, dst *Block) error, cores *semaphore.Weighted,
 ) (*Encoded, error) {
+	return f.rewrite(ctx, old, units, cores, func(unit int64, room *holding) (span, error) {
+		return f.keepUnit(unit, room, len(units) == 1, edit)
+	})
+}
+
+// keepUnit encodes a unit into room. It returns the zero span if the unit is to be left out.
+func (f *Form) keepUnit(unit int64, room *holding, only bool, edit func(int64, *Block) error) (span, error) {
+	data, err := f.encodeUnit(unit, edit)
+	if data == nil {
+		return span{}, err
+	}
+	return room.keep(data, only)
+}
+
+func (f *Form) rewrite(
+	ctx context.Context, old *Chunk, units []int64, cores *semaphore.Weighted, encode func(unit int64, room *holding) (span, error),
+) (*Encoded, error) {
 	if err := f.array.Unmergeable(); err != nil {
 		return nil, err
 	}
 	e, edited := &Encoded{}, make([]newUnit, len(units))
-	err := onCores(ctx, cores, len(units), func(i int) error {
-		data, err := f.encodeUnit(units[i], edit)
-		if edited[i].place = f.placeOf(units[i]); data != nil {
-			edited[i].stored, err = e.scratch.keep(data, len(units) == 1)
-		}
+	err := onCores(ctx, cores, len(units), func(i int) (err error) {
+		edited[i].place = f.placeOf(units[i])
+		edited[i].stored, err = encode(units[i], &e.scratch)
 		return err
 	})
 	if err == nil {

@@ -61,6 +61,11 @@ func (k *Keeper) Separate(ctx context.Context, version *manifest.Snapshot, done 
 }
 
 func (k *Keeper) separate(ctx context.Context, version *manifest.Snapshot, key string, object *stored.Object) error {
+	if holder, err := k.head().HolderOf(ctx, object); err != nil {
+		return err
+	} else if holder != nil {
+		return k.separateHolder(ctx, version, key, object)
+	}
 	if err := k.KeepBorrowed(ctx, key, object); err != nil {
 		return err
 	}
@@ -107,7 +112,7 @@ func (k *Keeper) taggedVersions(ctx context.Context) taggedVersions {
 		versions, err := load()
 		return err == nil && slices.ContainsFunc(versions, func(version *manifest.Snapshot) bool {
 			tagged, err := version.Entry(ctx, key)
-			return err != nil || manifest.SameObject(tagged, entry)
+			return err != nil || manifest.SameObject(tagged, entry) || entry.Object.Rank > 0 // The tag may have one derived from it.
 		}), err
 	}
 }

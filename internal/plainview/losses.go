@@ -1,6 +1,7 @@
 package plainview
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ func (k *Keeper) TakeLosses() []uint64 {
 // noteLosses finds the edits that destroyed the only copy of a chunk, and names the versions that had it in a draft's message.
 func (k *Keeper) noteLosses(ctx context.Context, draft *manifest.Draft, edits []*edit) error {
 	var mu sync.Mutex
-	head, lost := k.head(), map[string]string{} // keys by object id
+	head, lost := k.head(), map[string]string{} // keys by line
 	err := parallel.Each(ctx, k.store.Traits().Parallel, parallel.Over(slices.Values(edits)), func(ctx context.Context, e *edit) error {
 		if manifest.IsDocument(e.key) {
 			return nil
@@ -45,7 +46,7 @@ func (k *Keeper) noteLosses(ctx context.Context, draft *manifest.Draft, edits []
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		lost[string(e.entry.Object.Id)] = e.key
+		lost[manifest.LineOf(e.entry.Object)] = e.key
 		return nil
 	})
 	if err != nil || len(lost) == 0 {
@@ -65,15 +66,22 @@ func (k *Keeper) noteLosses(ctx context.Context, draft *manifest.Draft, edits []
 	return nil
 }
 
-// versionsWith returns the versions that have any of some objects of the newest, at the cost of what they changed.
-func (k *Keeper) versionsWith(ctx context.Context, ids map[string]string) (versions []uint64, _ error) {
-	count := func(entry *stored.Entry) int {
-		if _, found := ids[string(entry.GetObject().GetId())]; found {
-			return 1
+// versionsWith returns the versions that need any of some objects of the newest, at the cost of what they changed.
+// It is given the objects' keys by their lines.
+func (k *Keeper) versionsWith(ctx context.Context, lines map[string]string) (versions []uint64, _ error) {
+	count := func(entry *stored.Entry) (int, error) {
+		if _, found := lines[manifest.LineOf(entry.GetObject())]; !found {
+			return 0, nil
 		}
-		return 0
+		if holder, err := k.head().HolderOf(ctx, entry.Object); holder == nil {
+			return 1, err
+		}
+		if holder, err := k.head().NeedsHolder(ctx, entry.Object); holder == nil {
+			return 0, err
+		}
+		return 1, nil
 	}
-	later, held := k.head(), len(ids)
+	later, held := k.head(), len(lines)
 	for number := later.Version + 1; number > 0; number-- {
 		version, err := k.history.Load(ctx, number-1)
 		if errors.Is(err, fault.NotFound) {
@@ -85,7 +93,12 @@ func (k *Keeper) versionsWith(ctx context.Context, ids map[string]string) (versi
 			if err != nil {
 				return versions, err
 			}
-			held += count(ch.New) - count(ch.Old)
+			gained, err := count(ch.New)
+			dropped, droppedErr := count(ch.Old)
+			if err := cmp.Or(err, droppedErr); err != nil {
+				return versions, err
+			}
+			held += gained - dropped
 		}
 		if later = version; held > 0 {
 			versions = append(versions, version.Version)

@@ -77,9 +77,9 @@ func (k *Keeper) Publish(ctx context.Context, keep api.CompactRequest_Resolution
 	var needed [phases]bool
 	replaced := func(ch change) bool {
 		needed[phaseOf(ch)] = true
-		return ch.Old.GetObject() != nil && !manifest.IsDocument(ch.Key)
+		return ch.Old.GetObject() != nil
 	}
-	if err := p.each(ctx, replaced, func(ctx context.Context, ch change) error { return k.KeepBorrowed(ctx, ch.Key, ch.Old.Object) }); err != nil {
+	if err := p.each(ctx, replaced, p.leave); err != nil {
 		return err
 	}
 	if err := k.store.Sync(ctx); err != nil {

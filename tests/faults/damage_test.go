@@ -190,7 +190,8 @@ func TestAVersionCollectedUnderItsReaderIsNotCalledDamaged(t *testing.T) {
 	err := s.pin("1", func(snapshot *client.Snapshot) error {
 		_, err := readAll(t.Context(), snapshot.Tree)
 		require.NoError(t, err)
-		s.do(write("u", 0, 100), compact)
+		// The next version's tables have what it overwrote, and stay for as long as it is the newest.
+		s.do(write("u", 0, 100), compact, write("u", 0, 200), compact)
 		s.run("zj gc", "--keep=0").succeeds()
 		_, err = readIn(t.Context(), snapshot, "u")
 		return err

@@ -20,6 +20,9 @@ type Built struct {
 	// Entry has the coverage, and the caller adds the object once it has stored Contents.
 	// It is nil if nothing is to be recorded for the key.
 	Entry *stored.Entry
+	// Slicings are for the new object. Derivation is set if that has most of the stored object's bytes.
+	Slicings   []*stored.Slicing
+	Derivation *stored.Derivation
 
 	release []func()
 }
@@ -93,13 +96,19 @@ func (c *chunk) rewrite(ctx context.Context, units []int64, built *Built, covera
 			return err
 		}
 	}
-	encoded, err := c.form.Rewrite(ctx, old, units, func(unit int64, dst *zarr.Block) error {
-		s, err := c.buildUnit(ctx, unit, dst)
-		if err != nil {
-			return err
-		}
-		return coverage.add(unit, s.written)
-	}, cores)
+	var encoded *zarr.Encoded
+	var err error
+	if c.isAmendable() {
+		encoded, err = c.amend(ctx, old, units, built, coverage, cores)
+	} else {
+		encoded, err = c.form.Rewrite(ctx, old, units, func(unit int64, dst *zarr.Block) error {
+			s, err := c.buildUnit(ctx, unit, dst)
+			if err != nil {
+				return err
+			}
+			return coverage.add(unit, s.written)
+		}, cores)
+	}
 	if err != nil {
 		return err
 	}

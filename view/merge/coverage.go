@@ -78,6 +78,8 @@ type coverageBuilder struct {
 	mu       sync.Mutex
 	coverage stored.Coverage
 	added    map[int64]bool
+	// boxed are masks of a few boxes. They are encoded last, since after an append they prove not to be needed.
+	boxed    map[int64]*mask
 	cells    int64
 	newCells int64 // those that the waiting pieces cover
 }
@@ -89,19 +91,23 @@ func (b *coverageBuilder) add(unit int64, more *mask) error {
 	}
 	var partial *stored.PartialUnit
 	if !written.full() && written.count > 0 {
-		partial = &stored.PartialUnit{Unit: unit, Mask: written.encode()}
+		if partial = (&stored.PartialUnit{Unit: unit}); written.words != nil {
+			partial.Mask = written.encode()
+		}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.added == nil {
-		b.added = map[int64]bool{}
+		b.added, b.boxed = map[int64]bool{}, map[int64]*mask{}
 	}
 	b.added[unit], b.cells = true, b.cells+written.count
 	if more != nil {
 		b.newCells += more.count
 	}
 	if partial != nil {
-		b.coverage.PartialUnits = append(b.coverage.PartialUnits, partial)
+		if b.coverage.PartialUnits = append(b.coverage.PartialUnits, partial); partial.Mask == nil {
+			b.boxed[unit] = written
+		}
 	} else if written.count > 0 {
 		b.coverage.FullUnits = append(b.coverage.FullUnits, unit)
 	}
@@ -120,6 +126,12 @@ func (b *coverageBuilder) finish() (*stored.Coverage, bool, error) {
 	}
 	if b.cells == zarr.Cells(c.inside) {
 		return boxCoverage(c.form.Shape, c.inside), b.cells > 0, nil
+	}
+	for _, partial := range b.coverage.PartialUnits {
+		if partial.Mask == nil {
+			partial.Mask = b.boxed[partial.Unit].encode()
+			delete(b.boxed, partial.Unit)
+		}
 	}
 	slices.Sort(b.coverage.FullUnits)
 	slices.SortFunc(b.coverage.PartialUnits, func(a, b *stored.PartialUnit) int { return cmp.Compare(a.Unit, b.Unit) })

@@ -103,6 +103,12 @@ func (m *mask) union(other *mask) *mask {
 		return m
 	case other.full() || m.count == 0:
 		return other
+	case m.words == nil && other.words == nil:
+		both := newMask(m.shape)
+		for _, box := range slices.Concat(m.boxes, other.boxes) {
+			both.set(box)
+		}
+		return both
 	}
 	return maskOf(m.shape, func(i int) uint64 { return m.word(i) | other.word(i) })
 }
@@ -111,6 +117,15 @@ func (m *mask) union(other *mask) *mask {
 func (m *mask) within(box []int64) *mask {
 	if m.count == 0 || zarr.Cells(box) == m.size {
 		return m
+	}
+	if m.words == nil && !m.full() {
+		part := newMask(m.shape)
+		for _, whole := range m.boxes {
+			if inside, ok := whole.Intersect(zarr.Whole(box)); ok {
+				part.set(inside.Region)
+			}
+		}
+		return part
 	}
 	other := boxMask(m.shape, box)
 	return maskOf(m.shape, func(i int) uint64 { return m.word(i) & other.word(i) })
@@ -129,6 +144,32 @@ func (m *mask) runAt(first, end int) (isSet bool, count int) {
 		}
 	}
 	return flip != 0, end - first
+}
+
+// reach yields ranges of indexes that hold all the mask's cells, and perhaps some between them.
+func (m *mask) reach(yield func(first, end int64) bool) {
+	if m.full() {
+		yield(0, m.size)
+		return
+	}
+	for _, box := range m.boxes {
+		last := slices.Clone(box.Start)
+		for axis, count := range box.Count {
+			last[axis] += count - 1
+		}
+		if !yield(zarr.Ravel(box.Start, m.shape), zarr.Ravel(last, m.shape)+1) {
+			return
+		}
+	}
+	for i := 0; i < len(m.words); i++ {
+		first := i
+		for i < len(m.words) && m.words[i] != 0 {
+			i++
+		}
+		if i > first && !yield(int64(64*first+bits.TrailingZeros64(m.words[first])), int64(64*i-bits.LeadingZeros64(m.words[i-1]))) {
+			return
+		}
+	}
 }
 
 // gaps yields the first index and the length of each run of cells that are not in the mask.

@@ -73,30 +73,40 @@ func (c *chunk) buildUnit(ctx context.Context, unit int64, dst *zarr.Block) (ove
 	if err != nil {
 		return s, err
 	}
+	return s, c.buildFrom(ctx, unit, s, dst)
+}
+
+// buildFrom is buildUnit for an overlay that is known.
+func (c *chunk) buildFrom(ctx context.Context, unit int64, s overlay, dst *zarr.Block) (err error) {
 	valid := c.inUnit(c.inside, unit)
 	if !s.covers {
 		if valid, err = c.readBase(ctx, unit, dst); err != nil {
-			return s, err
+			return err
 		}
 	}
 	fillOutside(dst, valid, c.array.Fill)
+	return c.applyPieces(ctx, unit, s, dst)
+}
+
+// applyPieces changes the cells that an overlay has written, and reads no others.
+func (c *chunk) applyPieces(ctx context.Context, unit int64, s overlay, dst *zarr.Block) error {
 	if !s.any {
-		return s, nil
+		return nil
 	}
 	held, err := c.heldBefore(unit, s)
 	if err != nil {
-		return s, err
+		return err
 	}
 	for piece, err := range c.view.Waiting.Pieces(c.key, unit, s.after, OldestFirst) {
 		if err == nil {
 			err = c.applyInOrder(ctx, piece, c.inUnit(c.kept(piece.Seq), unit), dst, held)
 		}
 		if err != nil {
-			return s, err
+			return err
 		}
 	}
 	c.array.Quantize(dst)
-	return s, nil
+	return nil
 }
 
 // readBase reads a unit of the base into dst, and returns the box of it that is valid.

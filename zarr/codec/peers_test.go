@@ -30,7 +30,9 @@ func exchange(t *testing.T, peer string, cases []peerCase) {
 	path := func(i int, suffix string) string { return filepath.Join(folder, fmt.Sprint(i, ".", suffix)) }
 	for i := range cases {
 		c := &cases[i]
-		c.ours = encode(t, open(t, string(c.Config), c.ItemSize), c.raw)
+		if c.ours == nil {
+			c.ours = encode(t, open(t, string(c.Config), c.ItemSize), c.raw)
+		}
 		require.NoError(t, os.WriteFile(path(i, "raw"), c.raw, 0o600))
 		require.NoError(t, os.WriteFile(path(i, "ours"), c.ours, 0o600))
 	}

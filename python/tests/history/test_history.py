@@ -75,6 +75,8 @@ def test_log_diff_tag_restore_and_export(store, plain, versions, tmp_path):
 
 
 def test_gc_and_reading_a_collected_version(store, path, versions):
+    store.array("u")[:] = 3  # A partial write alone would leave nothing to free.
+    store.compact()
     assert store.gc().versions == []
     assert versions[0] in store.gc(timedelta(0), dry_run=True).versions
     assert store.gc(timedelta(0)).freed_bytes > 0
