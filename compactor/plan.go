@@ -65,6 +65,11 @@ func (c *Compactor) FindPlan(ctx context.Context) {
 	c.planned.Store(!errors.Is(err, fault.NotFound))
 }
 
+// ReadAhead begins the read of [Compactor.FindPlan].
+func ReadAhead(ctx context.Context, history *manifest.History) {
+	storage.ReadAhead(ctx, func(ctx context.Context) { _, _ = loadPlan(ctx, history) })
+}
+
 // IsPlanned reports whether the store has a plan, so that other machines may be merging.
 func (c *Compactor) IsPlanned() bool { return c.planned.Load() }
 

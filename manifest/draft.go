@@ -10,8 +10,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 // heldEdits is how many bytes of edits a draft holds before it turns them into pages.
@@ -119,7 +121,7 @@ func (d *Draft) Commit(ctx context.Context) (*Snapshot, error) {
 	if err := d.applyEdits(ctx); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{d.pack.flush, h.store.Sync, h.claim.Confirm} {
+	for _, step := range []func(context.Context) error{d.pack.flush, h.syncAndConfirm} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -127,14 +129,33 @@ func (d *Draft) Commit(ctx context.Context) (*Snapshot, error) {
 	// From here on, giving up would only make the outcome uncertain.
 	ctx = context.WithoutCancel(ctx)
 	d.Time = timestamppb.Now()
+	// The first version outdates none of the shared reads that its owner goes on to use.
+	if d.Version == 0 {
+		ctx = storage.Afresh(ctx)
+	}
 	if err := h.create(ctx, d.Manifest); err != nil {
 		return nil, err
 	}
 	// A successor that has started meanwhile may be reading the log, so its spent segments must stay.
-	if err := h.claim.Confirm(ctx); err != nil {
-		return nil, errors.Join(err, ErrUncertain, h.withdrawIfForeign(ctx, d.Manifest))
+	// The first version spends none, and cannot land in another journal, which has its own.
+	if d.Version > 0 || h.store.Traits().Medium != storage.InBucket {
+		if err := h.claim.Confirm(ctx); err != nil {
+			return nil, errors.Join(err, ErrUncertain, h.withdrawIfForeign(ctx, d.Manifest))
+		}
 	}
 	version := &Snapshot{Manifest: d.Manifest, history: h}
 	h.noteVersion(version)
 	return version, nil
+}
+
+// syncAndConfirm does both at once where the sync only waits for requests that are under way.
+func (h *History) syncAndConfirm(ctx context.Context) error {
+	sync, confirm := func() error { return h.store.Sync(ctx) }, func() error { return h.claim.Confirm(ctx) }
+	if storage.BehindOf(ctx) != nil {
+		return parallel.Together(confirm, sync)
+	}
+	if err := sync(); err != nil {
+		return err
+	}
+	return confirm()
 }

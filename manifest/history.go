@@ -60,6 +60,10 @@ func Open(ctx context.Context, store storage.Store) (*History, error) {
 	if err != nil {
 		return nil, err
 	}
+	return historyIn(store, format)
+}
+
+func historyIn(store storage.Store, format int) (*History, error) {
 	pages, err := lru.New[pageID, *stored.Page](cachedPages)
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 const (
@@ -40,16 +41,22 @@ type compaction struct {
 	result   *api.Compaction
 	// began says that there was something to commit.
 	began bool
+	// leaving is set by [Engine.CompactToLeave].
+	leaving bool
 }
 
 // Compact commits and publishes every write that was acknowledged before the call. progress may be nil.
 // If it fails, the writes are still waiting or still to be published, and it can be called again.
 func (e *Engine) Compact(ctx context.Context, request *api.CompactRequest, progress Progress) (*api.Compaction, error) {
+	return e.compact(ctx, request, progress, false)
+}
+
+func (e *Engine) compact(ctx context.Context, request *api.CompactRequest, progress Progress, leaving bool) (*api.Compaction, error) {
 	if err := checkMessage(request.GetMessage()); err != nil {
 		return nil, err
 	}
 	began := time.Now()
-	c := &compaction{Engine: e, how: compactor.Commit{Message: request.GetMessage()}, progress: progress, result: &api.Compaction{}}
+	c := &compaction{Engine: e, how: compactor.Commit{Message: request.GetMessage()}, progress: progress, result: &api.Compaction{}, leaving: leaving}
 	err := c.serve(ctx, request)
 	if err == nil {
 		err = e.inbox.Compacted(ctx)
@@ -75,8 +82,10 @@ func checkMessage(message string) error {
 }
 
 func (c *compaction) serve(ctx context.Context, request *api.CompactRequest) error {
-	if err := c.Ingest(ctx); err != nil {
-		return err
+	if !c.inbox.IsQuiet() {
+		if err := c.Ingest(ctx); err != nil {
+			return err
+		}
 	}
 	notice := c.noticeLateRequests
 	if request.GetLookForEdits() {
@@ -121,6 +130,9 @@ func (c *compaction) run(ctx context.Context) error {
 	if err := c.publish(ctx); err != nil || !c.compactor.HasWork() {
 		return err
 	}
+	if done, err := c.runOverlapped(ctx); done || err != nil {
+		return err
+	}
 	cut, keys, err := c.uncontestedCut(ctx)
 	if err != nil {
 		return err
@@ -128,7 +140,7 @@ func (c *compaction) run(ctx context.Context) error {
 	if err := c.commit(ctx, cut, keys); err != nil {
 		return err
 	}
-	return c.publish(ctx)
+	return c.publish(storage.UnfencedAt(ctx, c.claim.Confirmed()))
 }
 
 func (c *compaction) commit(ctx context.Context, cut *journal.Cut, keys uint64) error {

@@ -72,12 +72,14 @@ type Engine struct {
 	// touchedBytes is about how much the next compaction has to encode.
 	touchedBytes atomic.Int64
 	lastError    atomic.Pointer[error]
+	// greeted says that a client has come.
+	greeted atomic.Bool
 
 	stop  context.CancelFunc
 	loops sync.WaitGroup
 }
 
-// Open takes up a store that [plainview.Prepare] has readied and the caller has claimed. It adopts the store
+// Open takes up a store that [Take] has claimed. It adopts the store
 // or recovers its log, and finishes any publishing. It does not list the plain view.
 func Open(ctx context.Context, store storage.Store, claim *owner.Claimed, options Options) (*Engine, error) {
 	history, err := manifest.OpenAsOwner(ctx, store, claim)
@@ -108,14 +110,15 @@ func Open(ctx context.Context, store storage.Store, claim *owner.Claimed, option
 		func() error { return e.openInbox(ctx) },
 		func() (err error) { e.plain, err = plainview.Open(ctx, e.compactor.Head, claim, log.FS); return err },
 		func() error { e.compactor.FindPlan(ctx); return nil },
-		func() error { return history.LoadLendings(ctx) })
+		func() error { return history.LoadLendings(ctx) },
+		func() error { head.LoadRoot(ctx); return nil })
 	if err == nil && !adopted {
 		err = e.catchUp(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, e.journal.Close())
 	}
-	ctx, e.stop = context.WithCancel(context.WithoutCancel(ctx))
+	ctx, e.stop = context.WithCancel(storage.Afresh(context.WithoutCancel(ctx)))
 	for _, loop := range []func(context.Context){e.watchClaim, e.watchInbox, e.compactWhenDue, e.learnChecksums} {
 		e.loops.Go(func() { loop(ctx) })
 	}
@@ -175,7 +178,7 @@ func (e *Engine) adopt(ctx context.Context) (_ *manifest.Snapshot, err error) {
 // catchUp does what came to be due while there was no owner. What stands in the way of
 // publishing is left for a compaction to report, so that the store can still be read and mended.
 func (e *Engine) catchUp(ctx context.Context) error {
-	if err := e.publish(ctx); errors.Is(err, fault.Unavailable) {
+	if err := e.publish(storage.Afresh(ctx)); errors.Is(err, fault.Unavailable) {
 		return err
 	} else if err != nil {
 		e.lastError.Store(&err)
@@ -183,7 +186,7 @@ func (e *Engine) catchUp(ctx context.Context) error {
 	}
 	removed, err := e.plain.WasRemoved(ctx)
 	if removed {
-		_, err = e.takeIn(ctx, "")
+		_, err = e.takeIn(storage.Afresh(ctx), "")
 	}
 	if err != nil {
 		return err

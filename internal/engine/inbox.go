@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"log/slog"
 	"time"
@@ -33,6 +34,19 @@ func (e *Engine) openInbox(ctx context.Context) (err error) {
 		Journal: e.journal, Head: e.Head(), Epoch: e.claim.Epoch(), Prepare: e.noticeSpooled,
 	})
 	return err
+}
+
+// Greet does what a new client would expect of a new owner: it looks at the root of the plain view, and in the inbox.
+// A bucket's first client is spared that, since the owner has looked only just before, and each read looks for itself.
+func (e *Engine) Greet(ctx context.Context) error {
+	if !e.greeted.Swap(true) && e.store.Traits().Medium == storage.InBucket {
+		return e.TakeSpools(ctx)
+	}
+	// A conflict must not keep out the client that would resolve it.
+	if err := e.NoticeNode(ctx, ""); err != nil && !errors.Is(err, fault.Conflict) {
+		return err
+	}
+	return e.Ingest(ctx)
 }
 
 // noticeSpooled is noticeTouched for a spool. That was acknowledged and cannot be refused, so where it meets

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -17,8 +18,15 @@ import (
 // Notice takes in other tools' edits to some keys, and to all below some paths. It costs a stat for
 // each key that has none. It fails for a node that was replaced while writes were waiting for it.
 func (e *Engine) Notice(ctx context.Context, keys, paths []string) error {
+	documents := e.journal.Catalog()
+	keys, paths, _ = e.plain.SplitUnpublished(ctx, documents, keys, paths)
+	return e.noticeEvery(ctx, documents, keys, paths)
+}
+
+// noticeEvery is Notice that also looks in unpublished nodes.
+func (e *Engine) noticeEvery(ctx context.Context, documents *catalog.Catalog, keys, paths []string) error {
 	// It looks before it waits for the turn, which a long compaction may have.
-	edited, err := e.plain.EditedPaths(ctx, e.journal.Catalog(), keys, paths)
+	edited, err := e.plain.EditedPaths(ctx, documents, keys, paths)
 	if err == nil && len(edited) > 0 {
 		err = e.takeInTurn(ctx, edited...)
 	}
@@ -38,7 +46,7 @@ func (e *Engine) NoticeAll(ctx context.Context) error {
 	if removed || len(e.plain.Conflicts()) > 0 {
 		return e.takeInTurn(ctx, "")
 	}
-	if err := e.Notice(ctx, nil, []string{""}); err != nil {
+	if err := e.noticeEvery(ctx, e.journal.Catalog(), nil, []string{""}); err != nil {
 		return err
 	}
 	// New stamps are worth keeping, or the next owner would read all those files again. A full disk may refuse them.
@@ -82,6 +90,9 @@ func (e *Engine) NoticeNode(ctx context.Context, path string) error {
 
 // NoticeChildren is Notice for the nodes directly in a group: those that have come or gone.
 func (e *Engine) NoticeChildren(ctx context.Context, path string, known []string) error {
+	if _, visible, _ := e.plain.SplitUnpublished(ctx, e.journal.Catalog(), nil, []string{path}); len(visible) == 0 {
+		return nil
+	}
 	keys, paths, err := e.plain.ComeOrGone(ctx, path, known)
 	if err != nil {
 		return err
@@ -95,7 +106,8 @@ func (e *Engine) noticeTouched(ctx context.Context, touched journal.Touched) err
 	if err := e.guard(touched.Keys); err != nil {
 		return err
 	}
-	return e.Notice(ctx, touched.Keys, touched.Paths)
+	keys, paths := e.plain.WidenToNewNodes(ctx, touched.Keys, touched.Paths)
+	return cmp.Or(e.Notice(ctx, keys, paths), e.plain.RefuseContested(touched.Keys))
 }
 
 func (e *Engine) countTouched(keys []string) {

@@ -46,9 +46,11 @@ type Options struct {
 	Force bool
 	// AbandonLog gives up the previous owner's undrained log, by its "host:dir" name.
 	AbandonLog string
+	// NewJournal, if set, stores the format of a journal in a bucket that has none. It runs beside the claim's own requests.
+	NewJournal func(context.Context) error
 }
 
-// Claim makes this process the owner of a store whose Init was called. It fails with a *HeldError as
+// Claim makes this process the owner of a bucket, or of a folder whose Init was called. It fails with a *HeldError as
 // soon as the present owner is seen alive, or another claimant wins. It takes over at once from an
 // owner that is known to be gone, and otherwise once the heartbeat has stood still for its lease.
 func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed, error) {
@@ -62,10 +64,10 @@ func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed,
 	}
 	last, err := newest(ctx, store)
 	if err == nil && last.epoch > 0 && last.epoch != options.Overdue && !options.Force {
-		err = awaitVacancy(ctx, store, &last, options)
+		err = awaitVacancy(storage.Afresh(ctx), store, &last, options)
 	}
 	if err == nil && last.isDetached() {
-		err = takeOverRemoval(ctx, store, last.record)
+		err = takeOverRemoval(storage.Afresh(ctx), store, last.record)
 	}
 	if err != nil {
 		return nil, err
@@ -89,7 +91,7 @@ func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed,
 	claim.inherits = last.epoch > 0 && !last.beat.Drained && options.AbandonLog == ""
 	claim.followsOrderly = last.epoch == 0 || last.beat.Released && last.beat.Orderly
 	claim.fence = log.fencePath(claim.record.name())
-	if err := claim.win(ctx, last.record); err != nil {
+	if err := claim.win(ctx, last.record, options.NewJournal); err != nil {
 		return nil, orHeld(ctx, store, last.epoch, claim.record.ID, err)
 	}
 	claim.startHeartbeat()
@@ -100,7 +102,7 @@ func Claim(ctx context.Context, store storage.Store, options Options) (*Claimed,
 		err = claim.checkNotDrained(ctx, last.epoch)
 	}
 	if err != nil {
-		_ = claim.Release(context.WithoutCancel(ctx))
+		_ = claim.Release(storage.Afresh(context.WithoutCancel(ctx)))
 		return nil, orHeld(ctx, store, last.epoch, claim.record.ID, err)
 	}
 	if last.record != nil {
@@ -121,7 +123,7 @@ func (c *Claimed) checkNotDrained(ctx context.Context, epoch uint64) error {
 
 // orHeld returns a *HeldError if another claimant has come after epoch, since that explains any failure.
 func orHeld(ctx context.Context, store storage.Store, epoch uint64, ownID string, failure error) error {
-	last, err := newest(ctx, store)
+	last, err := newest(storage.Afresh(ctx), store)
 	if err == nil && last.epoch > epoch && last.record != nil && last.record.ID != ownID {
 		return &HeldError{last.record}
 	}
@@ -170,7 +172,7 @@ func awaitVacancy(ctx context.Context, store storage.Store, last *tenure, option
 }
 
 // win sets up the claim's own fences and then creates its record.
-func (c *Claimed) win(ctx context.Context, previous *Record) error {
+func (c *Claimed) win(ctx context.Context, previous *Record, newJournal func(context.Context) error) error {
 	data, err := json.MarshalIndent(&c.record, "", "  ")
 	if err != nil {
 		return err
@@ -178,11 +180,12 @@ func (c *Claimed) win(ctx context.Context, previous *Record) error {
 	if err = c.log.createFence(c.store, c.record.name()); err == nil {
 		err = c.noteUnusedLog()
 	}
-	if err == nil {
-		c.publisher, err = c.store.Stage(ctx, c.record.name())
-	}
-	if err == nil {
-		err = c.create(ctx, c.record.Epoch, data, previous)
+	if err == nil && c.store.Traits().Medium == storage.InBucket {
+		err = c.winBucket(ctx, data, previous, newJournal)
+	} else if err == nil {
+		if err = c.stage(ctx); err == nil {
+			err = c.create(ctx, c.record.Epoch, data, previous)
+		}
 	}
 	if err == nil {
 		return nil
@@ -196,8 +199,18 @@ func (c *Claimed) win(ctx context.Context, previous *Record) error {
 	return err
 }
 
+func (c *Claimed) stage(ctx context.Context) (err error) {
+	c.publisher, err = c.store.Stage(ctx, c.record.name())
+	return err
+}
+
 // fenceOthers stops every other claim up to this epoch, and makes durable what they left half done.
 func (c *Claimed) fenceOthers(ctx context.Context) error {
+	if c.unfit != nil {
+		c.drained.Store(!c.inherits)
+		_ = c.store.Fence(context.WithoutCancel(ctx), c.record.name()) // A release that comes too late would leave the stage.
+		return c.unfit
+	}
 	err := c.eachRival(c.log.claims, c.log.breakFence)
 	if err == nil {
 		err = c.eachRival(

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,10 @@ type Claimed struct {
 
 	store     storage.Store
 	unusedLog bool
+	// unfit is why a claim that has created its record must be released at once.
+	unfit error
+	// confirmed is when the last look began that found no successor.
+	confirmed atomic.Pointer[time.Time]
 	record    Record
 	log       logFolder
 	fence     string
@@ -60,13 +65,14 @@ func (c *Claimed) Lost() <-chan struct{} { return c.lost }
 // Check fails with fault.Unavailable if the claim has ended. If it succeeds, every successor will see
 // all that was synced to the log before the call.
 func (c *Claimed) Check() error {
-	if err := c.checkFence(); err != nil {
+	if err := c.CheckFence(); err != nil {
 		return err
 	}
 	return c.wake()
 }
 
-func (c *Claimed) checkFence() error {
+// CheckFence is [Claimed.Check] for a caller that acknowledges and reads nothing, and so need not end a rest.
+func (c *Claimed) CheckFence() error {
 	select {
 	case <-c.lost:
 		return c.lose()
@@ -84,10 +90,23 @@ func (c *Claimed) checkFence() error {
 
 // Confirm fails with fault.Unavailable if the claim has ended, or the store has a later epoch.
 func (c *Claimed) Confirm(ctx context.Context) error {
-	if err := c.checkFence(); err != nil {
+	if err := c.CheckFence(); err != nil {
 		return err
 	}
-	return c.checkRecord(ctx)
+	began := time.Now()
+	err := c.checkRecord(ctx)
+	if err == nil && !storage.SharesReads(ctx) {
+		c.confirmed.Store(&began)
+	}
+	return err
+}
+
+// Confirmed returns the latest time at which [Claimed.Confirm] has shown this process to be the owner.
+func (c *Claimed) Confirmed() (when time.Time) {
+	if last := c.confirmed.Load(); last != nil {
+		when = *last
+	}
+	return when
 }
 
 func (c *Claimed) checkRecord(ctx context.Context) error {
@@ -189,12 +208,16 @@ func (c *Claimed) MarkDetached() { c.detached.Store(!c.log.inside) }
 func (c *Claimed) MarkMetadataCommitted() { c.metadataCommitted.Store(true) }
 
 // Release ends the claim, so that the next claimant need not wait. It does nothing if the claim has already ended.
+// Under [storage.UnfencedAt] it may take that for granted.
 func (c *Claimed) Release(ctx context.Context) error {
 	c.Abandon()
 	c.beating.Wait()
 	c.beatMu.Lock()
 	defer c.beatMu.Unlock()
-	err := c.Confirm(ctx)
+	err := c.CheckFence()
+	if err == nil && !storage.IsTrusted(ctx, time.Time{}) {
+		err = c.checkRecord(ctx)
+	}
 	if c.released.Swap(true) {
 		return nil
 	}
@@ -207,13 +230,19 @@ func (c *Claimed) Release(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(c.store.Fence(ctx, c.record.name()), c.write(ctx, heartbeat{Released: true, Drained: c.drained.Load(), Orderly: c.orderly.Load(), MetadataCommitted: c.metadataCommitted.Load()}))
+	last := heartbeat{Released: true, Drained: c.drained.Load(), Orderly: c.orderly.Load(), MetadataCommitted: c.metadataCommitted.Load()}
+	fence, sayLast := func() error { return c.store.Fence(ctx, c.record.name()) }, func() error { return c.write(ctx, last) }
+	if c.store.Traits().Medium == storage.InBucket {
+		err = parallel.Together(fence, sayLast)
+	} else {
+		err = errors.Join(fence(), sayLast())
+	}
 	if err != nil || !c.drained.Load() && !c.log.inside {
 		return err
 	}
 	if c.log.private {
-		// A successor that came before that heartbeat uses this folder. One that comes later leaves it alone.
-		if later, err := succeeded(ctx, c.store, c.record.Epoch); later || err != nil {
+		// A successor that came before that heartbeat has its fence file in this folder. One that comes later leaves it alone.
+		if claims, err := c.log.claims(); err != nil || !slices.Equal(claims, []string{c.record.name()}) {
 			return err
 		}
 	}

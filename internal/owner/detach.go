@@ -59,9 +59,19 @@ func (c *Claimed) Retire(ctx context.Context) (remove func() error, _ error) {
 // create stores the record of an epoch. It takes that back if the record before it is no longer the one that was
 // seen, since the name may only have been free because the journal was removed while this process was paused.
 func (c *Claimed) create(ctx context.Context, epoch uint64, data []byte, previous *Record) error {
-	err := c.store.Create(ctx, recordKey(epoch), append(data, '\n'), storage.Writers)
-	if err != nil || previous == nil || c.log.inside { // The fence file shows which journal a log inside it belongs to.
+	if err := c.createRecord(ctx, epoch, data); err != nil {
 		return err
+	}
+	return c.checkPrevious(ctx, epoch, previous)
+}
+
+func (c *Claimed) createRecord(ctx context.Context, epoch uint64, data []byte) error {
+	return c.store.Create(ctx, recordKey(epoch), append(data, '\n'), storage.Writers)
+}
+
+func (c *Claimed) checkPrevious(ctx context.Context, epoch uint64, previous *Record) error {
+	if previous == nil || c.log.inside { // The fence file shows which journal a log inside it belongs to.
+		return nil
 	}
 	now, err := readRecord(ctx, c.store, previous.Epoch)
 	if err != nil {
@@ -71,7 +81,7 @@ func (c *Claimed) create(ctx context.Context, epoch uint64, data []byte, previou
 		return nil
 	}
 	// A record that a later owner has only emptied is still there, and that owner counts on this name being taken.
-	if later, err := succeeded(ctx, c.store, epoch); err != nil || later {
+	if later, err := succeeded(storage.Afresh(ctx), c.store, epoch); err != nil || later {
 		return errors.Join(c.lose(), err)
 	}
 	return errors.Join(c.lose(), c.store.Delete(ctx, recordKey(epoch)))
@@ -102,6 +112,9 @@ func isUnfinished(ctx context.Context, store storage.Store, last *Record) (bool,
 // takeOverRemoval is finishRemoval for a claimant, which goes on to make a new journal under the same names.
 // Where deletes have no conditions, one that the detach is still sending would hit that journal, so the claimant waits.
 func takeOverRemoval(ctx context.Context, store storage.Store, last *Record) error {
+	if err := store.Init(ctx); err != nil { // It finds out which conditions the service honours.
+		return err
+	}
 	if !store.Traits().WeakConditions {
 		return finishRemoval(ctx, store, last)
 	}
@@ -115,9 +128,6 @@ func takeOverRemoval(ctx context.Context, store storage.Store, last *Record) err
 // finishRemoval deletes all of a journal but its last keys.
 func finishRemoval(ctx context.Context, store storage.Store, last *Record) error {
 	if unfinished, err := isUnfinished(ctx, store, last); !unfinished {
-		return err
-	}
-	if err := store.Init(ctx); err != nil { // It finds out which conditions the service honours.
 		return err
 	}
 	return removeAllBut(ctx, store, last, lastKeys(last))

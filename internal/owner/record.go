@@ -135,7 +135,8 @@ func newest(ctx context.Context, store storage.Store) (last tenure, err error) {
 	if last.epoch, err = listedEpoch(ctx, store); err != nil {
 		return tenure{}, err
 	}
-	for later := true; later; { // The listing may be stale.
+	// The listing may be stale, but for an empty one of a bucket.
+	for later := last.epoch > 0 || store.Traits().Medium != storage.InBucket; later; {
 		epoch := last.epoch
 		steps := []func() error{func() (err error) { later, err = succeeded(ctx, store, epoch); return err }}
 		if epoch > 0 {

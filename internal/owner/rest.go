@@ -115,6 +115,7 @@ func endRest(ctx context.Context, store storage.Store, last tenure) (bool, error
 	if last.record == nil || last.beat.Rest == 0 {
 		return false, nil
 	}
+	ctx = storage.Afresh(ctx)
 	key, end := restKey(last.record, last.beat.Rest), []byte(endedByRival+rand.Text())
 	err := store.Create(ctx, key, end, storage.Readers)
 	if errors.Is(err, fs.ErrExist) {

@@ -144,7 +144,7 @@ func TestAnOwnerPausedInItsReleaseRemovesNoSuccessorsLog(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", "/state")
 	for k, paused := 1, true; paused; k++ {
 		bucket, options := simbucket.New(simbucket.Options{}), Options{FS: simfs.New(simfs.Options{}), Force: true}
-		slow := bucket.View()
+		slow := bucket.View().OneAtATime()
 		store, leaving := openBucket(t, bucket.View()), mustClaim(t, openBucket(t, slow), options)
 		var successor *Claimed
 		var requests atomic.Int64

@@ -28,6 +28,9 @@ func (p *publication) leave(ctx context.Context, ch change) error {
 	if holder != nil {
 		return p.store.Delete(ctx, manifest.ObjectKey(old))
 	}
+	if p.forecast.isKept(old) {
+		return nil
+	}
 	return p.KeepBorrowed(ctx, ch.Key, old)
 }
 

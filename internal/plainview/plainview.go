@@ -23,8 +23,8 @@ import (
 
 // Claim is the caller's ownership of the store.
 type Claim interface {
-	// Check fails once another process has taken over.
-	Check() error
+	// CheckFence fails once another process has taken over.
+	CheckFence() error
 	Publisher() storage.Publisher
 }
 
@@ -39,6 +39,8 @@ type Keeper struct {
 	published atomic.Pointer[manifest.Snapshot]
 	// attempted is the last version whose publishing may have begun.
 	attempted atomic.Pointer[manifest.Snapshot]
+	// recording returns once the last record of what is published has been written, if that was left to the background.
+	recording atomic.Pointer[func() error]
 	conflicts conflicts
 	losses    losses
 }

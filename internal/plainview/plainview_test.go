@@ -29,7 +29,7 @@ import (
 type soleOwner struct{ publisher storage.Publisher }
 
 func (soleOwner) Epoch() uint64                  { return 1 }
-func (soleOwner) Check() error                   { return nil }
+func (soleOwner) CheckFence() error              { return nil }
 func (soleOwner) Confirm(context.Context) error  { return nil }
 func (o soleOwner) Publisher() storage.Publisher { return o.publisher }
 

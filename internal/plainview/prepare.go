@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
@@ -16,27 +17,63 @@ import (
 // Prepare readies a store to be claimed. It refuses a newer format and a folder that is not Zarr
 // before it changes anything. fsys is the file system of a store in a folder.
 func Prepare(ctx context.Context, store storage.Store, fsys vfs.FS) error {
-	err := manifest.CheckFormat(ctx, store)
+	newJournal, err := Inspect(ctx, store, fsys)
 	if err == nil {
-		if _, err := newKeeper(store, fsys).NoteRemoval(ctx); err != nil {
-			return err
-		}
-		return store.Init(ctx)
+		err = store.Init(ctx)
 	}
-	if !errors.Is(err, fault.NotFound) {
+	if err != nil || newJournal == nil {
 		return err
 	}
-	if err := checkIsZarr(ctx, store, fsys); err != nil {
-		return err
+	return newJournal(ctx)
+}
+
+// Inspect is [Prepare] that leaves a bucket as it is, since a claim can do the rest beside its own requests.
+// newJournal is nil unless the journal is still to be begun.
+func Inspect(ctx context.Context, store storage.Store, fsys vfs.FS) (newJournal func(context.Context) error, _ error) {
+	err := manifest.CheckFormat(ctx, store)
+	isNew := errors.Is(err, fault.NotFound)
+	if isNew {
+		err = checkIsZarr(ctx, store, fsys)
+	} else if err == nil {
+		_, err = newKeeper(store, fsys).NoteRemoval(ctx)
 	}
-	if err := store.Init(ctx); err != nil {
-		return err
+	switch {
+	case err != nil:
+		return nil, err
+	case store.Traits().Medium == storage.InBucket && isNew:
+		return func(ctx context.Context) error { return manifest.WriteFormat(ctx, store) }, nil
+	case store.Traits().Medium == storage.InBucket:
+		return nil, nil
+	}
+	if err := store.Init(ctx); err != nil || !isNew {
+		return nil, err
 	}
 	// Another process may be doing the same. Writing the file again would look like a copy of the store.
 	if err := manifest.CheckFormat(ctx, store); !errors.Is(err, fault.NotFound) {
-		return err
+		return nil, err
 	}
-	return manifest.WriteFormat(ctx, store)
+	return nil, manifest.WriteFormat(ctx, store)
+}
+
+// ReadAhead begins the reads of [Inspect] and [Adopt]. It gives up on those for a new journal once it finds one.
+func ReadAhead(ctx context.Context, store storage.Store) {
+	storage.ReadAhead(ctx, func(ctx context.Context) {
+		ifNew, needless := context.WithCancel(ctx)
+		defer needless()
+		_ = parallel.Together(
+			func() error { _, err := store.Enclosing(ifNew); return err },
+			func() error { _, err := store.Plain().Children(ifNew, ""); return err },
+			func() error {
+				if !errors.Is(manifest.CheckFormat(ctx, store), fault.NotFound) {
+					needless()
+					return nil
+				}
+				for range store.Plain().List(ctx, "") {
+					break
+				}
+				return nil
+			})
+	})
 }
 
 func checkIsZarr(ctx context.Context, store storage.Store, fsys vfs.FS) error {
@@ -63,7 +100,7 @@ func checkIsZarr(ctx context.Context, store storage.Store, fsys vfs.FS) error {
 			}
 		}
 		// The first owner may have begun to publish since the format was looked for.
-		if !slices.ContainsFunc(below, zarr.IsDocument) && manifest.CheckFormat(ctx, store) != nil {
+		if !slices.ContainsFunc(below, zarr.IsDocument) && manifest.CheckFormat(storage.Afresh(ctx), store) != nil {
 			return fault.Invalid.Errorf("%s is not a Zarr store: it holds %q, and no zarr.json, .zarray or .zgroup; name a store, or a new or empty folder",
 				location, name)
 		}

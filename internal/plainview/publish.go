@@ -53,6 +53,8 @@ type publication struct {
 	tagged taggedVersions
 	// oldFilesAreDead says that letOldFileDie has run for every key.
 	oldFilesAreDead bool
+	// forecast may be nil.
+	forecast *Forecast
 
 	mu        sync.Mutex
 	contested []string
@@ -63,10 +65,25 @@ type publication struct {
 // Publish makes the plain view hold the newest version. keep says what to do with a key that was
 // edited since that version was made.
 func (k *Keeper) Publish(ctx context.Context, keep api.CompactRequest_Resolution) error {
-	p := &publication{Keeper: k, from: k.Published(), to: k.head(), keep: keep, removedArrays: map[string]bool{}}
-	if p.from == p.to {
-		return nil
+	version, err := k.placeAll(ctx, keep, nil)
+	if err != nil || version == nil {
+		return err
 	}
+	return k.SetPublished(ctx, version)
+}
+
+// placeAll is Publish without the record. It returns nil if the plain view was current. forecast may be nil.
+func (k *Keeper) placeAll(ctx context.Context, keep api.CompactRequest_Resolution, forecast *Forecast) (*manifest.Snapshot, error) {
+	p := &publication{Keeper: k, from: k.Published(), to: k.head(), keep: keep, removedArrays: map[string]bool{}}
+	if err := k.AwaitRecord(ctx); err != nil || p.from == p.to {
+		return nil, err
+	}
+	p.forecast = forecast
+	return p.to, p.run(ctx)
+}
+
+func (p *publication) run(ctx context.Context) error {
+	k := p.Keeper
 	resumed := k.attempted.Swap(p.to) == p.to
 	if resumed || p.to.Kind != "compact" || p.to.Rekeyed > 0 || p.to.Version != p.from.Version+1 {
 		p.tagged = k.taggedVersions(ctx)
@@ -105,12 +122,15 @@ func (k *Keeper) Publish(ctx context.Context, keep api.CompactRequest_Resolution
 	if k.conflicts.setUnpublished(p.contested); len(p.contested) > 0 {
 		return conflictError(p.contested)
 	}
-	return k.SetPublished(ctx, p.to)
+	return nil
 }
 
 // SetPublished records that the plain view holds a version.
 func (k *Keeper) SetPublished(ctx context.Context, version *manifest.Snapshot) error {
-	if err := k.claim.Check(); err != nil {
+	if err := k.claim.CheckFence(); err != nil {
+		return err
+	}
+	if err := k.AwaitRecord(ctx); err != nil {
 		return err
 	}
 	if err := version.SetPublished(ctx, version.Version); err != nil {

@@ -27,15 +27,22 @@ func (k *Keeper) EditedPaths(ctx context.Context, documents *catalog.Catalog, ke
 	if len(keys) > fewKeys || len(paths) > 0 {
 		ctx = storage.AsOfNow(ctx)
 	}
-	var edited []string
-	for _, path := range catalog.Outermost(paths) {
-		if found, err := k.hasSuspect(ctx, path); err != nil {
-			return nil, err
-		} else if found {
+	paths = catalog.Outermost(paths)
+	var edited, suspects []string
+	found := make([]bool, len(paths))
+	err := parallel.Times(ctx, k.medium.lookers(len(paths)+1), len(paths)+1, func(ctx context.Context, i int) (err error) {
+		if i < len(paths) {
+			found[i], err = k.hasSuspect(ctx, paths[i])
+		} else {
+			suspects, err = k.suspects(ctx, keys)
+		}
+		return err
+	})
+	for i, path := range paths {
+		if found[i] {
 			edited = append(edited, path)
 		}
 	}
-	suspects, err := k.suspects(ctx, keys)
 	for _, key := range suspects {
 		edited = append(edited, ScopeOf(documents, key))
 	}
@@ -48,10 +55,26 @@ func (k *Keeper) EditedUnder(ctx context.Context, view *merge.View) (edited []st
 	if removed, err := k.NoteRemoval(ctx); err != nil || removed || len(k.Conflicts()) > 0 {
 		return []string{""}, 0, err
 	}
+	changed, err := k.eachBatchUnder(ctx, view, func(keys, paths []string) error {
+		found, err := k.editedBeforeCommit(ctx, view.Catalog, keys, paths)
+		edited = catalog.Outermost(append(edited, found...))
+		return err
+	})
+	return edited, changed, err
+}
+
+// editedBeforeCommit is [Keeper.EditedPaths] that lists each unpublished node, in place of the keys in it.
+func (k *Keeper) editedBeforeCommit(ctx context.Context, documents *catalog.Catalog, keys, paths []string) ([]string, error) {
+	keys, paths, nodes := k.SplitUnpublished(ctx, documents, keys, paths)
+	return k.EditedPaths(storage.AsOfNow(ctx), documents, keys, slices.Concat(paths, nodes))
+}
+
+// eachBatchUnder gives look the keys and the paths of [Keeper.EditedUnder], and counts the keys that change.
+func (k *Keeper) eachBatchUnder(ctx context.Context, view *merge.View, look func(keys, paths []string) error) (changed uint64, _ error) {
 	batch, paths, arrays := append(view.Catalog.Rewritten(), view.Base.OutdatedDocuments...), view.ClearedPaths(), map[string]bool{}
 	check := func() error {
-		found, err := k.EditedPaths(storage.AsOfNow(ctx), view.Catalog, batch, paths)
-		edited, batch, paths = catalog.Outermost(append(edited, found...)), batch[:0], nil
+		err := look(batch, paths)
+		batch, paths = batch[:0], nil
 		return err
 	}
 	changed = uint64(len(batch))
@@ -60,15 +83,14 @@ func (k *Keeper) EditedUnder(ctx context.Context, view *merge.View) (edited []st
 			err = check()
 		}
 		if err != nil {
-			return nil, 0, err
+			return 0, err
 		}
 		changed, batch = changed+1, append(batch, key)
 		if array := view.Catalog.ArrayAbove(key); array != nil && !arrays[array.Key] {
 			arrays[array.Key], batch = true, append(batch, array.Key)
 		}
 	}
-	err := check()
-	return edited, changed, err
+	return changed, check()
 }
 
 // ComeOrGone returns the keys and the paths directly in a group that are in the plain view or among

@@ -17,6 +17,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/manifest"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 const (
@@ -92,6 +93,23 @@ func Open(ctx context.Context, options Options) (*Inbox, error) {
 	return b, b.openFormat1(ctx, names)
 }
 
+// ReadAhead begins the reads of [Open], and of the first [Inbox.Poll].
+func ReadAhead(ctx context.Context, store storage.Store, journalID uint64) {
+	s := siteOf(store, journalID)
+	storage.ReadAhead(ctx,
+		func(ctx context.Context) { _, _ = store.Journal().Children(ctx, inboxFolder) },
+		func(ctx context.Context) {
+			if state, err := s.readRound(ctx); err == nil {
+				_, _ = s.list(ctx, state.number)
+			}
+		})
+}
+
+// IsQuiet reports whether a poll could bring nothing that was acknowledged, so that a compaction can do without.
+func (b *Inbox) IsQuiet() bool {
+	return !b.inRound.Load() && !b.format1.used && len(b.rejections.standing()) == 0
+}
+
 func (b *Inbox) inTurn(ctx context.Context, do func() error) error {
 	if err := b.turn.Acquire(ctx, 1); err != nil {
 		return err
@@ -123,6 +141,13 @@ func (b *Inbox) CatchUp(ctx context.Context) error {
 // Poll is [Inbox.CatchUp] that also answers the spoolers who ask for a round, and ends one that nobody uses.
 func (b *Inbox) Poll(ctx context.Context) error {
 	return b.inTurn(ctx, func() error {
+		// A listing that was sent ahead can show that there is nothing to do. All else must be read in order.
+		if storage.SharesReads(ctx) && b.IsQuiet() && len(b.batches.list) == 0 {
+			if found, err := b.list(ctx, b.round); err != nil || found.isEmpty() {
+				return err
+			}
+		}
+		ctx := storage.Afresh(ctx)
 		if err := b.poll(ctx); err != nil || b.timeInVain < maxTimeInVain {
 			return err
 		}
@@ -262,14 +287,14 @@ type listing struct {
 
 func (l listing) isEmpty() bool { return len(l.tickets)+len(l.kept)+l.others == 0 }
 
-func (b *Inbox) list(ctx context.Context, round uint64) (found listing, _ error) {
-	for file, err := range b.store.Journal().List(ctx, b.key(round)) {
+func (s site) list(ctx context.Context, round uint64) (found listing, _ error) {
+	for file, err := range s.store.Journal().List(ctx, s.key(round)) {
 		if err != nil {
 			return found, err
 		}
-		if t, ok := b.parseTicket(file.Key); ok {
+		if t, ok := s.parseTicket(file.Key); ok {
 			found.tickets = append(found.tickets, t)
-		} else if strings.HasPrefix(file.Key, b.key(round, keptFolder, "")) {
+		} else if strings.HasPrefix(file.Key, s.key(round, keptFolder, "")) {
 			found.kept = append(found.kept, path.Base(file.Key))
 		} else {
 			found.others++

@@ -90,6 +90,9 @@ type Bucket struct {
 	before, after atomic.Pointer[Hook]
 	count         atomic.Int64
 
+	// alone is held during each request, once [Bucket.OneAtATime] has made it.
+	alone *sync.Mutex
+
 	tally     sync.Mutex
 	requests  map[Kind]int
 	bytesRead atomic.Int64
@@ -122,6 +125,12 @@ func (b *Bucket) SetHook(hook Hook) { b.before.Store(&hook) }
 
 // SetAfterHook sets the hook that sees each request once it was carried out. An error takes the reply's place.
 func (b *Bucket) SetAfterHook(hook Hook) { b.after.Store(&hook) }
+
+// OneAtATime has a new view send one request after another, so that a hook which blocks pauses all of its process.
+func (b *Bucket) OneAtATime() *Bucket {
+	b.alone = new(sync.Mutex)
+	return b
+}
 
 // Count returns how many mutating requests this view has begun.
 func (b *Bucket) Count() int { return int(b.count.Load()) }
@@ -168,6 +177,10 @@ func failure(err error) error {
 func send[T any](ctx context.Context, b *Bucket, kind Kind, key string, perform func() (T, error)) (none T, _ error) {
 	if err := ctx.Err(); err != nil {
 		return none, err
+	}
+	if b.alone != nil {
+		b.alone.Lock()
+		defer b.alone.Unlock()
 	}
 	request := Request{Kind: kind, Key: key}
 	if kind.Mutates() {

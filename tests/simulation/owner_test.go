@@ -15,7 +15,6 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
-	"github.com/zarrjournal/zarrjournal/internal/plainview"
 	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -37,13 +36,12 @@ type running struct {
 func start(p place) (*running, error) {
 	disk := p.disk
 	store, err := p.open()
-	if err == nil {
-		err = plainview.Prepare(ctx, store, disk)
-	}
 	if err != nil {
 		return nil, err
 	}
-	claim, err := owner.Claim(ctx, store, owner.Options{FS: disk, LogDir: p.logDir(), Force: true, Lease: time.Hour})
+	ctx, opened := storage.ShareReads(ctx)
+	defer opened()
+	claim, err := engine.Take(ctx, store, owner.Options{FS: disk, LogDir: p.logDir(), Force: true, Lease: time.Hour})
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ var places = []func() place{
 }
 
 func inBucket(options simbucket.Options) place {
-	return place{simfs.New(simfs.Options{}), simbucket.New(options), true, options.ConditionsOnPutAlone}
+	return place{simfs.New(simfs.Options{}), simbucket.New(options).OneAtATime(), true, options.ConditionsOnPutAlone}
 }
 
 func newPlace(seed uint64) place { return places[seed%uint64(len(places))]() }
@@ -60,7 +60,7 @@ func (p place) logDir() string {
 // on returns another process's view of the bucket, with a view of the disk.
 func (p place) on(disk *simfs.FS) place {
 	if p.disk = disk; p.bucket != nil {
-		p.bucket = p.bucket.View()
+		p.bucket = p.bucket.View().OneAtATime()
 	}
 	return p
 }

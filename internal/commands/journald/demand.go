@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 
 	"github.com/zarrjournal/zarrjournal/internal/commands/stores"
+	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -22,7 +23,7 @@ func runOnDemand(ctx context.Context, store storage.Store, o options) error {
 	var own *daemon
 	var messages *os.File
 	defer func() { removeIfEmpty(messages) }()
-	seeker := wire.Seeker{Store: store, Rejoins: o.rejoin, Become: func(ctx context.Context, overdue uint64) (_ *owner.Record, err error) {
+	seeker := wire.Seeker{Store: store, Rejoins: o.rejoin, ReadAhead: engine.ReadAhead, Become: func(ctx context.Context, overdue uint64) (_ *owner.Record, err error) {
 		if messages == nil {
 			messages = keepMessages(store.Location(), &o)
 		}

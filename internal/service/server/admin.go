@@ -68,10 +68,8 @@ func withProgress(ctx context.Context, s *service, work func(*engine.Engine, eng
 
 func (s *service) Compact(request *api.CompactRequest, stream api.JournalService_CompactServer) error {
 	var result *api.Compaction
-	return withProgress(stream.Context(), s, func(e *engine.Engine, progress engine.Progress) (err error) {
-		if result, err = e.Compact(stream.Context(), request, progress); err == nil && !request.Leaving {
-			_ = s.rest(stream.Context()) // The next heartbeat says the same.
-		}
+	return withProgress(stream.Context(), s, func(_ *engine.Engine, progress engine.Progress) (err error) {
+		result, err = s.compact(stream.Context(), request, progress)
 		return err
 	}, func(done, total uint64, last bool) error {
 		response := &api.CompactResponse{DoneKeys: done, TotalKeys: total}

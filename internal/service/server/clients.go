@@ -71,6 +71,12 @@ func (c *clients) unheldFor(period time.Duration) bool {
 	return len(c.holders) == 0 && time.Since(c.lastHeld) >= period
 }
 
+func (c *clients) hasOneHolder() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.holders) == 1
+}
+
 // allMayOwn reports whether each holder would start another owner if this one were gone.
 func (c *clients) allMayOwn() bool {
 	c.mu.Lock()

@@ -7,7 +7,9 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 const (
@@ -19,6 +21,23 @@ const (
 	callsGrace    = 200 * time.Millisecond
 	leaveInterval = 100 * time.Millisecond
 )
+
+// compact serves a client's compaction. One by the last client, who is leaving, shares requests with the release.
+func (s *Server) compact(ctx context.Context, request *api.CompactRequest, progress engine.Progress) (*api.Compaction, error) {
+	if request.Leaving && s.untilClosed && s.hasOneHolder() {
+		began := time.Now()
+		result, err := s.engine.CompactToLeave(ctx, request, progress)
+		if confirmed := s.claim.Confirmed(); confirmed.After(began) {
+			s.confirmedToLeave.Store(&confirmed)
+		}
+		return result, err
+	}
+	result, err := s.engine.Compact(ctx, request, progress)
+	if err == nil && !request.Leaving {
+		_ = s.claim.Rest(ctx) // The next heartbeat says the same.
+	}
+	return result, err
+}
 
 // leave serves a client that is done with the store. If the server stops for that reason, it has let go of the
 // store before it answers.
@@ -39,8 +58,12 @@ func (s *Server) leave(ctx context.Context, request *api.LeaveRequest) *api.Leav
 			_, _ = s.engine.Compact(ctx, nil, nil) // That later one reports a failure.
 		}
 	default:
-		_ = s.claim.Rest(ctx) // The next heartbeat says the same.
+		// The next compaction and the next heartbeat say the same.
+		_, _ = s.engine.AwaitPublished(ctx), s.claim.Rest(ctx)
 		return &api.LeaveResponse{}
+	}
+	if confirmed := s.confirmedToLeave.Swap(nil); confirmed != nil {
+		ctx = storage.UnfencedAt(ctx, *confirmed)
 	}
 	_ = s.resign(ctx, true) // Close returns the error.
 	return &api.LeaveResponse{Stopped: true}

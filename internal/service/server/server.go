@@ -13,12 +13,10 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/internal/engine"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
-	"github.com/zarrjournal/zarrjournal/internal/plainview"
 	"github.com/zarrjournal/zarrjournal/internal/spool"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
-	"github.com/zarrjournal/zarrjournal/storage/vfs"
 )
 
 // Options configure a server. The zero value serves this host alone, and compacts only when it must.
@@ -65,6 +63,8 @@ type Server struct {
 	untilClosed bool
 	// dismissed says that a client has left, so that the server need not wait for its first.
 	dismissed atomic.Bool
+	// confirmedToLeave is when the compaction of a client that is leaving found that this is still the owner.
+	confirmedToLeave atomic.Pointer[time.Time]
 	// servingSince is nil until the engine is open.
 	servingSince atomic.Pointer[time.Time]
 
@@ -77,16 +77,15 @@ type Server struct {
 
 // Start becomes a store's owner, and serves it. It fails with an [*owner.HeldError] if another is alive.
 func Start(ctx context.Context, store storage.Store, options Options) (_ *Server, err error) {
-	if err := plainview.Prepare(ctx, store, vfs.OS); err != nil {
-		return nil, err
-	}
+	ctx, opened := storage.ShareReads(ctx)
+	defer opened()
 	s := &Server{untilClosed: options.UntilClosed, resigned: make(chan struct{})}
 	service := &fronted{service: &service{store: store, ready: make(chan struct{}), leave: s.leave}}
 	// It answers before it claims, so that a rival sees it alive while it recovers.
 	if s.transport, err = listen(options.Network, service); err != nil {
 		return nil, err
 	}
-	s.claim, err = owner.Claim(ctx, store, owner.Options{
+	s.claim, err = engine.Take(ctx, store, owner.Options{
 		Endpoint: s.endpoint, LogDir: options.LogDir, Lease: options.Lease, Transient: options.Transient, AbandonLog: options.AbandonLog,
 		Messages: options.Messages, Watched: options.Watched, Overdue: options.Overdue,
 	})
@@ -104,11 +103,11 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 		settings.Journal.Synced, settings.Journal.Acknowledged, settings.Compacted = o.Synced, o.Acknowledged, o.Compacted
 	}
 	if s.engine, err = engine.Open(ctx, store, s.claim, settings); err != nil {
-		return nil, errors.Join(err, s.claim.Release(context.WithoutCancel(ctx)), s.stop())
+		return nil, errors.Join(err, s.claim.Release(storage.Afresh(context.WithoutCancel(ctx))), s.stop())
 	}
 	log := s.engine.Journal()
 	s.claim.RestWhen(func() bool { return len(log.KeptJobs()) == 0 && !log.HasWork() && log.Err() == nil })
-	service.rest = s.claim.Rest
+	service.compact = s.compact
 	service.open(options.Front, s.guard, s.engine.Head(), s.engine)
 	s.servingSince.Store(new(time.Now()))
 	if s.untilClosed {
@@ -117,7 +116,7 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 	go func() {
 		// An owner that can do no more makes way at once, also inside a program that goes on.
 		<-log.Failed()
-		_ = s.Close(context.WithoutCancel(ctx), false)
+		_ = s.Close(storage.Afresh(context.WithoutCancel(ctx)), false)
 	}()
 	return s, nil
 }
@@ -195,7 +194,8 @@ func (s *Server) resign(ctx context.Context, compact bool) error {
 			s.claim.MarkDetached()
 		}
 		// Closing the engine marks the claim drained, if it is.
-		s.resignErr = errors.Join(err, s.engine.Close(), s.claim.Release(context.WithoutCancel(ctx)))
+		uncancelled := context.WithoutCancel(ctx)
+		s.resignErr = errors.Join(err, s.engine.Close(), s.claim.Release(uncancelled), s.engine.AwaitPublished(uncancelled))
 	})
 	return s.resignErr
 }

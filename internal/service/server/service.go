@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -33,9 +32,9 @@ type service struct {
 	// unowned returns the live view of a server that is not the owner, if it has one.
 	unowned func(job uint64) (*merge.View, error)
 	pinned  *lru.Cache[uint64, *merge.View]
-	// leave and rest are the owner's, and nil in any other server.
-	leave func(context.Context, *api.LeaveRequest) *api.LeaveResponse
-	rest  func(context.Context) error
+	// leave and compact are the owner's, and nil in any other server.
+	leave   func(context.Context, *api.LeaveRequest) *api.LeaveResponse
+	compact func(context.Context, *api.CompactRequest, engine.Progress) (*api.Compaction, error)
 }
 
 func (s *service) open(history *manifest.History, owned *engine.Engine) {
@@ -133,11 +132,7 @@ func (s *service) Hello(ctx context.Context, request *api.HelloRequest) (*api.He
 	}
 	response := &api.HelloResponse{}
 	if e := s.engine; e != nil {
-		// A conflict must not keep out the client that would resolve it.
-		if err := e.NoticeNode(ctx, ""); err != nil && !errors.Is(err, fault.Conflict) {
-			return nil, err
-		}
-		if err := e.Ingest(ctx); err != nil {
+		if err := e.Greet(ctx); err != nil {
 			return nil, err
 		}
 		view, err := e.Journal().View()

@@ -29,6 +29,8 @@ type Seeker struct {
 	Hello *api.HelloRequest
 	// Become makes this process the owner, or is nil if it may not be. Overdue is for [owner.Options].
 	Become func(ctx context.Context, overdue uint64) (*owner.Record, error)
+	// ReadAhead, if set, begins the reads of Become while the owner is looked for.
+	ReadAhead func(context.Context, storage.Store)
 	// Rejoins refuses to start a journal where there is none, for a client whose handles belong to one.
 	Rejoins bool
 
@@ -40,6 +42,12 @@ type Seeker struct {
 
 // Try makes one attempt. After fault.Unavailable another may succeed, unless the error matches [ErrOutOfReach].
 func (s *Seeker) Try(ctx context.Context) (*Conn, error) {
+	if s.ReadAhead != nil && s.failed == "" {
+		var end func()
+		ctx, end = storage.ShareReads(ctx)
+		defer end()
+		s.ReadAhead(ctx, s.Store)
+	}
 	record, err := s.watch.Find(ctx, s.Store)
 	if err != nil {
 		return nil, err

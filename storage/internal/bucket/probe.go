@@ -4,10 +4,16 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"sync"
+	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
+
+// probeLifetime is how long a probe's objects stay at most, if nobody is to wait for their removal.
+const probeLifetime = time.Second
 
 // abilities are what a probe has shown of a service.
 type abilities struct {
@@ -19,16 +25,37 @@ type abilities struct {
 
 // Init has no folders to make. It checks that the service honours the conditions that safety rests on.
 func (s *store) Init(ctx context.Context) error {
+	if s.probed.Load() != nil {
+		return ctx.Err()
+	}
 	s.probing.Lock()
 	defer s.probing.Unlock()
 	if s.probed.Load() != nil {
 		return ctx.Err()
 	}
-	found, err := s.probe(ctx)
+	name := s.journal.prefix + "probe-" + rand.Text()
+	p := probe{s, name + "-source", name + "-target", name + "-victim"}
+	opening, ctx := storage.SharesReads(ctx), storage.Afresh(ctx)
+	found, err := p.run(ctx)
 	if err == nil {
 		s.probed.Store(&found)
 	}
-	return err
+	if err != nil || !opening {
+		p.remove(ctx)
+		return err
+	}
+	remove := sync.OnceFunc(func() { p.remove(context.WithoutCancel(ctx)) })
+	if s.removeProbe.Store(&remove); !s.NoPauses {
+		time.AfterFunc(probeLifetime, remove)
+	}
+	return nil
+}
+
+// tidyProbe returns once the probe's objects are gone.
+func (s *store) tidyProbe() {
+	if remove := s.removeProbe.Load(); remove != nil {
+		(*remove)()
+	}
 }
 
 // can returns the service's abilities. Before Init it has none.
@@ -40,47 +67,47 @@ func (s *service) can() abilities {
 }
 
 // probe makes each kind of change under a condition that is false, and sees which of them the service refuses.
-func (s *store) probe(ctx context.Context) (can abilities, err error) {
-	source := Object{Key: s.journal.prefix + "probe-" + rand.Text()}
-	target, contents := source.Key+"-target", uploadOf([]byte("source"))
-	defer func() {
-		// A probe that stays behind does no harm.
-		_ = parallel.Together(func() error { return s.remove(ctx, source.Key, "") }, func() error { return s.remove(ctx, target, "") })
-	}()
-	put := func(when Condition) error {
-		_, err := s.put(ctx, target, uploadOf([]byte("target")), when)
-		return err
-	}
-	err = parallel.Together(func() error { return put(Condition{}) }, func() error {
-		stored, err := s.put(ctx, source.Key, contents, Condition{})
-		source.Size, source.Version = stored.Size, stored.Version
+// It has three objects, so that the conditions stay false in whatever order the changes get through.
+type probe struct {
+	*store
+	source, target, victim string
+}
+
+func (p probe) run(ctx context.Context) (can abilities, err error) {
+	keys := []string{p.source, p.target, p.victim}
+	made := make([]Object, len(keys))
+	err = parallel.Times(ctx, len(keys), len(keys), func(ctx context.Context, i int) (err error) {
+		made[i], err = p.put(ctx, keys[i], uploadOf([]byte(keys[i])), Condition{})
 		return err
 	})
 	if err != nil {
 		return can, err
 	}
-	absent, other := Condition{Absent: true}, Condition{Version: source.Version}
-	copyTo := func(when Condition) error { return s.copy(ctx, source, target, when) }
-	remove := func(when Condition) error { return s.remove(ctx, target, when.Version) }
+	source := Object{Key: p.source, Size: made[0].Size, Version: made[0].Version}
+	put := func(when Condition) error {
+		_, err := p.put(ctx, p.target, uploadOf([]byte(p.target)), when)
+		return err
+	}
+	copyTo := func(when Condition) error { return p.copy(ctx, source, p.target, when) }
+	remove := func(when Condition) error { return p.store.remove(ctx, p.victim, when.Version) }
 
+	absent, other := Condition{Absent: true}, Condition{Version: made[2].Version}
 	var creates, replaces, copiesNew, copiesOver bool
-	if err = parallel.Together(refuses(put, absent, &creates), refuses(put, other, &replaces)); err == nil && creates {
-		err = parallel.Together(refuses(copyTo, absent, &copiesNew), refuses(copyTo, other, &copiesOver))
+	err = parallel.Together(
+		refuses(put, absent, &creates), refuses(put, other, &replaces),
+		refuses(copyTo, absent, &copiesNew), refuses(copyTo, other, &copiesOver),
+		refuses(remove, Condition{Version: source.Version}, &can.guardsDeletes))
+	can.guardsCopies, can.versionIsMD5 = copiesNew && copiesOver, source.Version == uploadOf([]byte(p.source)).Stamp()
+	if err == nil && (!creates || !replaces && !can.guardsCopies) {
+		err = fault.Unsupported.Errorf("the service behind %s ignores conditions on writes, so writers could undo each other: upgrade it, or use a folder", p.URL)
 	}
-	if err != nil {
-		return can, err
-	}
-	can = abilities{guardsCopies: copiesNew && copiesOver, versionIsMD5: source.Version == contents.Stamp()}
-	if !creates || !replaces && !can.guardsCopies {
-		return can, fault.Unsupported.Errorf("the service behind %s ignores conditions on writes, so writers could undo each other: upgrade it, or use a folder", s.URL)
-	}
-	if !can.guardsCopies { // the target may have the source's ETag now
-		if err := put(Condition{}); err != nil {
-			return can, err
-		}
-	}
-	err = refuses(remove, other, &can.guardsDeletes)()
 	return can, err
+}
+
+// remove reports no failure, since a probe that stays behind does no harm.
+func (p probe) remove(ctx context.Context) {
+	keys := []string{p.source, p.target, p.victim}
+	_ = parallel.Times(ctx, len(keys), len(keys), func(ctx context.Context, i int) error { return p.store.remove(ctx, keys[i], "") })
 }
 
 // refuses returns a step that makes a change, and notes whether its condition held it back.

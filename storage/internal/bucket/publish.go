@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
@@ -27,8 +28,9 @@ type publisher struct {
 
 	begun   atomic.Uint64 // checks of the stage
 	mu      sync.Mutex
-	passed  uint64 // the last check that found it
-	checked time.Time
+	passed  uint64    // the last check that found it
+	checked time.Time // when the last one began
+	found   time.Time // when the last one that found it began
 }
 
 func (s *store) stageKey(name string) (string, error) {
@@ -38,9 +40,6 @@ func (s *store) stageKey(name string) (string, error) {
 
 func (s *store) Stage(ctx context.Context, name string) (storage.Publisher, error) {
 	key, err := s.stageKey(name)
-	if err == nil {
-		err = s.Init(ctx) // a publisher must know which conditions hold
-	}
 	if err == nil {
 		_, err = s.put(ctx, key, uploadOf(nil), Condition{})
 	}
@@ -65,32 +64,37 @@ func (s *store) Fence(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return s.remove(ctx, key, "")
+	// An owner that leaves fences itself, and nothing of it may stay.
+	return parallel.Together(func() error { return s.remove(ctx, key, "") }, func() error { s.tidyProbe(); return nil })
 }
 
-// checkStage fails if the publisher was fenced before the call. Callers that wait together share a request.
+// checkStage fails if the publisher was fenced before the call, or as [storage.UnfencedAt] allows. Callers that wait
+// together share a request.
 func (p *publisher) checkStage(ctx context.Context) error {
 	before := p.begun.Load()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.passed > before {
+	if p.passed > before || storage.IsTrusted(ctx, p.found) {
 		return nil
 	}
 	time.Sleep(p.pause(stageSpacing) - time.Since(p.checked))
 	p.checked = time.Now()
 	check := p.begun.Add(1)
-	_, err := p.stat(ctx, p.stage)
+	_, err := p.stat(storage.Afresh(ctx), p.stage)
 	if errors.Is(err, fs.ErrNotExist) {
 		return storage.Fenced(p.Location())
 	}
 	if err == nil {
-		p.passed = check
+		p.passed, p.found = check, p.checked
 	}
 	return err
 }
 
 func (p *publisher) Publish(ctx context.Context, journalKey, plainKey string, now *storage.Info) error {
 	if err := errors.Join(storage.CheckKey(journalKey), storage.CheckKey(plainKey)); err != nil {
+		return err
+	}
+	if err := p.Init(ctx); err != nil { // A publisher must know which conditions hold.
 		return err
 	}
 	if foreign, err := storage.InJournal(ctx, p.plain, plainKey); foreign || err != nil {
@@ -184,6 +188,9 @@ func digestOf(ctx context.Context, area *area, key string) ([]byte, error) {
 func (p *publisher) Unpublish(ctx context.Context, plainKey string, now *storage.Info) error {
 	key, err := p.plain.keyOf(plainKey)
 	if err == nil {
+		err = p.Init(ctx)
+	}
+	if err == nil {
 		err = p.checkStage(ctx)
 	}
 	if err != nil {
@@ -211,7 +218,7 @@ func (p *publisher) removeVersion(ctx context.Context, old Object) error {
 		return p.remove(ctx, old.Key, old.Version)
 	}
 	// Nothing will hold this request back, so the stage is checked as late as it can be.
-	if err := p.checkStage(ctx); err != nil {
+	if err := p.checkStage(storage.Alone(ctx)); err != nil {
 		return err
 	}
 	return p.remove(ctx, old.Key, "")

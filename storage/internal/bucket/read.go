@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -71,11 +72,27 @@ func (a *area) ReadAll(ctx context.Context, key string) ([]byte, error) {
 		if retries == 0 || !errors.Is(err, fault.Conflict) {
 			return nil, err
 		}
+		ctx = storage.Afresh(ctx)
 	}
 }
 
 // begin reads the start of whichever version a key has. If the reply breaks off, only n bytes of data are filled.
-func (s *service) begin(ctx context.Context, key string, part Span) (found Object, data []byte, n int, err error) {
+func (s *service) begin(ctx context.Context, key string, part Span) (_ Object, data []byte, n int, _ error) {
+	shared := storage.SharesReads(ctx)
+	read, err := share(ctx, s, part, key, func(ctx context.Context) (beginning, error) { return s.get(ctx, key, part) })
+	if shared {
+		read.data = slices.Clone(read.data)
+	}
+	return read.found, read.data, read.filled, err
+}
+
+type beginning struct {
+	found  Object
+	data   []byte
+	filled int
+}
+
+func (s *service) get(ctx context.Context, key string, part Span) (read beginning, err error) {
 	err = s.try(ctx, key, part.Length, func(ctx context.Context) error {
 		body, reply, err := s.Driver.Get(ctx, key, "", part)
 		if err != nil {
@@ -86,14 +103,14 @@ func (s *service) begin(ctx context.Context, key string, part Span) (found Objec
 		if part.Length > 0 {
 			size = min(size, part.Length)
 		}
-		found, data = reply, make([]byte, size)
-		n, _ = io.ReadFull(body, data)
+		read.found, read.data = reply, make([]byte, size)
+		read.filled, _ = io.ReadFull(body, read.data)
 		if size == 0 { // SeaweedFS serves a folder as an empty object, except to a stat
 			_, err = s.Driver.Stat(ctx, key)
 		}
 		return err
 	})
-	return found, data, n, err
+	return read, err
 }
 
 // fill reads exactly p from one version, going on from wherever a reply breaks off.

@@ -14,6 +14,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/storage"
 )
 
 const (
@@ -37,7 +38,8 @@ var (
 // service is a driver with retries, and with errors that mean the same in every cloud.
 type service struct {
 	Config
-	probed atomic.Pointer[abilities]
+	journalPrefix string
+	probed        atomic.Pointer[abilities]
 }
 
 // pause returns how long a wait that usually takes so long should be.
@@ -127,15 +129,18 @@ func (s *service) conflict(key string) error {
 	return fault.Conflict.Errorf("another program changed or removed %s%s", s.URL, key)
 }
 
-func (s *service) stat(ctx context.Context, key string) (found Object, err error) {
-	err = s.try(ctx, key, 0, func(ctx context.Context) (err error) {
-		found, err = s.Driver.Stat(ctx, key)
-		return err
+func (s *service) stat(ctx context.Context, key string) (Object, error) {
+	return share(ctx, s, "stat", key, func(ctx context.Context) (found Object, err error) {
+		err = s.try(ctx, key, 0, func(ctx context.Context) (err error) {
+			found, err = s.Driver.Stat(ctx, key)
+			return err
+		})
+		return found, err
 	})
-	return found, err
 }
 
 func (s *service) put(ctx context.Context, key string, data *Upload, when Condition) (stored Object, err error) {
+	defer storage.OutdateReads(ctx)
 	err = s.try(ctx, key, data.Size, func(ctx context.Context) (err error) {
 		stored, err = s.Driver.Put(ctx, key, data, when)
 		return err
@@ -147,10 +152,14 @@ func (s *service) put(ctx context.Context, key string, data *Upload, when Condit
 }
 
 func (s *service) copy(ctx context.Context, source Object, key string, when Condition) error {
+	defer storage.OutdateReads(ctx)
+	storage.BehindOf(ctx).Await(source.Key)
 	return s.try(ctx, source.Key, max(source.Size, assumedSize), func(ctx context.Context) error { return s.Driver.Copy(ctx, source, key, when) })
 }
 
 func (s *service) remove(ctx context.Context, key, version string) error {
+	defer storage.OutdateReads(ctx)
+	storage.BehindOf(ctx).Await(key)
 	err := s.try(ctx, key, 0, func(ctx context.Context) error { return s.Driver.Remove(ctx, key, version) })
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -158,26 +167,39 @@ func (s *service) remove(ctx context.Context, key, version string) error {
 	return err
 }
 
-// each calls visit for all that a listing holds, in the service's order.
-func (s *service) each(ctx context.Context, prefix, delimiter string, visit func(Object) error) error {
-	for token, more := "", true; more; more = token != "" {
-		var page []Object
-		err := s.try(ctx, prefix, 0, func(ctx context.Context) error {
-			objects, next, err := s.Driver.List(ctx, prefix, delimiter, token)
-			if err == nil {
-				page, token = objects, next
-			}
+// page is part of a listing, with the token of the next part.
+type page struct {
+	objects []Object
+	next    string
+}
+
+func (s *service) list(ctx context.Context, prefix, delimiter, token string) (page, error) {
+	if token != "" { // A long listing must not stay in memory.
+		ctx = storage.Afresh(ctx)
+	}
+	return share(ctx, s, "list"+delimiter, prefix, func(ctx context.Context) (found page, err error) {
+		err = s.try(ctx, prefix, 0, func(ctx context.Context) (err error) {
+			found.objects, found.next, err = s.Driver.List(ctx, prefix, delimiter, token)
 			return err
 		})
 		if errors.Is(err, fs.ErrNotExist) {
 			err = s.noBucket()
 		}
-		for i := 0; err == nil && i < len(page); i++ {
-			err = visit(page[i])
+		return found, err
+	})
+}
+
+// each calls visit for all that a listing holds, in the service's order.
+func (s *service) each(ctx context.Context, prefix, delimiter string, visit func(Object) error) error {
+	for token, more := "", true; more; more = token != "" {
+		found, err := s.list(ctx, prefix, delimiter, token)
+		for i := 0; err == nil && i < len(found.objects); i++ {
+			err = visit(found.objects[i])
 		}
 		if err != nil {
 			return err
 		}
+		token = found.next
 	}
 	return nil
 }

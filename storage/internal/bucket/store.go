@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -35,16 +36,18 @@ type store struct {
 	*service
 	plain, journal *area
 	probing        sync.Mutex
+	// removeProbe is set if Init has left its objects behind.
+	removeProbe atomic.Pointer[func()]
 }
 
 // Open returns the store whose plain view is below a path of a bucket. It makes no request.
 func Open(config Config, path string) storage.Store {
 	config.SortLimit = cmp.Or(config.SortLimit, 250_000)
-	shared := &service{Config: config}
+	shared := &service{Config: config, journalPrefix: path + storage.JournalSuffix + "/"}
 	return &store{
 		service: shared,
 		plain:   &area{service: shared, prefix: path + "/"},
-		journal: &area{service: shared, prefix: path + storage.JournalSuffix + "/"},
+		journal: &area{service: shared, prefix: shared.journalPrefix},
 	}
 }
 
@@ -68,11 +71,13 @@ func (s *store) Enclosing(ctx context.Context) (string, error) {
 	return whole.Name(folder), err
 }
 
-// Sync has nothing to do: an object is durable once its request returns.
-func (s *store) Sync(ctx context.Context) error { return ctx.Err() }
+// Sync only waits, since an object is durable once its request returns.
+func (s *store) Sync(ctx context.Context) error {
+	return cmp.Or(storage.BehindOf(ctx).Wait(), ctx.Err())
+}
 
 func (s *store) Close() error {
-	if s.Disconnect != nil {
+	if s.tidyProbe(); s.Disconnect != nil {
 		s.Disconnect()
 	}
 	return nil
@@ -116,6 +121,13 @@ func (s *store) Put(ctx context.Context, key string, data io.WriterTo) (storage.
 	defer body.close()
 	if _, err := data.WriteTo(body); err != nil {
 		return storage.Info{}, err
+	}
+	if behind := storage.BehindOf(ctx); behind != nil && body.spill == nil {
+		return storage.Info{Key: strings.TrimPrefix(key, s.journal.prefix), Size: body.Size, Stamp: body.Stamp()},
+			behind.Go(key, body.Size, func(ctx context.Context) error {
+				_, err := s.put(ctx, key, body, Condition{})
+				return err
+			})
 	}
 	stored, err := s.put(ctx, key, body, Condition{})
 	stored.Carried = body.Stamp()

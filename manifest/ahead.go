@@ -1,0 +1,37 @@
+package manifest
+
+import (
+	"context"
+
+	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
+)
+
+// ReadAhead begins the reads of an owner that opens the history. It calls next with the newest version, which is
+// empty if there is none, and is good only for reading further ahead.
+func ReadAhead(ctx context.Context, store storage.Store, next func(context.Context, *Snapshot)) {
+	storage.ReadAhead(ctx, func(ctx context.Context) {
+		h, err := historyIn(store, Format)
+		if err != nil {
+			return
+		}
+		head, _ := h.Head(ctx)
+		if head == nil {
+			head = h.Empty()
+		}
+		storage.ReadAhead(ctx, func(ctx context.Context) { _ = h.LoadLendings(ctx) })
+		for _, root := range []*stored.PageRef{head.Documents, head.Objects, head.Sessions} {
+			if root != nil {
+				storage.ReadAhead(ctx, func(ctx context.Context) { _, _ = head.page(ctx, root) })
+			}
+		}
+		next(ctx, head)
+	})
+}
+
+// LoadRoot reads the first page of the objects' table ahead of its first use, which would report any failure.
+func (s *Snapshot) LoadRoot(ctx context.Context) {
+	if s.Objects != nil {
+		_, _ = s.page(ctx, s.Objects)
+	}
+}
