@@ -112,7 +112,10 @@ func (j *Journal) apply(next *state, f frame) error {
 		j.documents.note(f.segment, action.Apply)
 		writes := []*write{earlier.with(f)}
 		if target != nil {
-			writes = target.writes
+			if writes[0].steps == 0 { // The commit has no last write.
+				writes = nil
+			}
+			writes = append(slices.Clip(target.writes), writes...)
 			delete(j.jobs, record.Job)
 		}
 		j.endObjects(f.segment, writes...)

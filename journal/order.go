@@ -62,7 +62,11 @@ func (j *Journal) check(ctx context.Context, request *api.WriteRequest, record *
 	case *api.WriteRequest_BeginJob:
 		outcome, err = j.beginJob(ctx, request, record)
 	case *api.WriteRequest_CommitJob:
-		outcome, err = j.commitJob(ctx, control.CommitJob, record)
+		if isLastWrite(request) {
+			outcome, err = j.commitWith(ctx, record)
+		} else {
+			outcome, err = j.commitJob(ctx, control.CommitJob, record)
+		}
 	case *api.WriteRequest_AbortJob:
 		record.Job, record.Action, outcome = control.AbortJob, &stored.Record_AbortJob{AbortJob: true}, &api.Outcome{}
 		_, err = j.job(control.AbortJob)

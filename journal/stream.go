@@ -130,7 +130,7 @@ func (s *Stream) IsWithinWrite() bool { return s.open != nil }
 func (s *Stream) Touched(ctx context.Context) iter.Seq2[Touched, error] {
 	switch in := s.open; {
 	case in.err == nil && in.first.GetCommitJob() != 0:
-		return s.journal.touchedByJob(ctx, in.first.GetCommitJob())
+		return s.touchedByCommit(ctx)
 	case in.err == nil && in.first.Job == 0:
 		return s.journal.touchedBy(ctx, s.tiles.Steps)
 	}
@@ -211,7 +211,7 @@ func isPassing(err error) bool {
 }
 
 func (j *Journal) prepare(ctx context.Context, in *incoming, request *api.WriteRequest, tiles *Tiles) error {
-	if in.first.Control != nil {
+	if in.first.Control != nil && !isLastWrite(in.first) {
 		if len(request.Ops) > 0 || request.More {
 			return fault.Invalid.Errorf("a request that begins or ends a job cannot have ops")
 		}

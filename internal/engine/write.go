@@ -29,7 +29,7 @@ func (s *Stream) Close() { s.frames.Close() }
 func (s *Stream) Add(ctx context.Context, request *api.WriteRequest) (*journal.Pending, error) {
 	var veto error
 	// A job's writes get their place at its commit. Any other may be to an array that a spool has created.
-	if request.Job == 0 && !s.frames.IsWithinWrite() {
+	if (request.Job == 0 || request.GetCommitJob() != 0) && !s.frames.IsWithinWrite() {
 		veto = s.engine.inbox.CatchUp(ctx)
 	}
 	if err := s.frames.Receive(ctx, request); err != nil {

@@ -182,14 +182,21 @@ func (r *run) writeAction(job uint64, seen *model) *action {
 		last.Ops, last.Data = append(last.Ops, s.op), append(last.Data, s.data...)
 	}
 	after := w.applyTo(seen)
-	if job != 0 && after != nil {
+	_, repeats := seen.keys[w.key]
+	commits := job != 0 && r.g.IntN(6) == 0
+	if commits {
+		frames[0].Control = &api.WriteRequest_CommitJob{CommitJob: job}
+	}
+	if job != 0 && after != nil && (!commits || repeats) {
 		after = r.model
 	}
 	return r.request(frames, after, job != 0, func(r *run, outcome *api.Outcome) {
 		if w.created != nil && len(outcome.Generations) > 0 {
 			w.created(outcome.Generations[0])
 		}
-		if job != 0 && !outcome.Repeated {
+		if commits && !outcome.Repeated {
+			r.job, r.staged = 0, nil
+		} else if job != 0 && !outcome.Repeated {
 			r.staged = append(slices.Clip(r.staged), w)
 		}
 	})

@@ -32,8 +32,10 @@ _MEMBERS = {
 
 
 def plan_whole(adata: Any, store: JournalStore, request: Request) -> Plan:
-    if request.region is not None or request.append_dim is not None or request.mode not in ("w", "w-"):
-        raise InvalidArgumentError('an AnnData is written whole, with mode "w" or "w-"')
+    if request.region is not None or request.mode not in ("w", "w-"):
+        raise InvalidArgumentError(
+            'an AnnData is written whole, with mode "w" or "w-", or appended with append_dim="obs"'
+        )
     if request.combines:
         raise InvalidArgumentError("an AnnData takes neither combine nor where: write one of its arrays by itself")
     options = dict(request.options)

@@ -5,6 +5,8 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from zarrjournal._connection.client import Client
+from zarrjournal._connection.frames import Part
 from zarrjournal._store import Job
 from zarrjournal._writers import expectations, steps
 from zarrjournal._writers.jobs import abort
@@ -24,17 +26,24 @@ def look_up(call: Call, refusal: JournalError) -> ops.Outcome:
     parts = steps.append_ops(appended, with_cells=False)  # without cells, an append matches any data
     if refusal.reason == KEY_REUSED:
         return client.write(parts, key)
-    # With a new key the append would apply, so it is tried in a job that is never committed.
+    if (outcome := earlier_outcome(client, parts, key, JournalError)) is None:
+        raise refusal
+    return outcome
+
+
+def earlier_outcome(
+    client: Client, parts: list[Part], key: str, misfit: type[Exception] | tuple[type[Exception], ...]
+) -> ops.Outcome | None:
+    """Return the outcome of the write that this one would repeat. The errors `misfit` say that there is none."""
+    # With a new key the write would apply, so it is tried in a job that is never committed.
     trial = Job(client._replace(job=0), f"to_zarr key {os.urandom(8).hex()}", commit=False, disposable=True)
     try:
         outcome = trial._client.write(parts, key)
-    except JournalError:
-        raise refusal from None
+    except misfit:
+        return None
     finally:
         abort(trial)
-    if not outcome.repeated:
-        raise refusal
-    return outcome
+    return outcome if outcome.repeated else None
 
 
 def finish(call: Call, first: ops.Outcome, *, is_compared: bool) -> Any:

@@ -59,6 +59,7 @@ def to_zarr(
         mode: As in xarray. For arrays the default is "a": create the array unless it exists.
         region: Where to write in what exists: slices, or for xarray a mapping of them or "auto".
         append_dim: The dimension, or an array's axis, to append along. The journal picks the offset.
+            An AnnData takes "obs".
         combine: "add", "max" or "min" combines the data with what is stored, as `JournalArray.write` does.
             Each dask block counts once, however often it is retried.
         where: Booleans that broadcast to the data, or for xarray a DataArray. Only the true cells are written.
@@ -117,6 +118,10 @@ def to_zarr(
         return _write(array._client, request, functools.partial(arrays.plan_for_array, data, array))
     with _opened(store, storage_options) as opened:
         request = replace(request, path=Hierarchy(opened).join(request.path))
+        if append_dim is not None and _is(data, "anndata", "AnnData"):
+            from zarrjournal._writers.obs.append import append
+
+            return _retried(opened._client, request, functools.partial(append, data, opened))
         return _write(opened._client, request, functools.partial(planner, data, opened))
 
 
@@ -144,13 +149,17 @@ def write_elem(
 
 
 def _write(client: Client, request: Request, make_plan: Callable[[Request], Plan]) -> Any:
+    return _retried(client, request, lambda each: run(client, make_plan(each), each))
+
+
+def _retried(client: Client, request: Request, attempt: Callable[[Request], Any]) -> Any:
     if request.message is not None and (client.job or client.address.mode == "spool"):
         raise InvalidArgumentError(
             "a write into a job or a spool makes no version of its own: give the message to store.compact()"
         )
     for _ in range(_MOST_PLANS):
         try:
-            return run(client, make_plan(request), request)
+            return attempt(request)
         except OutdatedPlanError as outdated:
             cause, request = outdated.cause, replace(request, contended=request.contended or outdated.contended)
             if cause.reason == "edit_conflict":  # no plan helps until somebody has chosen a side

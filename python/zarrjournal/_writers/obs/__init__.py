@@ -1,0 +1,1 @@
+"""Appending an AnnData along obs."""
