@@ -26,7 +26,11 @@ func (p *publication) leave(ctx context.Context, ch change) error {
 		return err
 	}
 	if holder != nil {
-		return p.store.Delete(ctx, manifest.ObjectKey(old))
+		remove := func(ctx context.Context) error { return p.store.Delete(ctx, manifest.ObjectKey(old)) }
+		if p.forecast != nil {
+			return p.forecast.deletions.Go(ch.Key, 0, remove)
+		}
+		return remove(ctx)
 	}
 	if p.forecast.isKept(old) {
 		return nil

@@ -1,6 +1,7 @@
 package plainview
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -25,6 +26,8 @@ type Forecast struct {
 	keys, paths []string
 	// kept has the keys of objects that have a lasting copy in the journal.
 	kept sync.Map
+	// deletions of objects that no version needs go on beside the publishing.
+	deletions *storage.Behind
 }
 
 // Forecast returns nil if a view changes too many keys, or there are conflicts. It does not keep the view.
@@ -85,8 +88,9 @@ func (f *Forecast) isKept(object *stored.Object) (known bool) {
 // version is published goes out beside its last requests, and it must call [Keeper.AwaitRecord] after those.
 func (f *Forecast) Publish(ctx context.Context, leaving bool) error {
 	k := f.keeper
+	_, f.deletions = storage.WorkBehind(ctx)
 	version, err := k.placeAll(ctx, api.CompactRequest_RESOLUTION_UNSPECIFIED, f)
-	if err != nil || version == nil {
+	if err = cmp.Or(err, f.deletions.Wait()); err != nil || version == nil {
 		return err
 	}
 	if !leaving {
