@@ -67,7 +67,7 @@ func isWholeChunk(array *catalog.Array, coords []int64, tile zarr.Region) bool {
 
 // setAside makes a region of some cells a tile that is to be encoded.
 func (t *Tiles) setAside(step *stored.Step, array *catalog.Array, cells *zarr.Block, region zarr.Region) {
-	tile := cells.AppendWire(pool.Get(int(zarr.Cells(region.Count)) * cells.ItemSize)[:0], region)
+	tile := cells.AppendWire(pool.Get(cells.WireSize(region))[:0], region)
 	t.whole = append(t.whole, &wholeChunk{step: step, index: len(step.TileSizes), array: array, box: slices.Clone(region.Count), data: tile})
 	step.TileSizes, step.TileChecksums = append(step.TileSizes, uint32(len(tile))), append(step.TileChecksums, 0)
 	if t.keyed { // The key's digest must not depend on what is encoded.

@@ -53,8 +53,8 @@ func ParseBlock(shape []int64, itemSize int, wire []byte) (*Block, error) {
 
 // AppendWire appends the cells of a region in the form that [ParseBlock] reads.
 func (b *Block) AppendWire(dst []byte, from Region) []byte {
-	part := &Block{Shape: from.Count, ItemSize: b.ItemSize}
 	if b.ItemSize > 0 {
+		part := &Block{Shape: from.Count, ItemSize: b.ItemSize}
 		at, end := len(dst), len(dst)+int(Cells(from.Count))*b.ItemSize
 		if end > cap(dst) {
 			dst = append(dst, make([]byte, end-at)...)
@@ -63,9 +63,23 @@ func (b *Block) AppendWire(dst []byte, from Region) []byte {
 		Copy(part, Whole(from.Count), b, from)
 		return dst[:end]
 	}
-	part.Items = make([][]byte, Cells(from.Count))
-	Copy(part, Whole(from.Count), b, from)
-	return appendItems(dst, part.Items)
+	dst = slices.Grow(dst, b.WireSize(from))
+	Runs(b.Shape, from, func(first, count int) { dst = appendItems(dst, b.Items[first:][:count]) })
+	return dst
+}
+
+// WireSize returns how many bytes [Block.AppendWire] appends.
+func (b *Block) WireSize(from Region) int {
+	if b.ItemSize > 0 {
+		return int(Cells(from.Count)) * b.ItemSize
+	}
+	size := 0
+	Runs(b.Shape, from, func(first, count int) {
+		for _, item := range b.Items[first:][:count] {
+			size += 4 + len(item)
+		}
+	})
+	return size
 }
 
 // parseItems appends the items in wire, and reports whether it holds exactly count.

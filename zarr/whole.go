@@ -1,6 +1,7 @@
 package zarr
 
 import (
+	"encoding/binary"
 	"slices"
 
 	pool "github.com/libp2p/go-buffer-pool"
@@ -16,6 +17,10 @@ func (a *Array) HasPlainChunks() bool {
 // or nil if the chunk is to be left out.
 func (a *Array) EncodeChunk(box []int64, wire []byte) ([]byte, error) {
 	defer func() { pool.Put(wire) }()
+	// Cells of variable length are stored as they travel, after their count. Were they all fill, they would be of this size.
+	if u, count := &a.form.unit, Cells(box); u.cell.Size == 0 && !u.transposed() && slices.Equal(box, u.shape) && len(wire) != int(count)*(4+len(a.Fill)) {
+		return u.chain.encode(append(binary.LittleEndian.AppendUint32(pool.Get(4 + len(wire))[:0], uint32(count)), wire...))
+	}
 	return a.form.encodeUnit(0, func(_ int64, dst *Block) error {
 		cells, err := ParseBlock(box, dst.ItemSize, wire)
 		switch {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	"github.com/zarrjournal/zarrjournal/internal/commands/compact"
+	_ "github.com/zarrjournal/zarrjournal/internal/commands/heapfloor" // It works by being initialized first.
 	"github.com/zarrjournal/zarrjournal/internal/commands/journald"
 	"github.com/zarrjournal/zarrjournal/internal/commands/zj"
 )

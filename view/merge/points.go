@@ -26,6 +26,9 @@ type Points struct {
 	Bounds zarr.Region
 }
 
+// unitMultiplier is odd and large, so that the hashes of a grid's units seldom meet.
+const unitMultiplier = 0x9e3779b97f4a7c15
+
 // GroupPoints checks the points of a selection, and sorts them by unit.
 func GroupPoints(array *catalog.Array, wire []byte) (*Points, error) {
 	rank := len(array.Shape)
@@ -33,10 +36,11 @@ func GroupPoints(array *catalog.Array, wire []byte) (*Points, error) {
 		return nil, fault.Invalid.Errorf("%d bytes do not make points of the %d dimensions of %v", len(wire), rank, array)
 	}
 	points := &Points{Count: int64(len(wire) / (8 * rank)), Bounds: zarr.Box(slices.Clone(array.Shape), make([]int64, rank))}
-	groups, unit, name := map[string]*PointGroup{}, make([]int64, rank), make([]byte, 8*rank)
+	groups, unit := map[uint64]*PointGroup{}, make([]int64, rank)
 	ends := make([]int64, rank)
 	for position := range points.Count {
 		var index int64
+		var hash uint64
 		for axis := range rank {
 			at := int64(binary.LittleEndian.Uint64(wire[8*(int(position)*rank+axis):]))
 			if at < 0 || at >= array.Shape[axis] {
@@ -44,13 +48,16 @@ func GroupPoints(array *catalog.Array, wire []byte) (*Points, error) {
 			}
 			number, start, length := array.Units.Find(axis, at)
 			unit[axis], index = number, index*length+at-start
-			binary.LittleEndian.PutUint64(name[8*axis:], uint64(unit[axis]))
+			hash = hash*unitMultiplier + uint64(number)
 			points.Bounds.Start[axis], ends[axis] = min(points.Bounds.Start[axis], at), max(ends[axis], at+1)
 		}
-		group := groups[string(name)]
+		group := groups[hash]
+		for ; group != nil && !slices.Equal(group.Unit, unit); group = groups[hash] {
+			hash++
+		}
 		if group == nil {
 			group = &PointGroup{Unit: slices.Clone(unit)}
-			groups[string(name)], points.Groups = group, append(points.Groups, group)
+			groups[hash], points.Groups = group, append(points.Groups, group)
 		}
 		group.Positions, group.Indexes = append(group.Positions, position), append(group.Indexes, uint32(index))
 	}
@@ -68,8 +75,12 @@ func (g *PointGroup) AppendTile(dst []byte, cells *zarr.Block) []byte {
 	}
 	mine := zarr.NewBlock([]int64{int64(len(g.Positions))}, cells.ItemSize)
 	defer mine.Release()
-	for i, position := range g.Positions {
-		mine.SetItem(int64(i), cells.Item(position%zarr.Cells(cells.Shape))) // one cell may stand for all
+	if len(cells.Shape) == 0 { // One cell stands for all.
+		mine.Fill(zarr.Whole(mine.Shape), cells.Item(0))
+	} else {
+		for i, position := range g.Positions {
+			mine.SetItem(int64(i), cells.Item(position))
+		}
 	}
 	return mine.AppendWire(dst, zarr.Whole(mine.Shape))
 }
