@@ -74,6 +74,8 @@ lint: .venv/dev .venv/bench
 
 bench: build .venv/bench
 	$(VENV)/python bench/compare.py
+	$(VENV)/python bench/everyday.py
+	$(VENV)/python bench/everyday.py --bucket
 	$(VENV)/python bench/sizes.py
 
 # After a change to proto/. Needs buf, protoc-gen-go and protoc-gen-go-grpc on the path.

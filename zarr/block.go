@@ -150,13 +150,7 @@ func (b *Block) Contiguous(region Region) []byte {
 	if b.ItemSize == 0 {
 		return nil
 	}
-	last := slices.Clone(region.Start)
-	for axis, count := range region.Count {
-		if last[axis] += count - 1; len(region.Step) > 0 {
-			last[axis] += (count - 1) * (region.Step[axis] - 1)
-		}
-	}
-	first, end := Ravel(region.Start, b.Shape), Ravel(last, b.Shape)+1
+	first, end := region.Span(b.Shape)
 	if end-first != Cells(region.Count) {
 		return nil
 	}

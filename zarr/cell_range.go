@@ -13,7 +13,7 @@ func (c *Chunk) ReadPart(unit int64, dst *Block, part Region) error {
 		return err
 	}
 	u := &c.form.unit
-	if first, end := part.Span(u.shape); stored.from != nil && u.cell.Size > 0 && !u.transposed() && u.delta == nil {
+	if first, end := part.Span(u.shape); stored.from != nil && end-first < Cells(u.shape) && u.cell.Size > 0 && !u.transposed() && u.delta == nil {
 		from, to := int(first)*u.cell.Size, int(end)*u.cell.Size
 		if done, err := u.chain.readRange(dst.Data, stored, from, to); done || err != nil {
 			u.swap.apply(dst.Data[from:to], u.cell.Size)

@@ -8,6 +8,7 @@ import socket
 import socketserver
 import subprocess
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -41,13 +42,18 @@ def use(endpoint: str) -> None:
 
 
 @contextmanager
-def counted() -> Iterator[list[str]]:
-    """Put a relay before the server, and yield the methods of the requests that have passed it."""
+def counted(delay: float = 0) -> Iterator[list[str]]:
+    """Put a relay before the server, and yield the methods of the requests that have passed it.
+
+    It holds each request back for `delay` seconds, as the way to a real bucket would.
+    """
     endpoint, methods = os.environ["AWS_ENDPOINT_URL"], list[str]()
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self) -> None:
             upstream = socket.create_connection(("127.0.0.1", urlsplit(endpoint).port or 80))
+            for end in (upstream, self.request):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             with upstream, selectors.DefaultSelector() as ready, suppress(ConnectionError):
                 ready.register(self.request, selectors.EVENT_READ, (self.request, upstream))
                 ready.register(upstream, selectors.EVENT_READ, (upstream, self.request))
@@ -57,6 +63,7 @@ def counted() -> Iterator[list[str]]:
                         return
                     if request := _REQUEST.match(data):
                         methods.append(request[1].decode())
+                        time.sleep(delay)
                     target.sendall(data)
 
     class Server(socketserver.ThreadingTCPServer):

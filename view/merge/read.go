@@ -111,13 +111,8 @@ func (c *chunk) readUnit(ctx context.Context, part placedTile, dst *zarr.Block) 
 		_, err := c.buildUnit(ctx, unit, &zarr.Block{Shape: shape, ItemSize: dst.ItemSize, Data: run})
 		return err
 	}
-	cells := zarr.NewBlock(shape, dst.ItemSize)
-	defer cells.Release()
-	if _, err := c.buildUnit(ctx, unit, cells); err != nil {
-		return err
-	}
-	zarr.Copy(dst, part.At, cells, part.Minus(c.form.Units.Corner(part.coords)))
-	return nil
+	region := part.Minus(c.form.Units.Corner(part.coords))
+	return c.withPart(ctx, unit, region, func(cells *zarr.Block) { zarr.Copy(dst, part.At, cells, region) })
 }
 
 // ReadPoints reads single cells of a readable array.
@@ -133,15 +128,11 @@ func (v *View) ReadPoints(ctx context.Context, array *catalog.Array, points *Poi
 			return err
 		}
 		defer c.close()
-		cells := zarr.NewBlock(c.form.Unit, dst.ItemSize)
-		defer cells.Release()
-		if _, err := c.buildUnit(ctx, unit, cells); err != nil {
-			return c.explain(err)
-		}
-		for i, position := range group.Positions {
-			dst.SetItem(position, cells.Item(int64(group.Indexes[i])))
-		}
-		return nil
+		return c.explain(c.withPart(ctx, unit, zarr.Whole(c.form.Unit), func(cells *zarr.Block) {
+			for i, position := range group.Positions {
+				dst.SetItem(position, cells.Item(int64(group.Indexes[i])))
+			}
+		}))
 	})
 }
 

@@ -2,8 +2,9 @@
 
 import json
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import zarr
@@ -14,45 +15,55 @@ from harness.probes import Setting, check, versus
 from harness.processes import Stopwatch, go_client, new_store
 from harness.trial import Trial
 from harness.verdicts import Verdict
-from harness.workloads import ARRAY, Region, Shape
+from harness.workloads import ARRAY, Region
 
 _WINDOWS, _SIDE = 100, 16
 
 
 def reads(setting: Setting) -> Iterator[Verdict]:
-    for name in ("tiles", "shards"):
+    for name in ("tiles", "shards", "timesteps"):
         with new_store() as path:
             trial = Trial(*setting.workload(name), path)
             ours.buffered(trial)
-            with zarrjournal.open(path, version="latest") as pinned:
-                yield from _compare(setting, name, trial, pinned)
+            yield from _compare(setting, name, trial)
 
 
-def _compare(setting: Setting, name: str, trial: Trial, pinned: zarrjournal.JournalStore) -> Iterator[Verdict]:
+def _compare(setting: Setting, name: str, trial: Trial) -> Iterator[Verdict]:
     tensors, cells = peers.open_tensorstore(trial.path), trial.source.load()
-    readers: list[Callable[[Region], object]] = [
-        lambda region: tensors[region].read().result(),
-        zarr.open_array(trial.path, path=ARRAY, mode="r").__getitem__,
-        zarr.open_array(pinned, path=ARRAY, mode="r").__getitem__,
-        pinned.array(ARRAY).__getitem__,
-    ]
-    whole = tuple(slice(0, n) for n in cells.shape)
-    for kind, regions in (("whole", [whole]), (f"{_WINDOWS} small windows", _windows(cells.shape))):
+    shape, plain_array = cells.shape, zarr.open_array(trial.path, path=ARRAY, mode="r")
+
+    def time_pinned(array_of: Callable[[zarrjournal.JournalStore], Any], regions: list[Region]) -> float:
+        with zarrjournal.open(trial.path, version="latest") as pinned:  # with nothing in its cache
+            return _time(array_of(pinned).__getitem__, cells, regions)
+
+    kinds = {
+        "whole": ([tuple(slice(0, n) for n in shape)], 1),
+        f"{_WINDOWS} small windows": (_windows(shape, [_SIDE] * len(shape)), 1),
+        f"{_WINDOWS} small windows in a corner": (_windows([n // 8 for n in shape], [_SIDE] * len(shape)), 2),
+    }
+    if name == "timesteps":
+        kinds = {f"{_WINDOWS} time series": (_windows(shape, [shape[0], 1, 1]), 1)}
+    for kind, (regions, goal) in kinds.items():
         go, tensorstore, plain, through_zarr, direct = setting.medians(
-            partial(_time_go, trial, regions), *(partial(_time, read, cells, regions) for read in readers)
+            partial(_time_go, trial, regions),
+            partial(_time, lambda region: tensors[region].read().result(), cells, regions),
+            partial(_time, plain_array.__getitem__, cells, regions),
+            partial(time_pinned, lambda store: zarr.open_array(store, path=ARRAY, mode="r"), regions),
+            partial(time_pinned, lambda store: store.array(ARRAY), regions),
         )
         for who, spent, peer, target in (
-            ("Go against TensorStore", go, tensorstore, 1),
-            ("zarr-python on our store against the plain one", through_zarr, plain, 0.9),
-            ("store.array against zarr-python", direct, plain, 0.9),
+            ("Go against TensorStore", go, tensorstore, goal),
+            ("store.array against TensorStore", direct, tensorstore, goal),
+            ("zarr-python on our store against the plain one", through_zarr, plain, 1),
         ):
             what = f"Speed of pinned reads, {name}, {kind}: {who}"
             yield Verdict(what, peer / spent, at_least=target, detail=versus(spent, peer))
 
 
-def _windows(shape: Shape) -> list[Region]:
-    corners = np.random.default_rng(0).integers([max(1, n - _SIDE) for n in shape], size=(_WINDOWS, len(shape)))
-    return [tuple(slice(a, min(a + _SIDE, n)) for a, n in zip(c, shape, strict=True)) for c in corners.tolist()]
+def _windows(within: Sequence[int], sides: Sequence[int]) -> list[Region]:
+    room = [max(1, n - side) for n, side in zip(within, sides, strict=True)]
+    corners = np.random.default_rng(0).integers(room, size=(_WINDOWS, len(room))).tolist()
+    return [tuple(slice(a, min(a + side, n)) for a, side, n in zip(c, sides, within, strict=True)) for c in corners]
 
 
 def _time(read: Callable[[Region], object], cells: np.ndarray, regions: list[Region]) -> float:

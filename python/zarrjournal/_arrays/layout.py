@@ -19,6 +19,8 @@ from zarrjournal.v1 import service_pb2 as api
 
 # numcodecs writes variable-length cells as the protocol does, after a count of this size.
 _COUNT_BYTES = 4
+# So few of Python's strings stay in the processor's cache, and reuse each other's memory.
+_BATCH_CELLS = 2048
 
 
 class Layout(NamedTuple):
@@ -87,7 +89,9 @@ class Layout(NamedTuple):
 
     def encode(self, cells: NDArray[Any]) -> bytes:
         """Return variable-length cells as they travel."""
-        return bytes(memoryview(self._codec().encode(cells.astype(object).ravel()))[_COUNT_BYTES:])
+        flat, codec = cells.ravel(), self._codec()
+        batches = (flat[at : at + _BATCH_CELLS].astype(object) for at in range(0, flat.size, _BATCH_CELLS))
+        return b"".join([memoryview(codec.encode(batch))[_COUNT_BYTES:] for batch in batches])
 
     def decode(self, data: memoryview, shape: tuple[int, ...]) -> NDArray[Any]:
         if self.item_size:
