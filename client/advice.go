@@ -5,16 +5,14 @@ import "github.com/zarrjournal/zarrjournal/fault"
 // Advise adds the way out for a Go program to an error that has a reason. It is for package zarrjournal.
 func Advise(err error) error { return advice.Add(err) }
 
-// advice is the way out of each reason, for a Go program. It names journald's flags where only journald has the setting.
+// advice is the way out of each reason, where a Go program has its own. It names journald's flags where only journald has the setting.
 var advice = fault.Advice{
 	fault.NoJournal:        "zarrjournal.Open adopts it as version 0",
 	fault.NoSuchVersion:    "give a number from History.Log, a tag or client.Latest",
 	fault.VersionCollected: "History.Log lists the versions that are left, and Store.Tag keeps one",
 	fault.HistoryDamaged:   "restore it from a backup, and call History.Verify",
-	fault.LogDamaged:       "restore it from a backup, or run `journald --salvage-log` to give up the writes from there on",
 	fault.EditConflict:     "Store.Resolve applies the waiting writes with KeepWrites, or drops them with KeepEdits",
 	fault.SpoolsRejected:   "Store.Resolve with KeepEdits discards them, as does `zj resolve --keep edits`",
-	fault.LogLimit:         "write less at once, commit or abort open jobs, or raise journald's --max-journal-size",
 	fault.NoRoomForTag:     "free some space, or pass client.NoCopy() if no tool overwrites the plain files in place",
 	fault.DiskFull:         "free some space, or call Store.Collect",
 	fault.NoPlan:           "call Store.Plan",
@@ -28,12 +26,8 @@ var advice = fault.Advice{
 	fault.CopyNotPlanned:   "call zarrjournal.PlanRechunk with the same options first, and set a Version if the source goes on changing",
 	fault.TooManyJobs:      "commit or abort some of those that Store.Status lists",
 
-	fault.DetachUnfinished:    "wait for the detach, or if it no longer runs, delete what is left of the journal: the plain store is complete",
 	fault.NoOwner:             "start journald, or use zarrjournal.Open, which needs none",
 	fault.OwnerUnreachable:    "open the firewall, or write with client.Spool, which needs no connection",
 	fault.OwnerKeepsToItsHost: "write with client.Spool, or run journald with --listen 0.0.0.0:0 on one host",
 	fault.JournalReplaced:     "open the store again",
-	fault.NoLogFolder:         "set XDG_STATE_HOME to a folder on a local disk",
-	fault.LogElsewhere:        "run journald on ${host} with --log-dir ${folder}, or give those writes up with `journald --abandon-log ${log}`",
-	fault.LogUnknown:          "run journald with the --log-dir that its last owner had, or give those writes up with `journald --abandon-log ${log}`",
 }

@@ -17,7 +17,11 @@ func (a Advice) Add(err error) error {
 	if a[reason] == "" {
 		return err
 	}
-	return &advised{cause: err, suffix: "; " + os.Expand(a[reason], func(name string) string { return details[name] })}
+	return &advised{cause: err, suffix: "; " + details.fill(a[reason])}
+}
+
+func (d Details) fill(text string) string {
+	return os.Expand(text, func(name string) string { return d[name] })
 }
 
 type advised struct {

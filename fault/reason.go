@@ -1,6 +1,9 @@
 package fault
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // Reason says why an error happened, more exactly than its [Kind]. Programs may match it: the values are frozen.
 type Reason string
@@ -8,8 +11,16 @@ type Reason string
 // Details are the values that advice about an error needs, such as a job's name.
 type Details map[string]string
 
-// Because marks an error with a reason. The message stays as it is.
+// Because marks an error with a reason. If every interface has the same advice for that, the message ends with it.
 func Because(reason Reason, details Details, err error) error {
+	if text := commonAdvice[reason]; text != "" {
+		err = fmt.Errorf("%w; %s", err, details.fill(text))
+	}
+	return Received(reason, details, err)
+}
+
+// Received is [Because] for an error that another process has worded. The message stays as it is.
+func Received(reason Reason, details Details, err error) error {
 	return &explained{error: err, reason: reason, details: details}
 }
 

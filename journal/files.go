@@ -130,16 +130,24 @@ func (s *Files) use(at place, read func(io.ReaderAt) error) error {
 		return nil
 	}
 	s.forget(at.segment) // it may be restored
-	return explainDamage(err, s.name(at.segment), at.offset)
+	return asLogDamage(explainDamage(err, s.name(at.segment), at.offset))
+}
+
+// asLogDamage gives damage its reason. That does not suit a spool which the log has not taken, since it can be discarded.
+func asLogDamage(err error) error {
+	if reason, _ := fault.ReasonOf(err); reason != "" || !errors.Is(err, fault.Damaged) {
+		return err
+	}
+	return fault.Because(fault.LogDamaged, nil, err)
 }
 
 // explainDamage names a file and an offset in the error, if that says that the file is missing or bad.
 func explainDamage(err error, name string, offset int64) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return fault.Because(fault.LogDamaged, nil, fault.Damaged.Errorf("%s is missing", name))
+		return fault.Damaged.Errorf("%s is missing", name)
 	case errors.Is(err, errBadFrame):
-		return fault.Because(fault.LogDamaged, nil, fault.Damaged.Errorf("%s is damaged or cut short at byte %d", name, offset))
+		return fault.Damaged.Errorf("%s is damaged or cut short at byte %d", name, offset)
 	}
 	return err
 }

@@ -196,7 +196,7 @@ func (j *Journal) writesOfSpool(f frame) (_ []*write, err error) {
 	}
 	if spool == nil {
 		if spool, err = j.ReadSpool(context.Background(), id, f.record.Spool.Cover, f.record.Spool); err != nil {
-			return nil, err
+			return nil, asLogDamage(err)
 		}
 	}
 	for file := range j.addSpooled(spool) {

@@ -50,8 +50,11 @@ func each[T ast.Node](root ast.Node, visit func(T)) {
 	}
 }
 
+const commonAdvice = "fault/common_advice.go"
+
 func TestEachReasonHasAdviceInEachInterface(t *testing.T) {
 	values, advised := map[string]string{}, map[string][]string{}
+	var common []string
 	for _, file := range productSources(t) {
 		each(file.File, func(constant *ast.ValueSpec) {
 			if kind, ok := constant.Type.(*ast.Ident); ok && kind.Name == "Reason" {
@@ -61,10 +64,15 @@ func TestEachReasonHasAdviceInEachInterface(t *testing.T) {
 		each(file.File, func(entry *ast.KeyValueExpr) {
 			if reason, ok := entry.Key.(*ast.SelectorExpr); ok && path.Base(file.name) == "advice.go" {
 				advised[file.name] = append(advised[file.name], reason.Sel.Name)
+			} else if reason, ok := entry.Key.(*ast.Ident); ok && file.name == commonAdvice {
+				common = append(common, reason.Name)
 			}
 		})
 	}
 	require.Equal(t, "edit_conflict", values["EditConflict"])
+	for _, name := range common { // No interface may word these again.
+		delete(values, name)
+	}
 	for _, name := range []string{"client/advice.go", "internal/commands/cli/advice.go"} {
 		assert.ElementsMatch(t, slices.Collect(maps.Keys(values)), advised[name], name)
 	}
@@ -75,7 +83,7 @@ func TestEachReasonHasAdviceInEachInterface(t *testing.T) {
 func TestNoLibraryCodeNamesAFlagOrACommand(t *testing.T) {
 	named := regexp.MustCompile("(^|[ (`])--[a-z]{2}|\\bzj\\b|`(compact|journald)|\\b(run|start|restart) (journald|compact)\\b")
 	for _, file := range productSources(t) {
-		if strings.HasPrefix(file.name, "cmd/") || strings.HasPrefix(file.name, "internal/commands/") || file.name == "client/advice.go" {
+		if strings.HasPrefix(file.name, "cmd/") || strings.HasPrefix(file.name, "internal/commands/") || file.name == "client/advice.go" || file.name == commonAdvice {
 			continue
 		}
 		each(file.File, func(literal *ast.BasicLit) {

@@ -170,6 +170,7 @@ func (s *site) checkReported(name string, rest []byte) {
 		status := s.owner().Status()
 		assert.False(s, status.Complete)
 		require.Len(s, status.Conflicts, 1)
+		assert.NotContains(s, status.Conflicts[0], "--salvage-log", "a spool that is left out needs only to be discarded")
 		report, err := s.owner().Verify(s.Context())
 		require.NoError(s, err)
 		require.Len(s, report.Problems, 1)

@@ -29,5 +29,5 @@ func (x *Outcome) Err() error {
 	if x.Reason == "" {
 		return err
 	}
-	return fault.Because(fault.Reason(x.Reason), x.Details, err)
+	return fault.Received(fault.Reason(x.Reason), x.Details, err)
 }

@@ -1,15 +1,13 @@
-"""The way out of each reason for an error, for a Python user. In a text, ${name} stands for that detail."""
+"""The way out of each reason for an error, where Python has its own. In a text, ${name} stands for that detail."""
 
 ADVICE = {
     "no_journal": "zarrjournal.open(location), without a version, adopts it as version 0",
     "no_such_version": 'give a number from store.log(), a tag or "latest"',
     "version_collected": "store.log() lists the versions that are left, and store.tag(name) keeps one",
     "history_damaged": "restore it from a backup, and call store.verify()",
-    "log_damaged": "restore it from a backup, or run `journald --salvage-log` to give up the writes from there on",
     "edit_conflict": 'zarrjournal.open(location).resolve("edits") drops the waiting writes in question, which is the '
     'way to start afresh after removing the store, and resolve("writes") applies them',
     "spools_rejected": 'zarrjournal.open(location).resolve("edits") discards them',
-    "log_limit": "write less at once, commit or abort open jobs, or raise journald's --max-journal-size",
     "disk_full": "free some space, or call store.gc()",
     "no_room_for_tag": "free some space, or pass copy=False if no tool overwrites the plain files in place",
     "no_plan": "call store.compact() again",
@@ -22,15 +20,8 @@ ADVICE = {
     "writes_may_wait": 'have one of its writers compact it, or pass version="latest" to go without those writes',
     "copy_not_planned": "call zarrjournal.rechunk again, with version= if the source goes on changing",
     "too_many_jobs": "commit or abort some of store.jobs()",
-    "detach_unfinished": "wait for the detach, or if it no longer runs, delete what is left of the journal: "
-    "the plain store is complete",
     "no_owner": "start journald, or open the store without start=False",
     "owner_unreachable": "open the firewall, give listen= a port that is open, or write with spool=True",
     "owner_keeps_to_its_host": "write with spool=True, or run journald with --listen 0.0.0.0:0 on one host",
     "journal_replaced": "call zarrjournal.open(location) again, and open the arrays from that store",
-    "no_log_folder": "set the environment variable XDG_STATE_HOME to a folder on a local disk",
-    "log_elsewhere": "run journald on ${host} with --log-dir ${folder}, or give those writes up with "
-    "`journald --abandon-log ${log}`",
-    "log_unknown": "run journald with the --log-dir that its last owner had, or give those writes up with "
-    "`journald --abandon-log ${log}`",
 }

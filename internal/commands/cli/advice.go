@@ -2,16 +2,14 @@ package cli
 
 import "github.com/zarrjournal/zarrjournal/fault"
 
-// Advice is the way out of each reason, for a person at a command line.
+// Advice is the way out of each reason, where a person at a command line has their own.
 var Advice = fault.Advice{
 	fault.NoJournal:        "run `compact` on it, which adopts it as version 0",
 	fault.NoSuchVersion:    "give a number from `zj log`, a tag or \"latest\"",
 	fault.VersionCollected: "`zj log` lists the versions that `zj gc` has left, and a tag keeps one",
 	fault.HistoryDamaged:   "restore it from a backup, and run `zj verify`",
-	fault.LogDamaged:       "restore it from a backup, or run `journald --salvage-log` to give up the writes from there on",
 	fault.EditConflict:     "`zj resolve STORE --keep writes` applies the waiting writes, or `--keep edits` drops them to start afresh",
 	fault.SpoolsRejected:   "`zj resolve --keep edits` discards them",
-	fault.LogLimit:         "raise --max-journal-size, write less at once, or end open jobs with `zj job`",
 	fault.NoRoomForTag:     "free some space, or give --no-copy if no tool overwrites the plain files in place",
 	fault.DiskFull:         "free some space, or run `zj gc`",
 	fault.NoPlan:           "run `compact plan`",
@@ -25,12 +23,8 @@ var Advice = fault.Advice{
 	fault.CopyNotPlanned:   "run the same command with --plan first, and give --version if the source goes on changing",
 	fault.TooManyJobs:      "commit or abort some with `zj job`",
 
-	fault.DetachUnfinished:    "wait for the detach, or if it no longer runs, delete what is left of the journal: the plain store is complete",
 	fault.NoOwner:             "start journald",
 	fault.OwnerUnreachable:    "open the firewall, give journald a --listen port that is open or an --advertise name, or write through spools",
 	fault.OwnerKeepsToItsHost: "run journald with --listen 0.0.0.0:0 on one host, or write through spools",
 	fault.JournalReplaced:     "run the command again",
-	fault.NoLogFolder:         "give journald --log-dir, or set XDG_STATE_HOME",
-	fault.LogElsewhere:        "run journald on ${host} with --log-dir ${folder}, or give those writes up with `journald --abandon-log ${log}`",
-	fault.LogUnknown:          "run journald with the --log-dir that its last owner had, or give those writes up with `journald --abandon-log ${log}`",
 }
