@@ -153,7 +153,10 @@ func checkJournal(ctx context.Context, files storage.Store) error {
 		return err
 	case slices.ContainsFunc(names, zarr.IsDocument):
 		return fault.NotFound.Errorf("%s has no journal: %w", files.Location(), ErrNoJournal)
-	case len(names) > 0:
+	}
+	if used, err := storage.HasFiles(ctx, files.Plain(), ""); err != nil {
+		return err
+	} else if used {
 		return fault.NotFound.Errorf("%s is not a Zarr store: it has no zarr.json, .zgroup or .zarray", files.Location())
 	}
 	return fault.NotFound.Errorf("there is no store at %s: check the path, or create an array there", files.Location())

@@ -138,7 +138,7 @@ func TestVersionsAgreeWithAModel(t *testing.T) {
 			numbers := slices.Sorted(maps.Keys(versions))
 			switch chosen := numbers[rng.IntN(len(numbers))]; rng.IntN(5) {
 			case 0:
-				require.NoError(t, must(b.load(chosen))(t).SetTag(ctx, fmt.Sprint("v", chosen)))
+				require.NoError(t, must(b.load(chosen))(t).SetTag(ctx, must(b.store.Stage(ctx, fmt.Sprint(rand.Uint64())))(t), fmt.Sprint("v", chosen)))
 				tagged[chosen] = true
 			case 1:
 				require.NoError(t, b.Restore(ctx, must(b.load(chosen))(t), ""))

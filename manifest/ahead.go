@@ -10,6 +10,7 @@ import (
 // ReadAhead begins the reads of an owner that opens the history. It calls next with the newest version, which is
 // empty if there is none, and is good only for reading further ahead.
 func ReadAhead(ctx context.Context, store storage.Store, next func(context.Context, *Snapshot)) {
+	storage.ReadAhead(ctx, func(ctx context.Context) { _, _ = store.Journal().Stat(ctx, publishedKey) })
 	storage.ReadAhead(ctx, func(ctx context.Context) {
 		h, err := historyIn(store, Format)
 		if err != nil {

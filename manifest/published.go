@@ -7,6 +7,7 @@ import (
 	"io/fs"
 
 	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
@@ -36,7 +37,35 @@ func (h *History) Published(ctx context.Context) (uint64, error) {
 	return version, err
 }
 
-// SetPublished records that the plain view durably holds a version of this one's journal.
-func (s *Snapshot) SetPublished(ctx context.Context, version uint64) error {
-	return s.history.store.Replace(ctx, publishedKey, checksum.Seal(fmt.Appendln(nil, version, s.JournalId)), storage.Readers)
+// PublishedRecord is the owner's way to change what [History.Published] returns. If a replaced owner could set the
+// number back, the next owner would publish again, and undo or contest the edits that other tools have made since.
+// Its methods must not overlap.
+type PublishedRecord struct {
+	head      *Snapshot
+	publisher storage.Publisher
+	// seen is the file as this owner last found or wrote it.
+	seen *storage.Info
+}
+
+// PublishedRecord returns the record of this version's journal, to be written through the owner's publisher.
+func (s *Snapshot) PublishedRecord(publisher storage.Publisher) *PublishedRecord {
+	return &PublishedRecord{head: s, publisher: publisher}
+}
+
+// Read is [History.Published]. The owner must check its claim between this and [PublishedRecord.Set].
+func (r *PublishedRecord) Read(ctx context.Context) (version uint64, err error) {
+	h := r.head.history
+	err = parallel.Together(
+		func() (err error) { r.seen, err = storage.Find(ctx, h.store.Journal(), publishedKey); return err },
+		func() (err error) { version, err = h.Published(ctx); return err })
+	return version, err
+}
+
+// Set records that the plain view durably holds a version.
+func (r *PublishedRecord) Set(ctx context.Context, version uint64) error {
+	seen, err := r.publisher.Record(ctx, publishedKey, checksum.Seal(fmt.Appendln(nil, version, r.head.JournalId)), r.seen)
+	if err == nil {
+		r.seen = seen
+	}
+	return err
 }

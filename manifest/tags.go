@@ -129,13 +129,13 @@ func (h *History) CheckTag(ctx context.Context, name string, version uint64) err
 }
 
 // SetTag names a version. Only the owner may call it, since it also collects.
-func (s *Snapshot) SetTag(ctx context.Context, name string) error {
+func (s *Snapshot) SetTag(ctx context.Context, publisher storage.Publisher, name string) error {
 	h := s.history
 	key, _ := tagKey(name)
 	if err := cmp.Or(h.CheckTag(ctx, name, s.Version), h.claim.Confirm(ctx)); err != nil {
 		return err
 	}
-	if err := h.store.Replace(ctx, key, checksum.Seal(fmt.Appendln(nil, s.Version, s.newestKnown().Version)), storage.Readers); err != nil {
+	if _, err := publisher.Record(ctx, key, checksum.Seal(fmt.Appendln(nil, s.Version, s.newestKnown().Version)), nil); err != nil {
 		return err
 	}
 	// A successor that started before the tag existed may be collecting the version.
@@ -143,18 +143,19 @@ func (s *Snapshot) SetTag(ctx context.Context, name string) error {
 }
 
 // DeleteTag removes a tag. Only the owner may call it.
-func (h *History) DeleteTag(ctx context.Context, name string) error {
+func (h *History) DeleteTag(ctx context.Context, publisher storage.Publisher, name string) error {
 	key, err := tagKey(name)
 	if err != nil {
 		return err
 	}
-	if _, err := h.store.Journal().Stat(ctx, key); errors.Is(err, fs.ErrNotExist) {
+	file, err := h.store.Journal().Stat(ctx, key)
+	if errors.Is(err, fs.ErrNotExist) {
 		return fault.NotFound.Errorf("there is no tag %q", name)
 	}
-	if err := h.claim.Confirm(ctx); err != nil {
+	if err := cmp.Or(err, h.claim.Confirm(ctx)); err != nil {
 		return err
 	}
-	if err := h.store.Delete(ctx, key); err != nil {
+	if err := publisher.Erase(ctx, file); err != nil {
 		return err
 	}
 	return h.store.Sync(ctx)

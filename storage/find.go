@@ -14,3 +14,12 @@ func Find(ctx context.Context, area Area, key string) (*Info, error) {
 	}
 	return &info, err
 }
+
+// HasFiles reports whether any key lies below a folder. Folders alone do not count, since other tools and
+// replaced owners leave empty ones behind.
+func HasFiles(ctx context.Context, area Area, folder string) (bool, error) {
+	for _, err := range area.List(ctx, folder) {
+		return err == nil, err
+	}
+	return false, nil
+}

@@ -155,10 +155,16 @@ func (p *folderPublisher) moveOut(staged, target string) (moved bool, err error)
 // inPlainFolder runs create, which adds to a plain folder, and makes that folder if it is missing.
 func (p *folderPublisher) inPlainFolder(folder string, create func() error) error {
 	err := create()
+	if !absent(err) {
+		return err
+	}
 	for attempt := 0; absent(err) && attempt < folderAttempts; attempt++ {
 		if err = p.makePlainFolder(folder); err == nil || absent(err) {
 			err = create()
 		}
+	}
+	if err != nil { // No fence keeps a publisher from making a folder.
+		p.prune(folder)
 	}
 	return err
 }
@@ -170,6 +176,10 @@ func (p *folderPublisher) makePlainFolder(folder string) error {
 
 func (p *folderPublisher) makeThroughTemp(folder string) error {
 	if folder == p.plain.root {
+		// A store that was removed with its journal must not come back.
+		if err := p.checkStage(); err != nil {
+			return err
+		}
 		return p.makePlainRoot()
 	}
 	switch info, err := p.fs.Stat(folder); {
@@ -204,23 +214,28 @@ func (p *folderPublisher) Unpublish(ctx context.Context, plainKey string, _ *Inf
 		} else if err != nil {
 			return err
 		}
-		staged := p.unusedName(stage, "")
-		if err := p.fs.Rename(target, staged); absent(err) {
-			if err := p.checkStage(); err != nil {
-				return err
-			}
-		} else if err != nil {
-			return err
-		}
-		if err := p.fs.Remove(staged); !absent(err) {
-			return err
-		}
-		return nil
+		return p.takeAway(target, stage)
 	})
 	if err == nil {
 		p.prune(path.Dir(target))
 	}
 	return err
+}
+
+// takeAway removes a file by way of a stage.
+func (p *folderPublisher) takeAway(name, stage string) error {
+	staged := p.unusedName(stage, "")
+	if err := p.fs.Rename(name, staged); absent(err) {
+		if err := p.checkStage(); err != nil {
+			return err
+		}
+	} else if err != nil {
+		return err
+	}
+	if err := p.fs.Remove(staged); !absent(err) {
+		return err
+	}
+	return nil
 }
 
 // prune removes the empty folders at the end of a path. One that stays does no harm.

@@ -212,13 +212,24 @@ func (s *folderStore) Replace(ctx context.Context, key string, data []byte, acce
 		_ = s.fs.Remove(temp)
 		return err
 	}
-	if err := s.inTurn(ctx, name, func() error { return s.fs.Rename(temp, name) }); err != nil {
+	if err := s.moveOnto(ctx, temp, key, data); err != nil {
 		_ = s.fs.Remove(temp)
-		if stored, readErr := s.journal.ReadAll(ctx, key); readErr != nil || !bytes.Equal(stored, data) {
-			return err
-		}
+		return err
 	}
 	return s.syncer.syncEntry(s.journal.root, name)
+}
+
+// moveOnto renames a file with some data onto a key. It succeeds also if only the reply was lost.
+func (s *folderStore) moveOnto(ctx context.Context, temp, key string, data []byte) error {
+	name := s.journal.Name(key)
+	err := s.inTurn(ctx, name, func() error { return s.fs.Rename(temp, name) })
+	if err != nil {
+		if stored, readErr := s.journal.ReadAll(ctx, key); readErr == nil && bytes.Equal(stored, data) {
+			_ = s.fs.Remove(temp)
+			return nil
+		}
+	}
+	return err
 }
 
 func (s *folderStore) Delete(ctx context.Context, key string) error {

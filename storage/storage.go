@@ -147,6 +147,13 @@ type Publisher interface {
 	Write(ctx context.Context, plainKey string, data io.WriterTo) error
 	// Retain makes the next Sync cover a key that a dead predecessor wrote.
 	Retain(plainKey string)
+	// Record is [Store.Replace] for a key of the journal that later owners write too, so that a publisher that
+	// is paused in the call cannot undo what they wrote. was describes the key as the caller saw it while it
+	// was not fenced, or is nil if the key was absent. The result is the next call's was. An object store
+	// fails a fenced publisher only if the key has changed since.
+	Record(ctx context.Context, journalKey string, data []byte, was *Info) (*Info, error)
+	// Erase is [Store.Delete] for such a key, as the caller saw it while it was not fenced.
+	Erase(ctx context.Context, was Info) error
 }
 
 // Access says who may read a file of the journal.

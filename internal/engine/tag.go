@@ -15,7 +15,7 @@ import (
 // it shares with the plain view; progress, which may be nil, counts those bytes.
 func (e *Engine) Tag(ctx context.Context, request *api.TagRequest, progress Progress) (number uint64, err error) {
 	if request.Delete {
-		return 0, e.inTurn(ctx, func() error { return e.history.DeleteTag(ctx, request.Name) })
+		return 0, e.inTurn(ctx, func() error { return e.history.DeleteTag(ctx, e.claim.Publisher(), request.Name) })
 	}
 	if err := manifest.CheckTagName(request.Name); err != nil {
 		return 0, err
@@ -45,7 +45,7 @@ func (e *Engine) Tag(ctx context.Context, request *api.TagRequest, progress Prog
 		if err != nil {
 			return err
 		}
-		return version.SetTag(ctx, request.Name)
+		return version.SetTag(ctx, e.claim.Publisher(), request.Name)
 	})
 }
 

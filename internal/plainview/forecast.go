@@ -100,7 +100,7 @@ func (f *Forecast) Publish(ctx context.Context, leaving bool) error {
 		return err
 	}
 	k.published.Store(version)
-	record := sync.OnceValue(func() error { return version.SetPublished(context.WithoutCancel(ctx), version.Version) })
+	record := sync.OnceValue(func() error { return k.record.Set(context.WithoutCancel(ctx), version.Version) })
 	k.recording.Store(&record)
 	go func() { _ = record() }() // AwaitRecord gets the error.
 	return nil
@@ -114,8 +114,7 @@ func (k *Keeper) AwaitRecord(ctx context.Context) error {
 	}
 	err := (*record)()
 	if err != nil {
-		version := k.Published()
-		err = version.SetPublished(ctx, version.Version)
+		err = k.record.Set(ctx, k.Published().Version)
 	}
 	if err == nil {
 		k.recording.CompareAndSwap(record, nil)

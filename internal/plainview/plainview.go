@@ -36,6 +36,7 @@ type Keeper struct {
 	medium  medium
 	head    func() *manifest.Snapshot
 
+	record    *manifest.PublishedRecord
 	published atomic.Pointer[manifest.Snapshot]
 	// attempted is the last version whose publishing may have begun.
 	attempted atomic.Pointer[manifest.Snapshot]
@@ -86,10 +87,13 @@ func Open(ctx context.Context, head func() *manifest.Snapshot, claim Claim, fsys
 	k := newKeeper(newest.History().Store(), fsys)
 	k.history, k.claim, k.head = newest.History(), claim, head
 	k.attempted.Store(newest)
-	number, err := k.history.Published(ctx)
+	k.record = newest.PublishedRecord(claim.Publisher())
+	number, err := k.record.Read(ctx)
 	if errors.Is(err, fault.Damaged) {
 		slog.Warn("every key will be published again", "cause", err)
-		err = newest.SetPublished(ctx, 0)
+		if err = claim.CheckFence(); err == nil {
+			err = k.record.Set(ctx, 0)
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -95,6 +95,11 @@ func checkIsZarr(ctx context.Context, store storage.Store, fsys vfs.FS) error {
 		}
 		var below []string
 		if folder, ok := strings.CutSuffix(name, "/"); ok && !strings.HasSuffix(folder, ".zarr") {
+			if used, err := storage.HasFiles(ctx, store.Plain(), folder); err != nil {
+				return err
+			} else if !used {
+				continue
+			}
 			if below, err = store.Plain().Children(ctx, folder); err != nil {
 				return err
 			}

@@ -133,7 +133,7 @@ func (k *Keeper) SetPublished(ctx context.Context, version *manifest.Snapshot) e
 	if err := k.AwaitRecord(ctx); err != nil {
 		return err
 	}
-	if err := version.SetPublished(ctx, version.Version); err != nil {
+	if err := k.record.Set(ctx, version.Version); err != nil {
 		return err
 	}
 	k.published.Store(version)

@@ -31,7 +31,7 @@ func Run(t *testing.T, open func(t *testing.T) storage.Store) {
 		"absent keys": absentKeys, "bad keys": badKeys, "put and read": putAndRead, "one creator wins": oneCreatorWins,
 		"replace and delete": replaceAndDelete, "list order": listOrder, "publish": publish, "keep": keep,
 		"open file is pinned": openFileIsPinned, "fence": fence, "remove journal": removeJournal, "canceled": canceled,
-		"inner journal": innerJournal, "write": write,
+		"inner journal": innerJournal, "write": write, "record": record,
 	} {
 		t.Run(name, func(t *testing.T) { test(Start(t, open(t))) })
 	}
@@ -322,6 +322,39 @@ func fence(s Subject) {
 	require.NoError(s, err)
 	assert.Equal(s, []string{"2-b"}, stages)
 	s.MustPublish(second, "c", "newer", &old)
+}
+
+func record(s Subject) {
+	ctx, first, second := s.Context(), s.MustStage("1-a"), s.MustStage("2-b")
+	for _, key := range []string{"published", "tags/a"} {
+		old, err := first.Record(ctx, key, []byte("1"), nil)
+		require.NoError(s, err)
+		// What is not as the caller saw it holds back only a fenced publisher.
+		for _, text := range []string{"2", "3"} {
+			_, err = first.Record(ctx, key, []byte(text), old)
+			require.NoError(s, err)
+			assert.Equal(s, text, s.Text(s.Journal(), key))
+		}
+		now, err := s.Journal().Stat(ctx, key)
+		require.NoError(s, err)
+		for range 2 { // the second is a resend
+			require.NoError(s, first.Erase(ctx, now))
+		}
+		assert.NotContains(s, s.Keys(s.Journal(), ""), key)
+		_, err = first.Record(ctx, key, []byte("4"), old)
+		require.NoError(s, err)
+	}
+	seen, err := first.Record(ctx, "published", []byte("5"), nil)
+	require.NoError(s, err)
+	require.NoError(s, s.Fence(ctx, "1-a"))
+	_, err = second.Record(ctx, "published", []byte("6"), seen)
+	require.NoError(s, err)
+	for _, was := range []*storage.Info{seen, nil} {
+		_, err = first.Record(ctx, "published", []byte("late"), was)
+		assert.ErrorIs(s, err, fault.Unavailable)
+	}
+	assert.ErrorIs(s, first.Erase(ctx, *seen), fault.Unavailable)
+	assert.Equal(s, "6", s.Text(s.Journal(), "published"))
 }
 
 func removeJournal(s Subject) {

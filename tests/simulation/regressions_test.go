@@ -1,11 +1,14 @@
 package simulation
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/zarrjournal/zarrjournal/proto/api"
+	"github.com/zarrjournal/zarrjournal/storage"
+	"github.com/zarrjournal/zarrjournal/storage/vfs"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -74,4 +77,96 @@ func TestAScalarsChunkIsPublishedWhereAnotherToolLeftEmptyFolders(t *testing.T) 
 		r.do(r.compactAction())
 		require.Contains(t, other.files(), "a/c")
 	})
+}
+
+// putKey stores a key that belongs to no array.
+func putKey(key, text string) write {
+	op := &api.Op{Kind: &api.Op_PutKey{PutKey: &api.PutKey{Key: key}}}
+	return write{steps: []step{{op: op, data: []byte(text), apply: func(m *model) bool {
+		m.blobs[key] = text
+		return true
+	}}}}
+}
+
+// The first owner is paused as it records what it has published. If that record landed after its successor's, the
+// third owner would publish again, and take an edit for a conflict, or undo it.
+func TestAReplacedOwnerCannotSetThePublishedVersionBack(t *testing.T) {
+	key := blobKeys[0]
+	pauseAtEachOperation(t, seeds{quick: 2, soak: len(places)}, func(r *run) {
+		r.send(0, putKey(key, "first"))
+		r.do(r.compactAction())
+		r.send(0, putKey(key, "second"))
+	}, func(r *run) { r.do(r.compactAction()) }, func(successor *run, _ int) {
+		successor.send(0, putKey(key, "third"))
+		successor.do(successor.compactAction())
+		tool{successor.place.sameHost(), t}.write(key, []byte("edited"), false)
+		successor.model = putKey(key, "edited").applyTo(successor.model)
+		successor.edits, successor.unnoticed, successor.mayHaveLost = 1, true, true
+		successor.forgetUntagged()
+	})
+}
+
+func TestAReplacedOwnerNeitherMovesNorDeletesItsSuccessorsTag(t *testing.T) {
+	tag := func(r *run, request *api.TagRequest) error {
+		request.Name = "best"
+		_, err := r.owner.Tag(ctx, request, nil)
+		return err
+	}
+	for kind, newPlace := range places {
+		for k := 1; ; k++ {
+			first, second := newRun(t, 0, newPlace()), (*run)(nil)
+			first.send(0, putKey(blobKeys[0], "text"))
+			first.do(first.compactAction())
+			first.place.setHook(func(count int) error {
+				if count == k {
+					second = resume(t, first.place.otherHost(), first.expectation, 0)
+					_ = tag(second, &api.TagRequest{Delete: true}) // There may be none yet.
+					require.NoError(t, tag(second, &api.TagRequest{Version: "1"}))
+				}
+				return nil
+			})
+			_ = tag(first, &api.TagRequest{Version: "0"})
+			if !first.place.weak { // Such a service holds back no delete.
+				_ = tag(first, &api.TagRequest{Delete: true})
+			}
+			first.place.setHook(nil)
+			if first.stop(); second == nil {
+				break
+			}
+			tags, err := second.owner.History().Tags(ctx)
+			second.stop()
+			require.NoError(t, err)
+			require.Equal(t, map[string]uint64{"best": 1}, tags, "place %d, operation %d", kind, k)
+		}
+	}
+}
+
+func TestAnOwnerWhoseStoreIsRemovedLeavesNothingInTheWayOfTheNext(t *testing.T) {
+	nested := zarr.Spec{Format: 3, Shape: []int64{4}, Chunks: []int64{2}, DataType: "int32", Fill: fill}
+	for k, reached := 1, true; reached; k++ {
+		r := newRun(t, 0, places[0]())
+		r.send(0, createArray("g/c", nested))
+		other := r.place.sameHost()
+		reached = false
+		r.place.setHook(func(count int) error {
+			if count == k {
+				reached = true
+				require.NoError(t, errors.Join(vfs.RemoveAll(other.disk, location), vfs.RemoveAll(other.disk, location+storage.JournalSuffix)))
+			}
+			return nil
+		})
+		_, _ = r.owner.Compact(ctx, nil, nil) // It fails, unless it had done all but tidy up.
+		r.stop()
+		if reached {
+			left, _ := other.disk.ReadDir(location)
+			require.Empty(t, left, "operation %d", k)
+		}
+	}
+
+	// An owner that is paused or killed cannot take back the folders that it has made.
+	r := newRun(t, 0, places[0]())
+	defer r.stop()
+	require.NoError(t, vfs.MkdirAll(r.place.disk, location+"/a/c/0", 0o755))
+	r.send(0, createArray("a", nested))
+	r.checkAll()
 }

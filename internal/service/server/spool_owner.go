@@ -61,8 +61,8 @@ func isCurrent(ctx context.Context, head *manifest.Snapshot) (bool, error) {
 	if head.Documents != nil {
 		return plainview.HasPlainMetadata(ctx, head)
 	}
-	names, err := head.History().Store().Plain().Children(ctx, "")
-	return len(names) == 0, err
+	used, err := storage.HasFiles(ctx, head.History().Store().Plain(), "")
+	return !used, err
 }
 
 // Head usually returns the newest version. If that lacks metadata, or has an earlier format, the first task to
