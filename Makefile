@@ -76,6 +76,7 @@ bench: build .venv/bench
 	$(VENV)/python bench/compare.py
 	$(VENV)/python bench/everyday.py
 	$(VENV)/python bench/everyday.py --bucket
+	$(VENV)/python bench/pyramids.py
 	$(VENV)/python bench/sizes.py
 	$(VENV)/python bench/tiles.py
 

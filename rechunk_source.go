@@ -96,8 +96,10 @@ func (r *sourceReader) openVersion(ctx context.Context, root storage.Store, loca
 	r.version = strconv.FormatUint(number, 10)
 	folder := strings.TrimPrefix(strings.TrimPrefix(location, root.Location()), "/")
 	for _, name := range []string{zarr.V3Document, zarr.V2Group, zarr.V2Array} {
-		if entry, err := snapshot.Entry(ctx, catalog.Prefix(folder)+name); entry != nil || err != nil {
-			return transfer.Version(snapshot, folder), err
+		if entry, err := snapshot.Entry(ctx, catalog.Prefix(folder)+name); err != nil {
+			return nil, err
+		} else if entry != nil {
+			return transfer.Version(ctx, snapshot, folder)
 		}
 	}
 	return nil, noNode(location + " in version " + r.version)

@@ -25,6 +25,7 @@ var advice = fault.Advice{
 	fault.WritesMayWait:    "have one of its writers compact it, or set the Version to client.Latest to go without those writes",
 	fault.CopyNotPlanned:   "call zarrjournal.PlanRechunk with the same options first, and set a Version if the source goes on changing",
 	fault.TooManyJobs:      "commit or abort some of those that Store.Status lists",
+	fault.PyramidLevel:     "write to \"${array}\", or end the declaration with Store.RemovePyramid",
 
 	fault.NoOwner:             "start journald, or use zarrjournal.Open, which needs none",
 	fault.OwnerUnreachable:    "open the firewall, or write with client.Spool, which needs no connection",

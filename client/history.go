@@ -162,11 +162,15 @@ func (h *History) Export(ctx context.Context, version, location string, options 
 	if err != nil {
 		return 0, err
 	}
+	source, err := transfer.Version(ctx, snapshot, "")
+	if err != nil {
+		return 0, advice.Add(err)
+	}
 	destination, err := storage.OpenWith(ctx, location, settingsOf(options).storage)
 	if err != nil {
 		return 0, err
 	}
-	_, err = transfer.Run(ctx, transfer.Version(snapshot, ""), destination, transfer.Options{})
+	_, err = transfer.Run(ctx, source, destination, transfer.Options{})
 	return snapshot.Version, errors.Join(advice.Add(err), destination.Close())
 }
 

@@ -32,6 +32,7 @@ type source interface {
 	// children returns the keys and the folders, with their "/", directly below a prefix.
 	children(ctx context.Context, prefix string) ([]string, error)
 	missing(ctx context.Context, array *api.ArrayRef) ([]zarr.Region, error)
+	changed(ctx context.Context, array *api.ArrayRef, since string) ([]zarr.Region, error)
 	readInto(ctx context.Context, array *api.ArrayRef, selection *api.Selection, dst *zarr.Block) error
 	scan(ctx context.Context, array *api.ArrayRef, layout *api.DescribeResponse, region zarr.Region, visit visitor) error
 }

@@ -52,18 +52,26 @@ type commit struct {
 }
 
 // HasWork reports whether a commit would change anything, or free a good part of the log.
-func (c *Compactor) HasWork() bool { return c.journal.HasWork() || len(c.Head().OutdatedDocuments) > 0 }
+func (c *Compactor) HasWork() bool {
+	return c.journal.HasWork() || len(c.Head().OutdatedDocuments)+len(c.Head().OutdatedLevels) > 0
+}
 
 // Commit makes a cut the newest version, and closes it. If it fails, the writes are still waiting.
 func (c *Compactor) Commit(ctx context.Context, cut *journal.Cut, how Commit) (*api.Compaction, error) {
-	m := &commit{Commit: how, Compactor: c, cut: cut, view: &cut.View.View, draft: c.Head().Next("compact", how.Message)}
-	m.draft.OutdatedDocuments = nil
+	m := &commit{Commit: how, Compactor: c, cut: cut, view: cut.Keeping(c.journal.TakeReductions()), draft: c.Head().Next("compact", how.Message)}
+	m.draft.OutdatedDocuments, m.draft.OutdatedLevels = nil, nil
+	if how.Dropped != nil {
+		m.view = cut.WithStale(nil) // The levels must not show what is dropped, so they are left to the next commit.
+	}
 	err := m.merge(ctx)
 	if err == nil {
 		err = cut.Save(ctx, m.draft)
 	}
 	if err == nil && how.Amend != nil {
 		err = how.Amend(m.draft)
+	}
+	if err == nil && how.Dropped != nil {
+		err = c.outdateLevels(ctx, m.draft, &cut.View.View)
 	}
 	cut.Close() // or it would keep its own segments
 	if err == nil {
@@ -95,18 +103,33 @@ func (m *commit) merge(ctx context.Context) error {
 		ahead = func(func(*stored.Merged_Key, error) bool) {}
 	}
 	documents := slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.view.Catalog.Rewritten(), m.Documents, m.view.Base.OutdatedDocuments))))
-	keys := sorted.Union(m.view.ChangedKeys(ctx), parallel.Over(slices.Values(documents)))
+	pyramids := &forest{view: m.view}
+	keys := sorted.Union(pyramids.claiming(m.view.ChangedKeys(ctx)), parallel.Over(slices.Values(documents)))
 	pairs := sorted.Join(keys, func(key string) string { return key }, ahead, (*stored.Merged_Key).GetKey)
-	return parallel.Each(ctx, b.workers, pairs, func(ctx context.Context, pair sorted.Pair[string, *stored.Merged_Key]) error {
-		if !pair.InA || m.Dropped != nil && m.Dropped(pair.Key) {
+	mergeKey := func(ctx context.Context, key string, ahead *stored.Merged_Key) error {
+		if m.Dropped != nil && m.Dropped(key) {
 			return nil
 		}
-		err := m.mergeKey(ctx, b, pair.Key, pair.B)
+		err := m.mergeKey(ctx, b, key, ahead)
 		if m.Merged != nil {
 			m.Merged()
 		}
 		return err
+	}
+	err := parallel.Each(ctx, b.workers, pairs, func(ctx context.Context, pair sorted.Pair[string, *stored.Merged_Key]) error {
+		if !pair.InA {
+			return nil
+		}
+		return mergeKey(ctx, pair.Key, pair.B)
 	})
+	var branches map[string]*stored.Merged_Key
+	if err == nil && m.Ahead != nil && len(pyramids.branches) > 0 {
+		branches, err = m.builtBranches(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return pyramids.each(ctx, b.workers, func(ctx context.Context, key string) error { return mergeKey(ctx, key, branches[key]) })
 }
 
 func (m *commit) mergeKey(ctx context.Context, b *builder, key string, ahead *stored.Merged_Key) error {
@@ -148,6 +171,7 @@ func (m *commit) set(ctx context.Context, old *stored.Entry, merged *stored.Merg
 			return err
 		}
 	}
+	m.view.Built(merged.Key, merged.Entry)
 	return m.draft.SetEntry(ctx, merged.Key, old, merged.Entry)
 }
 
@@ -170,7 +194,7 @@ func (m *commit) buildDocument(ctx context.Context, key string, old *stored.Entr
 	if document == nil {
 		return &stored.Merged_Key{Key: key}, nil
 	}
-	entry := &stored.Entry{Document: m.view.Catalog.Contents(document), Generation: document.Generation, FirstGeneration: document.FirstGeneration}
+	entry := &stored.Entry{Document: m.view.Catalog.Contents(document), Generation: document.Generation, FirstGeneration: document.FirstGeneration, Level: document.Level}
 	if slices.Contains(m.view.Base.OutdatedDocuments, key) {
 		entry.Document = m.view.Catalog.Consolidated(document)
 	}

@@ -84,7 +84,7 @@ func (c *Compactor) Plan(ctx context.Context, cut *journal.Cut, keys uint64, sha
 		bundle *stored.Bundle
 	}
 	err := parallel.Each(ctx, c.store.Traits().Parallel, func(yield func(numbered, error) bool) {
-		for bundle, err := range p.bundles(ctx, int(min(keys/wantedBundles+1, maxBundleKeys))) {
+		for bundle, err := range p.bundles(ctx, plan, int(min(keys/wantedBundles+1, maxBundleKeys))) {
 			plan.Bundles, result.PlannedKeys = plan.Bundles+1, result.PlannedKeys+uint64(len(bundle.GetKeys()))
 			if !yield(numbered{plan.Bundles - 1, bundle}, err) {
 				return
@@ -109,10 +109,12 @@ type planner struct {
 	sharedLog bool
 }
 
-func (p planner) bundles(ctx context.Context, size int) iter.Seq2[*stored.Bundle, error] {
+// bundles also counts, in a plan, those that hold branches.
+func (p planner) bundles(ctx context.Context, plan *stored.Plan, size int) iter.Seq2[*stored.Bundle, error] {
 	return func(yield func(*stored.Bundle, error) bool) {
 		bundle, pieces := &stored.Bundle{SpoolFiles: map[uint64]string{}}, 0
-		for key, err := range p.view.ChangedKeys(ctx) {
+		pyramids := &forest{view: p.view}
+		for key, err := range pyramids.claiming(p.view.ChangedKeys(ctx)) {
 			added := 0
 			if err == nil {
 				added, err = p.addToBundle(bundle, key)
@@ -124,8 +126,11 @@ func (p planner) bundles(ctx context.Context, size int) iter.Seq2[*stored.Bundle
 				bundle, pieces = &stored.Bundle{SpoolFiles: map[uint64]string{}}, 0
 			}
 		}
-		if len(bundle.Keys) > 0 {
-			yield(bundle, nil)
+		if len(bundle.Keys) == 0 || yield(bundle, nil) {
+			p.branchBundles(ctx, pyramids, size, func(bundle *stored.Bundle, err error) bool {
+				plan.BranchBundles++
+				return yield(bundle, err)
+			})
 		}
 	}
 }
@@ -160,7 +165,7 @@ func (p planner) addToBundle(bundle *stored.Bundle, key string) (pieces int, _ e
 // PartResults yields what the parts of the plan made, once all of them have run.
 func (c *Compactor) PartResults(ctx context.Context) (iter.Seq2[*stored.Merged_Key, error], error) {
 	plan, err := loadPlan(ctx, c.history)
-	if errors.Is(err, fault.NotFound) && !c.journal.HasWork() {
+	if errors.Is(err, fault.NotFound) && !c.HasWork() {
 		return nil, nil // this is a second try, after the swap
 	}
 	if err != nil {
@@ -182,7 +187,7 @@ func (c *Compactor) PartResults(ctx context.Context) (iter.Seq2[*stored.Merged_K
 			len(missing), plan.Bundles, missing[:min(len(missing), 8)]))
 	}
 	return func(yield func(*stored.Merged_Key, error) bool) {
-		for number := range plan.Bundles {
+		for number := range plan.Bundles - plan.BranchBundles {
 			merged := &stored.Merged{}
 			if err := readPlanFile(ctx, c.history, bundleKey(plan, "done", number), merged); err != nil {
 				yield(nil, err)

@@ -16,7 +16,7 @@ import (
 // Writes must be paused, with none waiting.
 func (c *Compactor) Restore(ctx context.Context, old *manifest.Snapshot, message string) error {
 	draft := c.Head().Next("restore", cmp.Or(message, fmt.Sprintf("back to version %d", old.Version)))
-	draft.WriteKeys, draft.OutdatedDocuments = old.WriteKeys, old.OutdatedDocuments
+	draft.WriteKeys, draft.OutdatedDocuments, draft.OutdatedLevels = old.WriteKeys, old.OutdatedDocuments, old.OutdatedLevels
 	err := parallel.Each(ctx, c.store.Traits().Parallel, manifest.Changes(ctx, c.Head(), old), func(ctx context.Context, ch manifest.EntryChange) error {
 		return c.restoreKey(ctx, draft, old, ch)
 	})

@@ -84,9 +84,10 @@ func (r *partRun) bundle(ctx context.Context, number uint64) error {
 		r.files.AddSpooled(id, key)
 	}
 	b, view := *r.builder, *r.builder.view
-	b.view, view.Waiting = &view, bundled{bundle, r.files}
+	view.Waiting = bundled{bundle, r.files}
+	b.view = withBranches(&view, bundle)
 	merged := &stored.Merged{Keys: make([]*stored.Merged_Key, len(bundle.Keys))}
-	err := parallel.Times(ctx, b.workers, len(bundle.Keys), func(ctx context.Context, i int) (err error) {
+	err := b.eachKey(ctx, bundle, func(ctx context.Context, i int) (err error) {
 		merged.Keys[i], err = b.buildAhead(ctx, bundle.Keys[i].Key)
 		if len(merged.Keys[i].GetDerivation().GetOverwritten()) > maxBundleOverwritten/len(bundle.Keys) {
 			merged.Keys[i].Derivation = nil // The old object stays whole.
@@ -114,6 +115,7 @@ func (b *builder) buildAhead(ctx context.Context, key string) (*stored.Merged_Ke
 	merged, err := b.build(ctx, key)
 	if merged != nil {
 		merged.Inputs = inputs
+		b.view.Built(key, merged.Entry)
 	}
 	return merged, err
 }

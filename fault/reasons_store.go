@@ -40,6 +40,8 @@ const (
 	WritesMayWait Reason = "writes_may_wait"
 	// CopyNotPlanned: a part of a copy found no plan for that source and that layout. Plan again.
 	CopyNotPlanned Reason = "copy_not_planned"
+	// PyramidLevel: a level changes only with its pyramid, until the declaration is removed. Details: "array", the path of its first array.
+	PyramidLevel Reason = "pyramid_level"
 	// TooManyJobs: the limit of open jobs is reached. Commit or abort some.
 	TooManyJobs Reason = "too_many_jobs"
 )

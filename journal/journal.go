@@ -29,6 +29,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
 // Options says where the log is, and connects the journal to its owner.
@@ -140,6 +141,7 @@ func Open(ctx context.Context, base *manifest.Snapshot, options Options) (*Journ
 		views: map[*View]struct{}{}, spooledJobs: map[uint64]*stored.JobStart{}, written: loadWritten(base.Checkpoint),
 	}
 	j.encoder, j.early.held = NewEncoder(options.EagerEncoding), map[string]int64{}
+	j.encoder.reductions = merge.NewReductions()
 	if j.files.store.Traits().LogFolder != "" { // A writer does not wait for a bucket.
 		j.encoder.put = j.putObject
 	}

@@ -94,7 +94,7 @@ func (j *Journal) checkAlone(ctx context.Context, editor *catalog.Editor, w *wri
 }
 
 func changesKeys(step *stored.Step) bool {
-	return step.Op.GetPutDocument() == nil && step.Op.GetResize() == nil && step.Op.GetAppend() == nil
+	return step.Op.GetPutDocument() == nil && step.Op.GetResize() == nil && step.Op.GetAppend() == nil && step.Op.GetPyramid() == nil
 }
 
 // editor returns an editor of the tip. The caller holds mu.

@@ -67,8 +67,10 @@ type Tiles struct {
 	// whole are the tiles that wait for the encoder, and are in neither.
 	whole   []*wholeChunk
 	encoder *Encoder
-	keyed   bool
-	logged  bool
+	// level is the next one over the array of the step in hand, or nil.
+	level  *catalog.Array
+	keyed  bool
+	logged bool
 }
 
 func (t *Tiles) payload() []byte {
@@ -152,6 +154,7 @@ func (t *Tiles) addStep(editor *catalog.Editor, step *stored.Step, data []byte) 
 	case err != nil:
 		return err
 	case cells != nil:
+		t.level = editor.LevelOf(array)
 		err = t.addCells(step, array, points, data)
 	case chunk != nil && !chunk.Delete:
 		err = checkEncoded(array, chunk.Key, data)
@@ -251,7 +254,7 @@ func (t *Tiles) addBox(step *stored.Step, array *catalog.Array, cells *zarr.Bloc
 	for unit, tile := range region.Tiles(array.Units) {
 		switch {
 		case mayEncode && isWholeChunk(array, unit, tile.Region):
-			t.setAside(step, array, cells, tile.At)
+			t.setAside(step, array, cells, tile)
 		case single:
 			t.keep(step, data)
 		case cells.ItemSize > 0 && zarr.Cells(tile.Count[1:]) == zarr.Cells(region.Count[1:]):

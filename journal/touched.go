@@ -62,6 +62,7 @@ func (t *touched) flush(yield func(Touched, error) bool) bool {
 	if len(t.keys)+len(t.paths) == 0 && !t.rearranges {
 		return true
 	}
+	t.addLevels()
 	found := Touched{slices.Collect(maps.Keys(t.keys)), t.paths, t.rearranges}
 	clear(t.keys)
 	t.paths, t.rearranges = nil, false
@@ -148,6 +149,8 @@ func (t *touched) add(step *stored.Step) {
 				t.paths = append(t.paths, array.Path)
 			}
 		}
+	case *api.Op_Pyramid:
+		t.addPyramid(op.Pyramid)
 	case *api.Op_Move, *api.Op_Drop, *api.Op_Upsert:
 		t.addRearranging(step.Op)
 	case *api.Op_Append:

@@ -60,7 +60,7 @@ func (j *Journal) JobView(ctx context.Context, id uint64) (*View, error) {
 	}
 	view, err := j.open(j.tip.Load, o.span())
 	if err == nil {
-		view.Catalog = o.editor.Catalog()
+		view.View = merge.NewView(o.editor.Catalog(), view.Base, view.Waiting)
 	}
 	j.mu.Unlock()
 	return j.fenced(view, err)
@@ -86,7 +86,7 @@ func (j *Journal) open(choose func() *state, job span) (*View, error) {
 		return nil, j.failure
 	}
 	s, entries := choose(), j.index.db.NewSnapshot()
-	view := &View{View: merge.View{Catalog: s.catalog, Base: s.base, Waiting: j.pieces(entries, s, job)}, state: s}
+	view := &View{View: merge.NewView(s.catalog, s.base, j.pieces(entries, s, job)), state: s}
 	view.close = sync.OnceFunc(func() {
 		_ = entries.Close() // it never fails
 		j.syncMu.Lock()

@@ -14,6 +14,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -35,6 +36,8 @@ type Encoder struct {
 	limit  int64
 	// put stores an object. Where it is nil, all encoded chunks stay in their frames.
 	put func(context.Context, []byte) (*stored.Object, error)
+	// reductions is nil unless this process compacts the chunks too.
+	reductions *merge.Reductions
 }
 
 // NewEncoder returns an encoder that leaves all encoded chunks in their frames.
@@ -48,7 +51,9 @@ type wholeChunk struct {
 	step  *stored.Step
 	index int // among the step's tiles
 	array *catalog.Array
-	box   []int64
+	// level is the next one of the array's pyramid, or nil.
+	level *catalog.Array
+	box   zarr.Region
 	// data is pooled. It holds the cells, then the encoded chunk, and nothing once an object has that.
 	data   []byte
 	object *stored.Object
@@ -65,10 +70,10 @@ func isWholeChunk(array *catalog.Array, coords []int64, tile zarr.Region) bool {
 	return slices.Equal(tile.Count, array.Inside(coords)) && 4*zarr.Cells(tile.Count) >= zarr.Cells(array.Chunks.Largest())
 }
 
-// setAside makes a region of some cells a tile that is to be encoded.
-func (t *Tiles) setAside(step *stored.Step, array *catalog.Array, cells *zarr.Block, region zarr.Region) {
-	tile := cells.AppendWire(pool.Get(cells.WireSize(region))[:0], region)
-	t.whole = append(t.whole, &wholeChunk{step: step, index: len(step.TileSizes), array: array, box: slices.Clone(region.Count), data: tile})
+// setAside makes a part of some cells a tile that is to be encoded.
+func (t *Tiles) setAside(step *stored.Step, array *catalog.Array, cells *zarr.Block, part zarr.Tile) {
+	tile := cells.AppendWire(pool.Get(cells.WireSize(part.At))[:0], part.At)
+	t.whole = append(t.whole, &wholeChunk{step: step, index: len(step.TileSizes), array: array, level: t.level, box: part.Region.Clone(), data: tile})
 	step.TileSizes, step.TileChecksums = append(step.TileSizes, uint32(len(tile))), append(step.TileChecksums, 0)
 	if t.keyed { // The key's digest must not depend on what is encoded.
 		step.TileChecksums[len(step.TileChecksums)-1] = checksum.Of(tile)
@@ -105,7 +110,11 @@ func (t *Tiles) Encode(ctx context.Context) (finish func() error) {
 }
 
 func (e *Encoder) encode(ctx context.Context, chunk *wholeChunk) (err error) {
-	encoded, err := chunk.array.EncodeChunk(chunk.box, chunk.data)
+	if chunk.level != nil && e.reductions != nil {
+		keep := e.reductions.KeepEarly(chunk.array, chunk.level, chunk.box, chunk.data)
+		defer func() { keep(uint32(len(chunk.data)), checksum.Of(chunk.data), chunk.object) }()
+	}
+	encoded, err := chunk.array.EncodeChunk(chunk.box.Count, chunk.data)
 	defer pool.Put(encoded)
 	if chunk.data = nil; err != nil || len(encoded) == 0 {
 		return err

@@ -39,7 +39,7 @@ type Draft struct {
 func (s *Snapshot) Next(kind, message string) *Draft {
 	next := &stored.Manifest{
 		Version: s.Version + 1, Epoch: s.history.claim.Epoch(), JournalId: s.JournalId, Kind: kind, Message: message,
-		Documents: s.Documents, Objects: s.Objects, Sessions: s.Sessions, WriteKeys: s.WriteKeys, Lines: s.Lines,
+		Documents: s.Documents, Objects: s.Objects, Sessions: s.Sessions, WriteKeys: s.WriteKeys, Lines: s.Lines, OutdatedLevels: s.OutdatedLevels,
 		TotalBytes: s.TotalBytes, Checkpoint: s.Checkpoint, Features: s.Features, OutdatedDocuments: s.OutdatedDocuments, Migrated: s.BeganInFormat1(),
 	}
 	if s.JournalId == 0 {

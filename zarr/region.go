@@ -106,6 +106,9 @@ func (r Region) Check(shape []int64) error {
 	return nil
 }
 
+// Clone returns a copy whose start and count can be changed.
+func (r Region) Clone() Region { return Region{slices.Clone(r.Start), slices.Clone(r.Count), r.Step} }
+
 // Minus returns the region as seen from origin.
 func (r Region) Minus(origin []int64) Region {
 	r.Start = slices.Clone(r.Start)

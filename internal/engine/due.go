@@ -57,7 +57,7 @@ func (e *Engine) compactWhenDue(ctx context.Context) {
 	var notBefore time.Time
 	e.every(ctx, idleInterval, func() {
 		// In this order, work that has just come is never taken for old.
-		done := !e.journal.HasWork() && e.plain.IsCurrent()
+		done := !e.journal.HasWork() && len(e.Head().OutdatedLevels) == 0 && e.plain.IsCurrent()
 		if now := e.journal.Records(); now != records {
 			records, due = now, time.Now().Add(idle)
 		}

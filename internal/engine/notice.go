@@ -186,7 +186,7 @@ func (e *Engine) commitEdits(ctx context.Context, found *plainview.Findings) err
 	}
 	// The plain view holds the new version as far as it held the last.
 	current := e.plain.IsCurrent()
-	err := e.compactor.Swap(ctx, draft)
+	err := e.compactor.CommitEdits(ctx, draft)
 	if err == nil && current {
 		err = e.plain.SetPublished(ctx, e.Head())
 	}

@@ -12,7 +12,7 @@ func (e *Engine) Status() *api.StatusResponse {
 	status := &api.StatusResponse{
 		Version: head.Version, Published: published.Version, Epoch: e.claim.Epoch(),
 		WaitingWrites: waiting.Writes, WaitingBytes: waiting.Bytes, LogBytes: uint64(e.journal.LogBytes()),
-		Complete: waiting.Writes == 0 && head == published, Jobs: e.journal.Jobs(), Conflicts: e.plain.Conflicts(),
+		Complete: waiting.Writes == 0 && head == published && len(head.OutdatedLevels) == 0, Jobs: e.journal.Jobs(), Conflicts: e.plain.Conflicts(),
 		WaitingMetadata: e.hidesMetadata(),
 	}
 	for _, rejected := range e.inbox.Rejected() {

@@ -52,6 +52,9 @@ func (e *Engine) Restore(ctx context.Context, request *api.RestoreRequest) (rest
 			return err
 		}
 		restored = e.Head().Version
+		if len(old.OutdatedLevels) > 0 {
+			return e.compactAll(ctx)
+		}
 		return e.publish(ctx)
 	})
 	return restored, err

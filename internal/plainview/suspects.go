@@ -85,7 +85,11 @@ func (k *Keeper) eachBatchUnder(ctx context.Context, view *merge.View, look func
 		if err != nil {
 			return 0, err
 		}
-		changed, batch = changed+1, append(batch, key)
+		sources, err := view.SourceKeys(ctx, key)
+		if err != nil {
+			return 0, err
+		}
+		changed, batch = changed+1, append(append(batch, key), sources...)
 		if array := view.Catalog.ArrayAbove(key); array != nil && !arrays[array.Key] {
 			arrays[array.Key], batch = true, append(batch, array.Key)
 		}

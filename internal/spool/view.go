@@ -65,12 +65,19 @@ func (s *Spooler) View(job uint64) (*merge.View, error) {
 		}
 		seen.Catalog = s.jobs[job].catalog
 	}
-	return &seen, nil
+	return new(merge.NewView(seen.Catalog, seen.Base, seen.Waiting)), nil
 }
 
 // CheckReadable refuses an array's path, or a key, whose view is known to lack spooled data.
 func (s *Spooler) CheckReadable(ctx context.Context, job uint64, name string) error {
-	for folder := range catalog.Folders(name + "/") {
+	s.mu.Lock()
+	documents := s.view.catalog
+	s.mu.Unlock()
+	folders := slices.Collect(catalog.Folders(name + "/"))
+	for _, source := range documents.SourcesOf(documents.ArrayAbove(name + "/")) {
+		folders = append(folders, source.Path)
+	}
+	for _, folder := range folders {
 		s.mu.Lock()
 		last, written := s.view.written[folder]
 		lacks := s.view.unmerged[folder] || s.jobs[job] != nil && s.jobs[job].written[folder]

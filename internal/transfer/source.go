@@ -14,6 +14,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
 // Source is what is copied: a plain store, or a version.
@@ -76,8 +77,13 @@ func changed(source Source) error {
 }
 
 // Version returns what a version holds below a folder, or "" for all of it, as a source.
-func Version(snapshot *manifest.Snapshot, folder string) Source {
-	return version{snapshot, catalog.Prefix(folder)}
+func Version(ctx context.Context, snapshot *manifest.Snapshot, folder string) (Source, error) {
+	files := version{snapshot, catalog.Prefix(folder)}
+	if len(snapshot.OutdatedLevels) == 0 {
+		return files, nil
+	}
+	view, err := merge.Pin(ctx, snapshot)
+	return outdated{files, view}, err
 }
 
 type version struct {

@@ -33,8 +33,8 @@ type Plan struct {
 	// The waiting changes to the base's metadata.
 	Metadata *Effects `protobuf:"bytes,3,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	Bundles  uint64   `protobuf:"varint,4,opt,name=bundles,proto3" json:"bundles,omitempty"`
-	// The last bundles each hold a chunk of a pyramid, with the finer ones under it. These are their keys, in order.
-	Branches      []string `protobuf:"bytes,20,rep,name=branches,proto3" json:"branches,omitempty"`
+	// So many of the last bundles hold chunks of pyramids, each with the finer ones under it. They are in no order.
+	BranchBundles uint64 `protobuf:"varint,20,opt,name=branch_bundles,json=branchBundles,proto3" json:"branch_bundles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -97,11 +97,11 @@ func (x *Plan) GetBundles() uint64 {
 	return 0
 }
 
-func (x *Plan) GetBranches() []string {
+func (x *Plan) GetBranchBundles() uint64 {
 	if x != nil {
-		return x.Branches
+		return x.BranchBundles
 	}
-	return nil
+	return 0
 }
 
 // Bundle is some keys of a plan, with all their pieces.
@@ -516,13 +516,13 @@ var File_zarrjournal_stored_v1_plan_proto protoreflect.FileDescriptor
 
 const file_zarrjournal_stored_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	" zarrjournal/stored/v1/plan.proto\x12\x15zarrjournal.stored.v1\x1a\x1fzarrjournal/stored/v1/log.proto\x1a$zarrjournal/stored/v1/manifest.proto\x1a\"zarrjournal/stored/v1/object.proto\x1a\x18zarrjournal/v1/ops.proto\"\xab\x01\n" +
+	" zarrjournal/stored/v1/plan.proto\x12\x15zarrjournal.stored.v1\x1a\x1fzarrjournal/stored/v1/log.proto\x1a$zarrjournal/stored/v1/manifest.proto\x1a\"zarrjournal/stored/v1/object.proto\x1a\x18zarrjournal/v1/ops.proto\"\xb6\x01\n" +
 	"\x04Plan\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fbase_version\x18\x02 \x01(\x04R\vbaseVersion\x12:\n" +
 	"\bmetadata\x18\x03 \x01(\v2\x1e.zarrjournal.stored.v1.EffectsR\bmetadata\x12\x18\n" +
-	"\abundles\x18\x04 \x01(\x04R\abundles\x12\x1a\n" +
-	"\bbranches\x18\x14 \x03(\tR\bbranches\"\xa5\x03\n" +
+	"\abundles\x18\x04 \x01(\x04R\abundles\x12%\n" +
+	"\x0ebranch_bundles\x18\x14 \x01(\x04R\rbranchBundles\"\xa5\x03\n" +
 	"\x06Bundle\x125\n" +
 	"\x04keys\x18\x01 \x03(\v2!.zarrjournal.stored.v1.Bundle.KeyR\x04keys\x12N\n" +
 	"\vspool_files\x18\x02 \x03(\v2-.zarrjournal.stored.v1.Bundle.SpoolFilesEntryR\n" +

@@ -20,6 +20,7 @@ ADVICE = {
     "writes_may_wait": 'have one of its writers compact it, or pass version="latest" to go without those writes',
     "copy_not_planned": "call zarrjournal.rechunk again, with version= if the source goes on changing",
     "too_many_jobs": "commit or abort some of store.jobs()",
+    "pyramid_level": 'write to "${array}", or end the declaration with store.remove_pyramid("${array}")',
     "no_owner": "start journald, or open the store without start=False",
     "owner_unreachable": "open the firewall, give listen= a port that is open, or write with spool=True",
     "owner_keeps_to_its_host": "write with spool=True, or run journald with --listen 0.0.0.0:0 on one host",

@@ -6,6 +6,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/zarr"
+	"github.com/zarrjournal/zarrjournal/zarr/downsample"
 )
 
 const fill = 7
@@ -17,6 +18,8 @@ type modelArray struct {
 	shape      []int64
 	cells      map[[3]int64]int32
 	shifts     shifts
+	// pyramid is nil unless the array has levels.
+	pyramid *downsample.Rule
 }
 
 // model is what a store should hold.
@@ -46,7 +49,7 @@ func (m *model) edit(path string, generation uint64) *modelArray {
 	if old == nil || old.generation != generation {
 		return nil
 	}
-	m.arrays[path] = &modelArray{old.spec, generation, slices.Clone(old.shape), maps.Clone(old.cells), old.shifts}
+	m.arrays[path] = &modelArray{old.spec, generation, slices.Clone(old.shape), maps.Clone(old.cells), old.shifts, old.pyramid}
 	return m.arrays[path]
 }
 
@@ -121,7 +124,7 @@ type arrayPicture struct {
 
 func (m *model) picture() picture {
 	p := picture{Arrays: map[string]arrayPicture{}, Blobs: m.blobs}
-	for path, array := range m.arrays {
+	for path, array := range m.withLevels() {
 		drawn := arrayPicture{Shape: append([]int64{}, array.shape...)}
 		for _, coords := range pointsOf(zarr.Whole(array.shape)) {
 			value, written := array.cells[cell(coords)]

@@ -107,7 +107,7 @@ func valuesOf(block *zarr.Block) (values []int32) {
 
 func draw(view *merge.View) (picture, error) {
 	p := picture{Arrays: map[string]arrayPicture{}, Blobs: map[string]string{}}
-	for _, path := range allArrayPaths {
+	for _, path := range drawnPaths {
 		described, err := view.Describe(path)
 		if errors.Is(err, fault.NotFound) {
 			continue
@@ -182,7 +182,7 @@ func (r *running) plain() (picture, error) {
 	for _, key := range groupKeys {
 		take(key)
 	}
-	for _, path := range allArrayPaths {
+	for _, path := range drawnPaths {
 		take(path + "/" + zarr.V2Attributes)
 		for _, name := range catalog.ArrayDocuments {
 			if document, ok := take(path + "/" + name); ok {

@@ -21,7 +21,7 @@ var (
 	// Moves bring arrays and blobs to more places than they are created at.
 	allArrayPaths = append(slices.Clip(arrayPaths), "h/c", labelsPath)
 	allBlobKeys   = append(slices.Clip(blobKeys), "h/notes")
-	groupKeys     = []string{"g/" + zarr.V3Document, "g/" + zarr.V2Group, "h/" + zarr.V3Document, "h/" + zarr.V2Group}
+	groupKeys     = strings.Fields("g/zarr.json g/.zgroup h/zarr.json h/.zgroup p/zarr.json p/.zgroup p/.zattrs q/zarr.json q/.zgroup q/.zattrs")
 )
 
 // shifts is what the model knows about an array that has been shifted. Its generation is then a stand-in, which is
@@ -130,7 +130,7 @@ func (g generator) createNamed(path string) write {
 func (g generator) move(from string) step {
 	to := allArrayPaths[g.IntN(len(allArrayPaths)-1)]
 	if group := path.Dir(from); group != "." && g.IntN(2) == 0 {
-		from, to = group, map[string]string{"g": "h", "h": "g"}[group]
+		from, to = group, map[string]string{"g": "h", "h": "g", "p": "q", "q": "p"}[group]
 	}
 	isIn := func(key, node string) bool { return strings.HasPrefix(key+"/", node+"/") }
 	return step{op: &api.Op{Kind: &api.Op_Move{Move: &api.Move{From: from, To: to}}}, apply: func(m *model) bool {

@@ -39,6 +39,8 @@ type expectation struct {
 	staged   []write
 	// rearranges says that the writes include moves, drops and upserts.
 	rearranges bool
+	// pyramids says that all writes are to an image, which mostly has a pyramid.
+	pyramids bool
 
 	// edits counts another tool's. The owner may not have seen the last, if unnoticed is set.
 	edits     int
@@ -167,9 +169,12 @@ func (e *expectation) inJob() *model {
 
 func (r *run) writeAction(job uint64, seen *model) *action {
 	var w write
-	if r.rearranges {
+	switch {
+	case r.pyramids:
+		w = r.g.pyramidWrite(seen)
+	case r.rearranges:
 		w = r.g.rearrangingWrite(seen, job != 0)
-	} else {
+	default:
 		w = r.g.write(seen)
 	}
 	frames := []*api.WriteRequest{{Job: job, Key: w.key.key}}

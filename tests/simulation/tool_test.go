@@ -78,7 +78,9 @@ func (r *run) edit() {
 	}
 	other, after := tool{r.place.sameHost(), r.t}, r.model.clone()
 	files, inPlace := other.files(), r.g.IntN(2) == 0
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(key string) bool { return slices.Contains(groupKeys, key) })
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(key string) bool {
+		return slices.Contains(groupKeys, key) || r.pyramids && zarr.IsDocument(path.Base(key))
+	})
 	if len(keys) == 0 || r.g.IntN(4) == 0 {
 		for _, key := range keys {
 			other.write(key, files[key], inPlace) // the same bytes are no edit
@@ -94,6 +96,8 @@ func (r *run) edit() {
 	case array == nil:
 		delete(after.arrays, path.Dir(key))
 		other.remove(path.Dir(key))
+	case after.arrays[array.Path] == nil: // a level, which is to be rebuilt
+		other.write(key, []byte("no chunk"), inPlace)
 	default:
 		editChunk(other, after.edit(array.Path, after.arrays[array.Path].generation), array, coords, files[key], inPlace)
 	}

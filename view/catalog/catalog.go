@@ -10,6 +10,7 @@
 //   - A clip is a shrink: cells outside its shape that were written before it read as the fill value,
 //     even if the array grows again.
 //   - A shift drops or inserts positions of an axis, and a move gives a node another path. Each is a [Rearrangement].
+//   - A level is an array of a pyramid that is made from a finer one, its source.
 //   - A [Clearing] is the deletions, clips and rearrangements that are waiting at one path.
 package catalog
 
@@ -22,6 +23,7 @@ import (
 	"sync"
 
 	"github.com/google/btree"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
@@ -33,6 +35,8 @@ type Catalog struct {
 	clearings *btree.BTreeG[Clearing]
 	// spellings has the key of each document, deleted ones too. It is nil unless the store ignores case.
 	spellings *btree.BTreeG[spelling]
+	// links leads from each source of a pyramid to its level. It is nil until there is one.
+	links *btree.BTreeG[levelLink]
 	// until, unless it is zero, hides the clearings from that sequence number on. See [Catalog.Before].
 	until uint64
 
@@ -75,6 +79,9 @@ func (c *Catalog) clone() *Catalog {
 	clone := &Catalog{documents: c.documents.Clone(), clearings: c.clearings.Clone()}
 	if c.spellings != nil {
 		clone.spellings = c.spellings.Clone()
+	}
+	if c.links != nil {
+		clone.links = c.links.Clone()
 	}
 	return clone
 }
@@ -143,8 +150,8 @@ func (c *Catalog) Rebase(ctx context.Context, from, to *manifest.Snapshot) (*Cat
 			return nil, err
 		case entry == nil:
 			next.forgetDocument(key)
-		case old != nil && !old.Deleted && old.Generation == entry.Generation && bytes.Equal(old.Data, entry.Document):
-			next.setDocument(&Document{Key: key, Data: old.Data, Generation: old.Generation, FirstGeneration: old.FirstGeneration, parse: old.parse})
+		case old != nil && !old.Deleted && old.Generation == entry.Generation && bytes.Equal(old.Data, entry.Document) && proto.Equal(old.Level, entry.Level):
+			next.setDocument(&Document{Key: key, Data: old.Data, Generation: old.Generation, FirstGeneration: old.FirstGeneration, Level: old.Level, parse: old.parse})
 		default:
 			next.setDocument(storedDocument(key, entry))
 		}
@@ -204,7 +211,7 @@ func (c *Catalog) IsChanged(key string) bool {
 func (c *Catalog) Waiting() *stored.Effects {
 	effects := &stored.Effects{}
 	for d := range c.Changed("") {
-		effects.Documents = append(effects.Documents, &stored.DocumentChange{Key: d.Key, Document: d.Data, Deleted: d.Deleted, Generation: d.Generation, FirstGeneration: d.FirstGeneration, Seq: d.Seq})
+		effects.Documents = append(effects.Documents, &stored.DocumentChange{Key: d.Key, Document: d.Data, Deleted: d.Deleted, Generation: d.Generation, FirstGeneration: d.FirstGeneration, Level: d.Level, Seq: d.Seq})
 	}
 	for clearing := range c.Clearings() {
 		for _, seq := range clearing.Deletions {

@@ -36,7 +36,7 @@ func (c *Catalog) labelsOf(group, dimension string) *Array {
 
 // Along returns the axes that must change together for a dimension of a group to stay whole: those of its arrays
 // and, if it has labels for the dimension, those of the groups below that inherit them, as in xarray's DataTree.
-// It leaves out the arrays that known, which may be nil, holds for.
+// It leaves out levels, which follow by themselves, and the arrays that known, which may be nil, holds for.
 func (c *Catalog) Along(group, dimension string, known func(*Array) bool) (axes []Axis, _ error) {
 	labels := c.labelsOf(group, dimension)
 	for document := range c.Documents(Prefix(group), "") {
@@ -44,7 +44,7 @@ func (c *Catalog) Along(group, dimension string, known func(*Array) bool) (axes 
 			continue
 		}
 		array, _ := document.Array()
-		if array == nil || known != nil && known(array) {
+		if array == nil || c.SourceOf(array) != nil || known != nil && known(array) {
 			continue
 		}
 		parent, _ := Split(array.Path)

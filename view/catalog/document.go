@@ -18,6 +18,8 @@ type Document struct {
 	Generation uint64
 	// FirstGeneration is the generation that the array had before it was shifted, or 0 if it never was.
 	FirstGeneration uint64
+	// Level is set if the array was declared to be a level of a pyramid: see [Catalog.SourceOf].
+	Level *stored.Level
 	// Seq is when a waiting change last wrote or deleted the document, or 0.
 	Seq     uint64
 	Deleted bool
@@ -30,8 +32,9 @@ type Array struct {
 	*zarr.Array
 	Path       string
 	Generation uint64
-	// FirstGeneration is as in its [Document].
+	// FirstGeneration and Level are as in its [Document].
 	FirstGeneration uint64
+	Level           *stored.Level
 	// Key is the key of the array's document.
 	Key string
 }
@@ -45,8 +48,8 @@ func NewDocument(key string, data []byte, generation uint64) *Document {
 }
 
 func storedDocument(key string, entry *stored.Entry) *Document {
-	data, generation, first := entry.Document, entry.Generation, entry.FirstGeneration
-	return &Document{Key: key, Data: data, Generation: generation, FirstGeneration: first, parse: sync.OnceValues(func() (*Array, error) {
+	data, generation, first, level := entry.Document, entry.Generation, entry.FirstGeneration, entry.Level
+	return &Document{Key: key, Data: data, Generation: generation, FirstGeneration: first, Level: level, parse: sync.OnceValues(func() (*Array, error) {
 		path, name := Split(key)
 		array, err := zarr.ParseArray(name, data)
 		if err != nil {
@@ -55,12 +58,12 @@ func storedDocument(key string, entry *stored.Entry) *Document {
 		if array == nil {
 			return nil, nil
 		}
-		return &Array{Array: array, Path: path, Generation: generation, FirstGeneration: first, Key: key}, nil
+		return &Array{Array: array, Path: path, Generation: generation, FirstGeneration: first, Level: level, Key: key}, nil
 	})}
 }
 
 func changedDocument(change *stored.DocumentChange) *Document {
-	document := storedDocument(change.Key, &stored.Entry{Document: change.Document, Generation: change.Generation, FirstGeneration: change.FirstGeneration})
+	document := storedDocument(change.Key, &stored.Entry{Document: change.Document, Generation: change.Generation, FirstGeneration: change.FirstGeneration, Level: change.Level})
 	document.Seq, document.Deleted = change.Seq, change.Deleted
 	return document
 }
@@ -153,4 +156,12 @@ func (c *Catalog) ChunkAt(key string) (*Array, []int64) {
 // RegionOf returns the box of a selection.
 func RegionOf(selection *api.Selection) zarr.Region {
 	return zarr.Region{Start: selection.GetStart(), Count: selection.GetCount(), Step: selection.GetStep()}
+}
+
+// SelectionsOf is the inverse of [RegionOf], for some regions.
+func SelectionsOf(regions []zarr.Region) (selections []*api.Selection) {
+	for _, region := range regions {
+		selections = append(selections, &api.Selection{Start: region.Start, Count: region.Count, Step: region.Step})
+	}
+	return selections
 }

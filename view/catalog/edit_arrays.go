@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -17,7 +18,7 @@ type placedAppend struct {
 }
 
 func (e *Editor) putCells(step *stored.Step, array *Array, op *api.PutCells) error {
-	if err := array.Unmergeable(); err != nil {
+	if err := cmp.Or(array.Unmergeable(), e.current.CheckNotLevel(array)); err != nil {
 		return err
 	}
 	if op.DataType != "" && op.DataType != array.Type.Name {
@@ -75,6 +76,9 @@ func (e *Editor) checkNotMoved(array *Array, region zarr.Region) error {
 }
 
 func (e *Editor) putChunk(step *stored.Step, array *Array, op *api.PutChunk) error {
+	if err := e.current.CheckNotLevel(array); err != nil {
+		return err
+	}
 	coords, ok := array.ParseChunkKey(op.Key)
 	if !ok {
 		return fault.Invalid.Errorf("%q is not the key of one of its chunks", op.Key)
@@ -118,12 +122,24 @@ func (e *Editor) setShape(array *Array, shape []int64) error {
 	return e.replaceArray(array, data)
 }
 
-// replaceArray gives an array another document of the same layout, and records a clip if that shrinks it.
+// replaceArray is replaceDocument as a writer may ask for it. The array's levels follow its shape.
 func (e *Editor) replaceArray(old *Array, data []byte) error {
-	e.change(&stored.DocumentChange{Key: old.Key, Document: data, Generation: old.Generation, FirstGeneration: old.FirstGeneration})
+	array, err := e.replaceDocument(old, data)
+	if err != nil || slices.Equal(array.Shape, old.Shape) {
+		return err
+	}
+	if err := e.current.CheckNotLevel(array); err != nil {
+		return err
+	}
+	return e.resizeLevels(array)
+}
+
+// replaceDocument gives an array another document of the same layout, and records a clip if that shrinks it.
+func (e *Editor) replaceDocument(old *Array, data []byte) (*Array, error) {
+	e.change(&stored.DocumentChange{Key: old.Key, Document: data, Generation: old.Generation, FirstGeneration: old.FirstGeneration, Level: old.Level})
 	array, err := e.current.Get(old.Key).Array()
 	if err != nil {
-		return fault.Invalid.Errorf("%w", err)
+		return nil, fault.Invalid.Errorf("%w", err)
 	}
 	if !slices.Equal(array.Shape, old.Shape) {
 		delete(e.appends, old.Path) // the array no longer ends with what was appended
@@ -135,7 +151,7 @@ func (e *Editor) replaceArray(old *Array, data []byte) error {
 		}
 		limits[axis], shrinks = size, true
 		if err := old.Unmergeable(); err != nil && (old.Chunks == nil || old.Chunks.Splits(axis, size)) {
-			return fault.Unsupported.Errorf("shape %v ends inside chunks that cannot be rewritten (%w): shrink by whole chunks", array.Shape, err)
+			return nil, fault.Unsupported.Errorf("shape %v ends inside chunks that cannot be rewritten (%w): shrink by whole chunks", array.Shape, err)
 		}
 	}
 	if shrinks {
@@ -144,7 +160,7 @@ func (e *Editor) replaceArray(old *Array, data []byte) error {
 		e.effects.Clips = append(e.effects.Clips, clip)
 		e.private().addClip(clip)
 	}
-	return nil
+	return array, nil
 }
 
 func (e *Editor) append(step *stored.Step, op *api.Append) error {

@@ -153,6 +153,9 @@ func (e *Editor) deleteNode(path string) error {
 			return err
 		}
 	}
+	if err := e.deletePyramids(path); err != nil {
+		return err
+	}
 	prefix := Prefix(path)
 	for _, document := range slices.Collect(e.current.Documents(prefix, "")) {
 		e.change(&stored.DocumentChange{Key: document.Key, Deleted: true})

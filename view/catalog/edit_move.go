@@ -30,6 +30,9 @@ func (e *Editor) move(op *api.Move) error {
 	if err := e.checkVacant(from, to); err != nil {
 		return err
 	}
+	if err := e.checkPyramidsMoveWhole(from); err != nil {
+		return err
+	}
 	if err := e.addGroupsAbove(to, node); err != nil {
 		return err
 	}
@@ -40,7 +43,7 @@ func (e *Editor) move(op *api.Move) error {
 			return err
 		}
 		e.change(&stored.DocumentChange{Key: document.Key, Deleted: true})
-		e.change(&stored.DocumentChange{Key: key, Document: document.Data, Generation: document.Generation, FirstGeneration: document.FirstGeneration})
+		e.change(&stored.DocumentChange{Key: key, Document: document.Data, Generation: document.Generation, FirstGeneration: document.FirstGeneration, Level: document.Level})
 	}
 	if len(to) > max(len(from), shortPath) {
 		for key, err := range e.below(from) {

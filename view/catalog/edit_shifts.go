@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -67,6 +68,15 @@ func (e *Editor) drop(step *stored.Step, op *api.Drop) error {
 
 // shift splices an axis, which gives its array another generation.
 func (e *Editor) shift(step *stored.Step, axis Axis, splices []zarr.Splice) error {
+	// Another tool's edit may have outdated the shapes of the levels.
+	if err := cmp.Or(e.current.CheckNotLevel(axis.Array), e.resizeLevels(axis.Array)); err != nil {
+		return fmt.Errorf("%v: %w", axis.Array, err)
+	}
+	return e.splice(step, axis, splices)
+}
+
+// splice is shift for any array, a level too.
+func (e *Editor) splice(step *stored.Step, axis Axis, splices []zarr.Splice) error {
 	if axis.Chunks == nil {
 		return fmt.Errorf("%v: %w", axis.Array, axis.Unreadable())
 	}
@@ -75,7 +85,7 @@ func (e *Editor) shift(step *stored.Step, axis Axis, splices []zarr.Splice) erro
 		return fmt.Errorf("%v: %w", axis.Array, err)
 	}
 	e.change(&stored.DocumentChange{
-		Key: axis.Key, Document: data, FirstGeneration: axis.Identity(),
+		Key: axis.Key, Document: data, FirstGeneration: axis.Identity(), Level: axis.Level,
 		Generation: axis.shiftedGeneration(step.NewGeneration, axis.Number, splices),
 	})
 	shifted, err := e.current.Get(axis.Key).Array()
@@ -91,7 +101,7 @@ func (e *Editor) shift(step *stored.Step, axis Axis, splices []zarr.Splice) erro
 	}
 	delete(e.appends, axis.Path)
 	e.rearrange(logged)
-	return nil
+	return e.shiftLevels(step, Axis{shifted, axis.Number}, splices)
 }
 
 // keepsChunksWhole reports whether every chunk of a shifted array is known to be one of those before.

@@ -129,6 +129,8 @@ func (e *Editor) Apply(step *stored.Step) (array *Array, err error) {
 		err = e.deleteKey(op.DeleteKey.GetKey())
 	case *api.Op_DeleteNode:
 		err = e.deleteNode(op.DeleteNode.GetPath())
+	case *api.Op_Pyramid:
+		_, err = e.onArray(&op.Pyramid.Array, func(array *Array) error { return e.declarePyramid(step, array, op.Pyramid) })
 	case *api.Op_Move:
 		err = e.move(op.Move)
 	case *api.Op_Drop:

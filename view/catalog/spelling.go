@@ -18,13 +18,15 @@ func (s spelling) less(other spelling) bool {
 }
 
 func (c *Catalog) setDocument(document *Document) {
-	if _, replaced := c.documents.ReplaceOrInsert(document); !replaced && c.spellings != nil {
+	old, replaced := c.documents.ReplaceOrInsert(document)
+	if c.relink(old, document); !replaced && c.spellings != nil {
 		c.spellings.ReplaceOrInsert(spellingOf(document.Key))
 	}
 }
 
 func (c *Catalog) forgetDocument(key string) {
-	if c.documents.Delete(&Document{Key: key}); c.spellings != nil {
+	old, _ := c.documents.Delete(&Document{Key: key})
+	if c.relink(old, nil); c.spellings != nil {
 		c.spellings.Delete(spellingOf(key))
 	}
 }

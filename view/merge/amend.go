@@ -53,7 +53,13 @@ func (c *chunk) editOf(ctx context.Context, unit int64, coverage *coverageBuilde
 		err = coverage.add(unit, s.written)
 	}
 	if err != nil || s.covers {
-		return zarr.Edit{Apply: func(dst *zarr.Block) error { return c.buildFrom(ctx, unit, s, dst) }}, err
+		return zarr.Edit{Apply: func(dst *zarr.Block) error {
+			err := c.buildFrom(ctx, unit, s, dst)
+			if err == nil {
+				c.keepReduction(unit, dst)
+			}
+			return err
+		}}, err
 	}
 	base, err := c.stored(ctx)
 	return zarr.Edit{Base: base, Touched: s.written.reach, Apply: func(dst *zarr.Block) error { return c.applyPieces(ctx, unit, s, dst) }}, err

@@ -106,6 +106,7 @@ func (c *chunk) rewrite(ctx context.Context, units []int64, built *Built, covera
 			if err != nil {
 				return err
 			}
+			c.keepReduction(unit, dst)
 			return coverage.add(unit, s.written)
 		}, cores)
 	}

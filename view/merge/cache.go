@@ -111,7 +111,7 @@ func (c *chunk) withPart(ctx context.Context, unit int64, part zarr.Region, use 
 
 // isAsStored reports whether a unit's cells within the array have a fixed size, and are those of the chunk's object.
 func (c *chunk) isAsStored(unit int64) (bool, error) {
-	if c.entry.GetObject() == nil || c.array.Type.Size == 0 || !slices.Equal(c.kept(c.seq), c.form.Shape) {
+	if c.entry.GetObject() == nil || c.array.Type.Size == 0 || !slices.Equal(c.kept(c.seq), c.form.Shape) || c.isStale(unit) {
 		return false, nil
 	}
 	for _, err := range c.view.Waiting.Pieces(c.key, unit, c.seq, NewestFirst) {

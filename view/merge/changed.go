@@ -10,7 +10,7 @@ import (
 
 // ChangedKeys yields, in order, the keys other than documents that the waiting changes may touch.
 func (v *View) ChangedKeys(ctx context.Context) iter.Seq2[string, error] {
-	return sorted.Union(v.waitingOrInherited(ctx, ""), func(yield func(string, error) bool) {
+	return sorted.Union(v.withStaleKeys(ctx, v.waitingOrInherited(ctx, ""), "", ""), func(yield func(string, error) bool) {
 		for _, path := range v.ClearedPaths() {
 			for key, err := range v.StoredKeys(ctx, catalog.Prefix(path), "") {
 				if !yield(key, err) {

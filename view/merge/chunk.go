@@ -58,6 +58,9 @@ func (c *chunk) close() {
 	if c.patchwork != nil {
 		c.patchwork.close()
 	}
+	if c.stale != nil {
+		c.stale.close()
+	}
 }
 
 // explain names the chunk in an error about it.
@@ -119,7 +122,9 @@ func (c *chunk) changedUnits() ([]int64, error) {
 	units, err := c.view.Waiting.Units(c.key, c.seq)
 	// A rectilinear grid can lose chunks past the array's end and get smaller ones there, with fewer units.
 	count, _ := slices.BinarySearch(units, zarr.Cells(c.form.UnitCount))
-	units = units[:count]
+	if units = units[:count]; c.stale != nil {
+		units = unitsMeeting(c.array, c.coords, c.stale.boxes)
+	}
 	if kept := c.kept(c.seq); c.hasBase() && !slices.Equal(kept, c.form.Shape) {
 		for unit := range zarr.Cells(c.form.UnitCount) {
 			if !slices.Equal(c.inUnit(kept, unit), c.form.Unit) {

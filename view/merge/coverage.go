@@ -40,6 +40,9 @@ func (c *chunk) baseCoverage() *stored.Coverage {
 // written returns the cells of a unit that were written: those of the base that no shrink has cleared,
 // and those in more, which may be nil.
 func (c *chunk) written(unit int64, more *mask) (*mask, error) {
+	if c.isStale(unit) {
+		return c.reducedCoverage(unit)
+	}
 	if more != nil && more.full() {
 		return more, nil
 	}

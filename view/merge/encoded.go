@@ -53,6 +53,7 @@ func (c *chunk) takeEncoded(ctx context.Context, built *Built) (taken bool, _ er
 		if err != nil || piece.Encoded == nil || !slices.Equal(piece.Count, c.inside) || !slices.Equal(c.kept(piece.Seq), c.form.Shape) {
 			return false, err
 		}
+		c.keepEarlyReduction(piece)
 		built.Entry = &stored.Entry{Object: piece.Encoded.Object, Coverage: boxCoverage(c.form.Shape, c.inside)}
 		if built.Entry.Object != nil {
 			built.Entry.Object, err = c.view.Base.History().AdoptEarly(ctx, built.Entry.Object)

@@ -38,6 +38,9 @@ func (v *View) Inputs(ctx context.Context, key string) ([]byte, error) {
 	if array, _ := v.Catalog.ChunkAt(key); array != nil {
 		inputs = fmt.Appendln(inputs, array.Generation, len(v.Catalog.Clips(array.Path, b.seq)))
 	}
+	if b.stale != nil && err == nil {
+		inputs, err = b.stale.appendInputs(ctx, inputs)
+	}
 	digest := sha256.Sum256(inputs)
 	return digest[:], err
 }

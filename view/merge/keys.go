@@ -80,7 +80,7 @@ func (v *View) Has(ctx context.Context, key string) (bool, error) {
 		return b.exists(), err
 	}
 	c := newChunk(b, array, coords)
-	if c.hasBase() || c.patchwork != nil {
+	if c.hasBase() || c.patchwork != nil || c.stale != nil {
 		return true, nil
 	}
 	units, err := v.Waiting.Units(key, c.seq)
@@ -107,7 +107,7 @@ func (v *View) keys(ctx context.Context, prefix, from string, inherited []string
 			}
 		}
 	}
-	others := sorted.Union(v.StoredKeys(ctx, prefix, from), v.Waiting.Keys(prefix, from))
+	others := sorted.Union(v.StoredKeys(ctx, prefix, from), v.withStaleKeys(ctx, v.Waiting.Keys(prefix, from), prefix, from))
 	if first, _ := slices.BinarySearch(inherited, from); first < len(inherited) {
 		others = sorted.Union(others, parallel.Over(slices.Values(inherited[first:])))
 	}

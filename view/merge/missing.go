@@ -30,7 +30,7 @@ func (v *View) MissingFrom(ctx context.Context, ref *api.ArrayRef, writers api.M
 	case api.MissingRequest_WRITERS_JOURNAL:
 		counts = func(entry *stored.Entry) bool { return !entry.GetAdopted() }
 	case api.MissingRequest_WRITERS_JOB:
-		ofJob := *v
+		ofJob := *v.WithStale(nil) // No job writes to a level.
 		ofJob.Waiting = jobPieces{v.Waiting}
 		v, counts = &ofJob, noEntry
 	default:
@@ -77,7 +77,7 @@ func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, counts func(*stored.
 	var unwritten, uncovered gaps
 	prefix := catalog.Prefix(array.Path)
 	rowKey, itself := func(row manifest.Row[*stored.Entry]) string { return row.Key }, func(key string) string { return key }
-	for pair, err := range sorted.Join(v.Base.ObjectTable().Scan(ctx, prefix, ""), rowKey, v.waitingOrInherited(ctx, prefix), itself) {
+	for pair, err := range sorted.Join(v.Base.ObjectTable().Scan(ctx, prefix, ""), rowKey, v.withStaleKeys(ctx, v.waitingOrInherited(ctx, prefix), prefix, ""), itself) {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, nil, err
 		}
@@ -156,7 +156,7 @@ func (c *chunk) eachGap(ctx context.Context, unitCoords []int64, visit func(zarr
 }
 
 func (c *chunk) addMissing(ctx context.Context, missing *boxes) error {
-	if coverage := c.baseCoverage(); len(c.clips) == 0 && (coverage == nil || len(coverage.Extent) > 0 && slices.Equal(coverage.Extent, c.inside)) {
+	if coverage := c.baseCoverage(); len(c.clips) == 0 && c.stale == nil && (coverage == nil || len(coverage.Extent) > 0 && slices.Equal(coverage.Extent, c.inside)) {
 		return nil
 	}
 	chunkCorner := c.array.Chunks.Corner(c.coords)

@@ -24,10 +24,15 @@ type overlay struct {
 	after uint64
 	// any says that the unit has pieces at all.
 	any bool
+	// patches take the place of pieces in a unit of a level that is stale.
+	patches []zarr.Region
 }
 
 // overlayOf goes back through a unit's pieces until they cover it.
 func (c *chunk) overlayOf(ctx context.Context, unit int64) (overlay, error) {
+	if c.isStale(unit) {
+		return c.staleOverlay(unit), nil
+	}
 	s := overlay{written: newMask(c.form.Unit), after: c.seq}
 	needed := zarr.Cells(c.inUnit(c.inside, unit))
 	for piece, err := range c.view.Waiting.Pieces(c.key, unit, c.seq, NewestFirst) {
@@ -90,6 +95,9 @@ func (c *chunk) buildFrom(ctx context.Context, unit int64, s overlay, dst *zarr.
 
 // applyPieces changes the cells that an overlay has written, and reads no others.
 func (c *chunk) applyPieces(ctx context.Context, unit int64, s overlay, dst *zarr.Block) error {
+	if s.patches != nil {
+		return c.applyPatches(ctx, unit, s.patches, dst)
+	}
 	if !s.any {
 		return nil
 	}

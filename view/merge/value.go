@@ -32,13 +32,18 @@ type base struct {
 	storedAt string
 	// patchwork is set, in place of whole and entry, if the base is made of the cells of other chunks.
 	patchwork *patchwork
+	// stale is set for a chunk of a level that has stale boxes, which take the place of pieces.
+	stale *reduction
 }
 
 // baseOf looks up the base of a key that is not a document.
 func (v *View) baseOf(ctx context.Context, key string) (base, error) {
 	b, err := v.ownBase(ctx, key)
 	if origin := b.origin(); origin != nil && err == nil {
-		return b.inherit(ctx, origin)
+		b, err = b.inherit(ctx, origin)
+	}
+	if err == nil {
+		b.stale, err = v.reductionOf(ctx, key)
 	}
 	return b, err
 }

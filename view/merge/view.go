@@ -7,6 +7,7 @@
 //   - A key's base is what the pieces apply to: the stored chunk, unless a later write replaced it whole.
 //   - A piece with an operator combines its values with the cells' own, and so covers nothing.
 //   - After a move or a shift, a key inherits its base from the layer of the log before that: see inherit.go.
+//   - A box of a pyramid's level is stale if its source has changed there, and is then reduced from that: see stale.go.
 //   - Coverage is the record of which cells of a chunk anybody has written.
 //
 // A unit is built by going back through its pieces until they cover it, starting there or else from
@@ -53,6 +54,10 @@ type View struct {
 	Catalog *catalog.Catalog
 	Base    *manifest.Snapshot
 	Waiting Waiting
+
+	// staleness is nil if no level of a pyramid can be stale.
+	staleness  *staleness
+	reductions *Reductions
 }
 
 // Pin returns the view of a version.
@@ -61,7 +66,7 @@ func Pin(ctx context.Context, version *manifest.Snapshot) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &View{Catalog: documents, Base: version, Waiting: nothing{}}, nil
+	return new(NewView(documents, version, nothing{})), nil
 }
 
 // Document returns the metadata under a key.

@@ -22,6 +22,7 @@ var Advice = fault.Advice{
 	fault.WritesMayWait:    "have one of its writers run `compact`, or give --version latest to go without those writes",
 	fault.CopyNotPlanned:   "run the same command with --plan first, and give --version if the source goes on changing",
 	fault.TooManyJobs:      "commit or abort some with `zj job`",
+	fault.PyramidLevel:     "write to \"${array}\", or end the declaration with `zj pyramid STORE ARRAY --remove`",
 
 	fault.NoOwner:             "start journald",
 	fault.OwnerUnreachable:    "open the firewall, give journald a --listen port that is open or an --advertise name, or write through spools",

@@ -24,7 +24,9 @@ func (s *service) Get(request *api.GetRequest, stream api.JournalService_GetServ
 	if request.GetLength() < 0 {
 		return fault.Invalid.Errorf("a range cannot have length %d", request.GetLength())
 	}
-	notice := func(e *engine.Engine, _ *merge.View) error { return e.Notice(ctx, []string{request.Key}, nil) }
+	notice := func(e *engine.Engine, view *merge.View) error {
+		return noticeReduced(ctx, e, view, []string{request.Key})
+	}
 	return s.view(ctx, request.View, notice, func(view *merge.View) error {
 		value, err := view.Open(ctx, request.Key)
 		if err != nil {

@@ -95,14 +95,14 @@ func noticeRead(ctx context.Context, e *engine.Engine, view *merge.View, request
 		}
 		if region := catalog.RegionOf(selection); region.Check(array.Shape) == nil {
 			if region.CountTiles(array.Chunks) > int64(maxNoticedChunks-len(keys)) {
-				return e.Notice(ctx, keys[:1], []string{array.Path})
+				return e.Notice(ctx, keys[:1], withSources(view, array.Path))
 			}
 			for chunk := range region.Tiles(array.Chunks) {
 				keys = append(keys, array.ChunkKey(chunk))
 			}
 		}
 	}
-	return e.Notice(ctx, keys, nil)
+	return noticeReduced(ctx, e, view, keys)
 }
 
 type reading struct {
@@ -176,7 +176,7 @@ func (s *service) Missing(request *api.MissingRequest, stream api.JournalService
 	if err := checkPath(path); err != nil {
 		return err
 	}
-	notice := func(e *engine.Engine, _ *merge.View) error { return e.Notice(ctx, nil, []string{path}) }
+	notice := func(e *engine.Engine, view *merge.View) error { return e.Notice(ctx, nil, withSources(view, path)) }
 	return s.view(ctx, request.View, notice, func(view *merge.View) error {
 		missing, err := view.MissingFrom(ctx, request.Array, request.Writers)
 		for boxes := range slices.Chunk(missing, itemsPerMessage) {

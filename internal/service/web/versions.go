@@ -87,6 +87,9 @@ func (s *site) serveKey(w *checkedResponse, r *http.Request, rest string) error 
 		serveValue(w, r, "application/json", sum[:16], bytes.NewReader(data))
 		return nil
 	}
+	if len(view.Base.OutdatedLevels) > 0 && view.Catalog.SourceOf(view.Catalog.ArrayAbove(key)) != nil {
+		return serveOutdated(w, r, view, key)
+	}
 	entry, err := view.Base.Entry(ctx, key)
 	if err != nil {
 		return err
@@ -100,6 +103,24 @@ func (s *site) serveKey(w *checkedResponse, r *http.Request, rest string) error 
 	}
 	defer object.Close()
 	serveValue(w, r, "application/octet-stream", entry.Object.Id, io.NewSectionReader(object, 0, object.Size()))
+	return nil
+}
+
+// serveOutdated serves a key of a pyramid's level, in a version whose files of it may be stale.
+func serveOutdated(w http.ResponseWriter, r *http.Request, view *merge.View, key string) error {
+	value, err := view.Open(r.Context(), key)
+	if err != nil {
+		return err
+	}
+	if value == nil {
+		return serveAbsent(r.Context(), w, view, key)
+	}
+	defer value.Close()
+	sum := sha256.New()
+	if _, err := io.Copy(sum, io.NewSectionReader(value, 0, value.Size())); err != nil {
+		return err
+	}
+	serveValue(w, r, "application/octet-stream", sum.Sum(nil)[:16], io.NewSectionReader(value, 0, value.Size()))
 	return nil
 }
 

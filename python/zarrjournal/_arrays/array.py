@@ -208,6 +208,17 @@ class JournalArray:
         """
         return _cells.missing(self._client, self._layout)
 
+    def changed(self, since: int | str) -> list[tuple[slice, ...]]:
+        """Return disjoint regions that hold every cell that may differ from what it was in a version or a tag.
+
+        They are the chunks that were written to, waiting writes included, and all that the array has grown by.
+
+        >>> u[3, 4] = 7
+        >>> u.changed(since=1)
+        [(slice(2, 4, None), slice(3, 6, None))]
+        """
+        return _cells.changed(self._client, self._layout, str(since))
+
     def _refresh(self) -> Layout:
         layout = self._layout
         if self._client.version is None:

@@ -104,13 +104,19 @@ def append_parts(blocks: Sequence[tuple[Layout, int, NDArray[Any] | None]], coun
 
 def missing(client: Client, layout: Layout, writers: Writers = "anyone") -> list[tuple[slice, ...]]:
     """Return disjoint regions that hold exactly the cells that those writers have not written."""
-
-    def consume(responses: Iterator[bytes]) -> list[tuple[slice, ...]]:
-        boxes = (box for response in responses for box in api.MissingResponse.FromString(response).boxes)
-        return [tuple(slice(a, a + n) for a, n in zip(box.start, box.count, strict=True)) for box in boxes]
-
     request = api.MissingRequest(view=client.view, array=layout.ref, writers=_WRITERS[writers])
-    return client.stream("Missing", request, consume)
+    return client.stream("Missing", request, lambda responses: _regions(map(api.MissingResponse.FromString, responses)))
+
+
+def changed(client: Client, layout: Layout, since: str) -> list[tuple[slice, ...]]:
+    """Return disjoint regions that hold the cells that may differ from what they were in a version."""
+    request = api.ChangedRequest(view=client.view, array=layout.ref, since=since)
+    return client.stream("Changed", request, lambda responses: _regions(map(api.ChangedResponse.FromString, responses)))
+
+
+def _regions(responses: Iterator[api.MissingResponse | api.ChangedResponse]) -> list[tuple[slice, ...]]:
+    boxes = (box for response in responses for box in response.boxes)
+    return [tuple(slice(a, a + n) for a, n in zip(box.start, box.count, strict=True)) for box in boxes]
 
 
 def append_axis(shape: tuple[int, ...], block: tuple[int, ...], axis: int) -> int:
