@@ -86,8 +86,14 @@ func eachTile(ctx context.Context, workers int, region zarr.Region, grid *zarr.G
 	}, do)
 }
 
+// fewBytes are decoded sooner than another core wakes up to help.
+const fewBytes = 128 << 10
+
 // ReadRegion reads a region that lies within a readable array.
 func (v *View) ReadRegion(ctx context.Context, array *catalog.Array, region zarr.Region, dst *zarr.Block, workers int) error {
+	if region.CountTiles(array.Units) <= fewBytes/UnitBytes(array) && !v.Base.History().Store().Traits().SlowRequests {
+		workers = 1
+	}
 	chunks := max(region.CountTiles(array.Chunks), 1)
 	workersInChunk := int((int64(workers) + chunks - 1) / chunks)
 	return eachTile(ctx, workers, region, array.Chunks, func(ctx context.Context, outer placedTile) error {

@@ -117,6 +117,8 @@ class Handle:
 
 def _as_cells(value: Any, layout: Layout, metadata: Any) -> NDArray[Any]:
     """Cast as zarr-python does. A masked cell becomes the fill value, and not what the mask hides."""
+    if type(value) is np.ndarray and value.dtype == layout.dtype:
+        return value  # NumPy would copy strings, whose types are equal but never the same.
     if not isinstance(value, np.ma.MaskedArray) or value.dtype.names:
         return np.asarray(value, layout.dtype)
     fill = metadata.dtype.default_scalar() if metadata.fill_value is None else metadata.fill_value
