@@ -100,7 +100,7 @@ func (d *Draft) set(ctx context.Context, root **stored.PageRef, key string, mess
 
 func (d *Draft) applyEdits(ctx context.Context) error {
 	for root, values := range d.edits {
-		updated, err := d.pack.update(ctx, *root, values)
+		updated, err := d.pack.update(ctx, *root, values, root == &d.Sessions || root == &d.WriteKeys)
 		if err != nil {
 			return err
 		}

@@ -266,7 +266,7 @@ func (h *History) writeLearnedTable(ctx context.Context, rows map[string]*stored
 		return record.Table, nil
 	}
 	pages := pack{base: h.Empty()}
-	root, err := pages.update(ctx, record.Table, values)
+	root, err := pages.update(ctx, record.Table, values, false)
 	if isLostPage(err) {
 		h.replaceDamaged(record, err)
 		return h.writeLearnedTable(ctx, rows, nil)

@@ -7,8 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 )
@@ -22,16 +20,23 @@ type pack struct {
 	file    []byte
 	data    []byte
 	pending map[pageID]*stored.Page
+	// leafSize is for the update in hand.
+	leafSize int
 }
 
 // edit sets a key, or removes it if value is nil.
 type edit struct{ key, value []byte }
 
 // update returns the root of a tree with new values for some keys. A nil value removes its key.
-func (p *pack) update(ctx context.Context, root *stored.PageRef, values map[string][]byte) (*stored.PageRef, error) {
+// growsSlowly says that each small commit adds a row to the tree.
+func (p *pack) update(ctx context.Context, root *stored.PageRef, values map[string][]byte, growsSlowly bool) (*stored.PageRef, error) {
 	edits := make([]edit, 0, len(values))
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		edits = append(edits, edit{[]byte(key), values[key]})
+	}
+	// In a bucket, more pages would cost their readers more than they save.
+	if p.leafSize = pageSize; growsSlowly && len(edits) <= fewEdits && !p.base.history.store.Traits().SlowRequests {
+		p.leafSize = smallLeaf
 	}
 	items, err := p.rewrite(ctx, root, edits)
 	for err == nil && len(items) > 0 && (len(items) > 1 || items[0].child == nil) {
@@ -101,11 +106,14 @@ func (it item) size() int { return len(it.key) + len(it.value) + len(it.child.Ge
 
 // paginate stores items in pages of about equal size, and returns the items that refer to those.
 func (p *pack) paginate(ctx context.Context, items []item) ([]item, error) {
-	total := 0
+	total, full := 0, pageSize
+	if len(items) > 0 && items[0].child == nil {
+		full = p.leafSize
+	}
 	for _, it := range items {
 		total += it.size()
 	}
-	target := total / (total/pageSize + 1)
+	target := total / (total/full + 1)
 	var parents []item
 	page, size := &stored.Page{}, 0
 	for i, it := range items {
@@ -116,7 +124,7 @@ func (p *pack) paginate(ctx context.Context, items []item) ([]item, error) {
 			page.Values = append(page.Values, it.value)
 		}
 		// A huge value gets a page to itself, so that changing its neighbour does not copy it.
-		if size > target || i+1 == len(items) || items[i+1].size() > pageSize {
+		if size > target || i+1 == len(items) || items[i+1].size() > full {
 			ref, err := p.add(ctx, page)
 			if err != nil {
 				return nil, err
@@ -139,7 +147,7 @@ func (p *pack) add(ctx context.Context, page *stored.Page) (*stored.PageRef, err
 	}
 	offset := len(p.data)
 	var err error
-	if p.data, err = (proto.MarshalOptions{}).MarshalAppend(p.data, page); err != nil {
+	if p.data, err = appendPage(p.data, page); err != nil {
 		return nil, err
 	}
 	encoded := p.data[offset:]

@@ -13,14 +13,22 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/zarr/codec"
 )
 
 const (
 	// TablesFolder holds the files of pages.
 	TablesFolder = "tables"
 
-	pageSize    = 16 << 10 // a page is closed once it is this large
+	pageSize = 16 << 10 // a page is closed once it is this large
+	// smallLeaf is the size of the leaves that a few edits make. The next few edits then copy little.
+	smallLeaf   = 2 << 10
+	fewEdits    = 8
 	cachedPages = 1024
+	// largestCompressed bounds a page that is stored as a zstd frame, once decoded. Frozen.
+	largestCompressed = 64 << 10
+	// firstOfFrame starts a zstd frame, and no Page.
+	firstOfFrame = 0x28
 	// Only a page that holds one huge document is larger, and it is read once.
 	largestCachedPage = 256 << 10
 )
@@ -73,8 +81,27 @@ func (s *Snapshot) readPage(ctx context.Context, ref *stored.PageRef) (*stored.P
 	return page, nil
 }
 
+// appendPage appends a page in its stored form.
+func appendPage(dst []byte, page *stored.Page) ([]byte, error) {
+	plain, err := proto.MarshalOptions{}.MarshalAppend(dst, page)
+	if err != nil || len(plain)-len(dst) > largestCompressed {
+		return plain, err
+	}
+	compressed, err := codec.Zstd().Encode(nil, plain[len(dst):])
+	if len(dst)+len(compressed) >= len(plain) {
+		return plain, err
+	}
+	return append(plain[:len(dst)], compressed...), err
+}
+
 func decodePage(data []byte) (*stored.Page, bool) {
 	page := &stored.Page{}
+	if len(data) > 0 && data[0] == firstOfFrame {
+		var err error
+		if data, err = codec.Zstd().Decode(nil, data, largestCompressed); err != nil {
+			return nil, false
+		}
+	}
 	if proto.Unmarshal(data, page) != nil || len(page.Keys) == 0 {
 		return nil, false
 	}

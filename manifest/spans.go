@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"google.golang.org/protobuf/proto"
 
@@ -155,39 +154,31 @@ func (h *History) differencesOf(ctx context.Context, version uint64) (*stored.Pa
 // stride is the size of the offsets in Blosc's header, which an append moves all alike. Frozen.
 const stride = 4
 
-var zstd = sync.OnceValues(func() (codec.Codec, error) { return codec.New("zstd", nil, 1) })
-
-func packOverwritten(data []byte) (*stored.Overwritten, error) {
+func packOverwritten(data []byte) (_ *stored.Overwritten, err error) {
 	const mostStrided = 256 << 10 // Beside more bytes, a header is not worth a second try.
-	compressor, err := zstd()
-	if err != nil {
-		return nil, err
-	}
 	packed := &stored.Overwritten{Size: int64(len(data))}
-	if packed.Data, err = compressor.Encode(nil, data); err != nil || len(data) > mostStrided {
+	if packed.Data, err = codec.Zstd().Encode(nil, data); err != nil || len(data) > mostStrided {
 		return packed, err
 	}
 	strided := slices.Clone(data)
-	for i := stride; i < len(data); i++ {
-		strided[i] -= data[i-stride]
+	for i, carry := stride, 0; i < len(data); i++ {
+		carry = int(data[i]) - int(data[i-stride]) + carry>>8
+		strided[i] = byte(carry)
 	}
-	if strided, err = compressor.Encode(nil, strided); len(strided) < len(packed.Data) {
+	if strided, err = codec.Zstd().Encode(nil, strided); len(strided) < len(packed.Data) {
 		packed.Data, packed.Strided = strided, true
 	}
 	return packed, err
 }
 
 func unpackOverwritten(packed *stored.Overwritten) ([]byte, error) {
-	compressor, err := zstd()
-	if err != nil {
-		return nil, err
-	}
-	data, err := compressor.Decode(nil, packed.Data, int(packed.Size))
+	data, err := codec.Zstd().Decode(nil, packed.Data, int(packed.Size))
 	if err != nil {
 		return nil, fault.Damaged.Errorf("the overwritten bytes of a chunk: %w", err)
 	}
-	for i := stride; i < len(data) && packed.Strided; i++ {
-		data[i] += data[i-stride]
+	for i, carry := stride, 0; i < len(data) && packed.Strided; i++ {
+		carry = int(data[i]) + int(data[i-stride]) + carry>>8
+		data[i] = byte(carry)
 	}
 	return data, nil
 }

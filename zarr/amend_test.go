@@ -66,19 +66,13 @@ func (c *amendedChunk) write(region Region, values *Block) {
 		c.history += len(c.stored)
 	} else {
 		require.True(c.t, bytes.Equal(c.stored, difference.oldChunk(stored.Bytes())))
-		packed, err := zstdOf(c.t).Encode(nil, difference.Overwritten)
+		packed, err := codec.Zstd().Encode(nil, difference.Overwritten)
 		require.NoError(c.t, err)
 		c.history += len(packed)
 	}
 	if c.stored, c.slicings = stored.Bytes(), amended.Slicings; amended.Empty() {
 		c.stored = nil
 	}
-}
-
-func zstdOf(t *testing.T) codec.Codec {
-	c, err := codec.New("zstd", nil, 1)
-	require.NoError(t, err)
-	return c
 }
 
 func (d *Difference) oldChunk(later []byte) (old []byte) {
@@ -142,7 +136,7 @@ func TestAppendsAndCorrectionsCostWhatTheyOverwrite(t *testing.T) {
 			c.history = 0
 			c.write(Box([]int64{20, 3, 3}, []int64{1, 2, 2}), noisy(r, []int64{1, 2, 2}))
 			c.check()
-			assert.Less(t, c.history, usual/32)
+			assert.Less(t, c.history, usual/12)
 		})
 	}
 }

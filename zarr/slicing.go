@@ -3,9 +3,6 @@ package zarr
 import (
 	"math/bits"
 	"slices"
-	"sync"
-
-	pool "github.com/libp2p/go-buffer-pool"
 
 	"github.com/zarrjournal/zarrjournal/zarr/codec"
 )
@@ -19,15 +16,6 @@ const (
 	mostGrain        = 64 << 10
 	// smallEdit is how many times as large as an edit a unit must be for slicing to begin.
 	smallEdit = 4
-
-	// A slicing is chosen if it adds at most so many percent to the stored size. It is kept up to the second figure.
-	chosenGrowth = 12
-	keptGrowth   = 24
-	// Where a slicing adds this much, the steps resemble each other. A coarser one is then judged only by so many filled slices.
-	resemblingGrowth = 50
-	tellingSlices    = 4
-	// Up to so many bytes of the slices that appends have yet to fill do not count.
-	unfilledAllowance = 64 << 10
 )
 
 // slicer returns the unit's codec, if that alone turns cells in C order into stored bytes, and can slice them.
@@ -139,7 +127,7 @@ func (u *unitEdit) encodeSlices() (*sliced, error) {
 		return nil, nil
 	}
 	u.tried = true
-	return u.choose(slicer, cells.Data, old, appends)
+	return u.newTrial(slicer, cells.Data, old, appends).choose()
 }
 
 func isAmong(sorted []int, i int) bool {
@@ -161,64 +149,4 @@ func (u *unitEdit) split(slicer codec.Slicer) *sliced {
 		s.slices, s.kept = append(s.slices, u.old[start:bounds[i+1]]), append(s.kept, bounds[i+1]-start)
 	}
 	return s
-}
-
-// choose returns the finest slicing of a unit's cells that is not much larger than the whole, or nil.
-// present, if not nil, has them in their present slicing.
-func (u *unitEdit) choose(slicer codec.Slicer, cells []byte, present *sliced, appends bool) (*sliced, error) {
-	c, least, filled := &u.form.unit, leastEditGrain, len(cells)
-	if _, to := u.lastTouched(); appends {
-		group := 8 * c.cell.Size // The bit shuffle works only on eight cells at a time.
-		if least, to = leastAppendGrain, min((to+group-1)/group*group, filled); u.isFill(cells[to:]) {
-			filled = to
-		}
-	}
-	measure := sync.OnceValues(func() (int, error) {
-		encoded, err := c.chain[0].Encode(pool.Get(likelyBound(filled))[:0], cells[:filled])
-		defer pool.Put(encoded)
-		return len(encoded), err
-	})
-	ways, resembling := slicer.Slicings(c.size, c.grain(least)), false
-	for i, how := range ways {
-		if resembling && filled < tellingSlices*how.Slice && how.Slice < c.size && i < len(ways)-1 {
-			continue
-		}
-		s, growth := present, keptGrowth
-		if present == nil || present.how != how {
-			s, growth = &sliced{how: how, slices: make([][]byte, how.Count()), kept: make([]int, how.Count())}, chosenGrowth
-			if err := s.encode(slicer, cells); err != nil {
-				return nil, err
-			}
-		}
-		if s = s.enclosed(slicer); s == nil {
-			continue
-		}
-		// A small edit hardly changes the size, so the old one often spares encoding the whole.
-		if !appends && present == nil && 100*s.size() <= (100+growth)*len(u.old) {
-			return s, nil
-		}
-		whole, err := measure()
-		if err != nil {
-			return nil, err
-		}
-		unfilled, err := u.unfilledSize(slicer, s, c.size-filled)
-		if err != nil || 100*(s.size()-unfilled) <= (100+growth)*whole {
-			return s, err
-		}
-		resembling = resembling || 100*(s.size()-unfilled) > (100+resemblingGrowth)*whole
-	}
-	return nil, nil
-}
-
-// unfilledSize returns about how much of a sliced unit's size is owed to so many bytes of fill, up to the allowance.
-func (u *unitEdit) unfilledSize(slicer codec.Slicer, s *sliced, unfilled int) (int, error) {
-	if unfilled == 0 {
-		return 0, nil
-	}
-	size := u.form.unit.cell.Size
-	fill := NewBlock([]int64{int64(s.how.Slice / size)}, size)
-	defer fill.Release()
-	fill.Fill(Whole(fill.Shape), u.form.array.Fill)
-	stored, err := slicer.EncodeSlice(fill.Data, s.how)
-	return min((len(stored)+len(s.head)/len(s.slices))*unfilled/s.how.Slice, unfilledAllowance), err
 }

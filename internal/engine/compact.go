@@ -67,6 +67,7 @@ func (e *Engine) compact(ctx context.Context, request *api.CompactRequest, progr
 	c.result.Version, c.result.Seconds = e.Head().Version, time.Since(began).Seconds()
 	if err == nil {
 		c.result.DamagedVersions = e.plain.TakeLosses()
+		e.tidying.Do(func() { e.claim.TidyPredecessors(ctx) })
 	}
 	if e.options.Compacted != nil && (err != nil || c.began) {
 		e.options.Compacted(c.result, err)

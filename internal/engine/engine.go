@@ -75,6 +75,8 @@ type Engine struct {
 	// greeted says that a client has come.
 	greeted atomic.Bool
 
+	tidying sync.Once
+
 	stop  context.CancelFunc
 	loops sync.WaitGroup
 }

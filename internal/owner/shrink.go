@@ -9,6 +9,17 @@ import (
 	"github.com/zarrjournal/zarrjournal/storage"
 )
 
+// tidyingOwner says which owners shrink their predecessors unasked: one in so many.
+const tidyingOwner = 16
+
+// TidyPredecessors shrinks them now and then in a folder, where each file of each earlier run takes a block
+// of the disk. It is housekeeping, so a failure is left for the next time.
+func (c *Claimed) TidyPredecessors(ctx context.Context) {
+	if c.record.Epoch%tidyingOwner == 0 && c.store.Traits().Medium == storage.InFolder {
+		_ = c.ShrinkPredecessors(ctx)
+	}
+}
+
 // ShrinkPredecessors leaves only an empty record of each earlier epoch. That keeps its name taken, so
 // a claimant that was paused still loses, and an owner that was paused still sees its successor.
 func (c *Claimed) ShrinkPredecessors(ctx context.Context) error {

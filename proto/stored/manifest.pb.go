@@ -829,7 +829,7 @@ type Overwritten struct {
 	// A zstd frame.
 	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	Size int64  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
-	// Before compression, each byte was replaced by what it exceeds the fourth before it by.
+	// Before compression, the bytes were read as one little-endian number, and 2^32 times it was subtracted.
 	Strided       bool `protobuf:"varint,3,opt,name=strided,proto3" json:"strided,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -13,7 +13,12 @@ const bloscOneBlock = bloscHeaderSize + bloscWordSize
 
 func (c blosc) slicedLayout(how Slicing) bloscLayout {
 	c.blockSize = how.Slice
-	return c.layout(how.Size)
+	l := c.layout(how.Size)
+	// In a small block, each byte of a cell gets codes of its own only as a stream of its own.
+	if split := (bloscLayout{l.flags &^ bloscUnsplit, l.cellSize, l.size, l.blockSize}); l.shufflesBytes() && l.blockSize <= zstdMaxBlock && split.streams(l.blockSize) > 1 {
+		return split
+	}
+	return l
 }
 
 func (c blosc) Slicings(size, grain int) (ways []Slicing) {

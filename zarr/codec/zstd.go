@@ -32,6 +32,9 @@ type zstdCodec struct {
 	checksum bool
 }
 
+// Zstd returns zstd at its default level.
+func Zstd() Codec { return zstdCodec{} }
+
 func newZstd(config json.RawMessage) (Codec, error) {
 	var options struct {
 		v2ID
