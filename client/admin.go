@@ -169,8 +169,8 @@ func (s *Store) Export(ctx context.Context, version, location string, options ..
 	return s.History.Export(ctx, version, location, options...)
 }
 
-// Restore compacts, and then makes an old version's contents the newest version, without copying
-// them. It returns the new version's number.
+// Restore compacts, and then makes an old version's contents the newest version. It copies only the chunks
+// that have since been changed in part, and returns the new version's number.
 func (s *Store) Restore(ctx context.Context, version, message string) (uint64, error) {
 	if err := checkText("text", version, message); err != nil {
 		return 0, err

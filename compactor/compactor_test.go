@@ -190,3 +190,20 @@ func TestAFailedCommitGivesItsSpaceBackAndKeepsTheWrites(t *testing.T) {
 	result := b.commit(compactor.Commit{Dropped: func(key string) bool { return key == "c/0" }})
 	require.Equal(t, append(make([]byte, 4), bytes.Repeat([]byte{1}, arrayLength-4)...), b.read(result.Version))
 }
+
+func TestPartsDeriveTheObjectsThatTheyReplace(t *testing.T) {
+	b, ctx := newBench(t), t.Context()
+	cells := bytes.Repeat([]byte{1}, arrayLength)
+	b.write(0, cells)
+	first := b.commit(compactor.Commit{}).Version
+	old := must(b.Head().Entry(ctx, "c/1"))(t).Object
+	b.write(5, []byte{2})
+	cut := must(b.journal.Cut())(t)
+	must(b.Plan(ctx, cut, 1, true))(t)
+	cut.Close()
+	must(compactor.RunPart(ctx, b.store, b.disk, 0, 1))(t)
+	require.EqualValues(t, 1, b.commit(compactor.Commit{Ahead: must(b.PartResults(ctx))(t)}).ReusedKeys)
+	require.NotNil(t, must(b.Head().HolderOf(ctx, old))(t))
+	require.NoError(t, b.store.Delete(ctx, manifest.ObjectKey(old)))
+	require.Equal(t, cells, b.read(first))
+}

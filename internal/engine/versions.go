@@ -30,7 +30,7 @@ func (e *Engine) whenComplete(ctx context.Context, do func() error) error {
 	})
 }
 
-// Restore commits a version with the contents of an earlier one, without copying its data.
+// Restore commits a version with the contents of an earlier one.
 // What was waiting is compacted first, and so stays in the history.
 func (e *Engine) Restore(ctx context.Context, request *api.RestoreRequest) (restored uint64, _ error) {
 	if err := checkMessage(request.Message); err != nil {

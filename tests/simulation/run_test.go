@@ -177,6 +177,10 @@ func (r *run) writeAction(job uint64, seen *model) *action {
 	default:
 		w = r.g.write(seen)
 	}
+	return r.actionOf(w, job, seen)
+}
+
+func (r *run) actionOf(w write, job uint64, seen *model) *action {
 	frames := []*api.WriteRequest{{Job: job, Key: w.key.key}}
 	for i, s := range w.steps {
 		if last := frames[len(frames)-1]; i > 0 && r.g.IntN(2) == 0 {
