@@ -15,7 +15,6 @@ import (
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
-	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
@@ -48,7 +47,9 @@ type commit struct {
 	reused atomic.Uint64
 
 	mu      sync.Mutex
-	written []*stored.Object
+	written manifest.IDSet
+	// partsObjects finds the objects of the keys that were merged ahead.
+	partsObjects listings
 }
 
 // HasWork reports whether a commit would change anything, or free a good part of the log.
@@ -79,7 +80,7 @@ func (c *Compactor) Commit(ctx context.Context, cut *journal.Cut, how Commit) (*
 	}
 	if err != nil {
 		if !errors.Is(err, manifest.ErrUncertain) {
-			c.discard(context.WithoutCancel(ctx), m.written)
+			c.discard(context.WithoutCancel(ctx), &m.written)
 		}
 		return nil, err
 	}
@@ -90,9 +91,9 @@ func (c *Compactor) Commit(ctx context.Context, cut *journal.Cut, how Commit) (*
 }
 
 // discard gives back the space of objects that no version has. What it misses is collected later.
-func (c *Compactor) discard(ctx context.Context, objects []*stored.Object) {
-	_ = parallel.Each(ctx, c.store.Traits().Parallel, parallel.Over(slices.Values(objects)), func(ctx context.Context, object *stored.Object) error {
-		return c.store.Delete(ctx, manifest.ObjectKey(object))
+func (c *Compactor) discard(ctx context.Context, objects *manifest.IDSet) {
+	_ = parallel.Each(ctx, c.store.Traits().Parallel, parallel.Over(objects.All()), func(ctx context.Context, id []byte) error {
+		return c.store.Delete(ctx, manifest.ObjectKey(&stored.Object{Id: id}))
 	})
 }
 
@@ -158,7 +159,7 @@ func (m *commit) mergeKey(ctx context.Context, b *builder, key string, ahead *st
 	}
 	if object := merged.Entry.GetObject(); object != nil && !m.cut.Adopt(object) {
 		m.mu.Lock()
-		m.written = append(m.written, &stored.Object{Id: object.Id})
+		m.written.Add(object.Id)
 		m.mu.Unlock()
 	}
 	return m.set(ctx, old, merged)
@@ -184,8 +185,7 @@ func (m *commit) isUsable(ctx context.Context, ahead *stored.Merged_Key) (bool, 
 	if usable := err == nil && bytes.Equal(inputs, ahead.Inputs); !usable || ahead.Entry.GetObject() == nil {
 		return usable, err
 	}
-	kept, err := storage.Find(ctx, m.store.Journal(), manifest.ObjectKey(ahead.Entry.Object))
-	return manifest.Stamped(ahead.Entry.GetObject(), kept), err
+	return m.partsObjects.has(ctx, m.store, ahead.Entry.Object)
 }
 
 // buildDocument is [builder.build] for a document.

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"errors"
 	"iter"
 	"slices"
 
@@ -30,6 +31,7 @@ func (w *write) with(f frame) *write {
 	next.atHand, next.key = append(next.atHand, f), claimOf(f.record)
 	next.steps, next.bytes = next.steps+uint64(len(f.record.Steps)), next.bytes+uint64(f.end-f.payload)
 	for _, step := range f.record.Steps {
+		next.bytes += savedBytes(step)
 		for _, tile := range step.EncodedTiles {
 			next.bytes += tile.CellBytes - uint64(step.TileSizes[tile.Index])
 		}
@@ -158,8 +160,7 @@ func (j *Journal) takeEffect(next *state, effects *stored.Effects, writes []*wri
 	if watched {
 		j.written.addEffects(effects)
 	}
-	j.writeKeys.Add(effects.WriteKeys)
-	return indexer.commit()
+	return errors.Join(indexer.fileKeys(effects), indexer.commit())
 }
 
 func (j *Journal) dropPartial(id uint64) {

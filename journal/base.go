@@ -213,7 +213,7 @@ func (c baseCheck) points(then, now *catalog.Array, step *stored.Step, tile *sto
 
 // nextTile moves a piece on to a step's tile number i, from the one before, and reads it.
 func (c baseCheck) nextTile(step *stored.Step, i int, tile *stored.Piece) ([]byte, error) {
-	tile.Offset, tile.Size, tile.Checksum = tile.Offset+int64(tile.Size), step.TileSizes[i], step.TileChecksums[i]
+	moveToTile(tile, step, i)
 	data := make([]byte, tile.Size)
 	return data, c.now.Waiting.ReadTile(c.ctx, tile, data)
 }

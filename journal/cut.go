@@ -3,7 +3,6 @@ package journal
 import (
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -25,7 +24,6 @@ type Cut struct {
 	checkpoint     *stored.Checkpoint
 	sessions       map[string]*stored.Session
 	sessionChanges uint64
-	writeKeys      Keys
 	abandoned      int64
 	journal        *Journal
 	adopted        sync.Map // The keys of the writes' objects that the version has.
@@ -40,7 +38,7 @@ func (j *Journal) HasWork() bool {
 
 // Cut ends the active segment and returns the cut there, which must be closed.
 func (j *Journal) Cut() (*Cut, error) {
-	j.mu.Lock()
+	j.index.lockIndexed(&j.mu)
 	defer j.mu.Unlock()
 	if j.tip.Load().end > headerSize {
 		if err := j.roll(); err != nil {
@@ -54,7 +52,7 @@ func (j *Journal) Cut() (*Cut, error) {
 	tip := view.state
 	cut := &Cut{
 		View: view, Totals: tip.totals, journal: j, abandoned: j.abandoned,
-		sessions: j.sessions.unsaved(), sessionChanges: j.sessions.changes, writeKeys: maps.Clone(j.writeKeys),
+		sessions: j.sessions.unsaved(), sessionChanges: j.sessions.changes,
 		checkpoint: &stored.Checkpoint{
 			Seq: tip.seq, Spools: tip.spools.Number, Format1Spools: tip.spools.Format1Number,
 			Next: &stored.SegmentRef{Id: tip.segment.id}, ForgottenBefore: j.sessions.forgottenBefore,
@@ -98,12 +96,9 @@ func (c *Cut) Save(ctx context.Context, draft *manifest.Draft) error {
 			return err
 		}
 	}
-	for key, known := range c.writeKeys {
-		if err := draft.SetWriteKey(ctx, key, known); err != nil {
-			return err
-		}
-	}
-	return nil
+	return eachFiledKey(c.entries, []byte(writeKeyPrefix), nil, func(key string, known *api.Outcome) error {
+		return draft.SetWriteKey(ctx, key, known)
+	})
 }
 
 // Pause keeps writes from taking effect until resume is called. Those that have are durable.
@@ -158,7 +153,9 @@ func (j *Journal) rebase(ctx context.Context, version *manifest.Snapshot, cut *C
 		tip.totals, tip.earlier = tip.totals.minus(cut.Totals), totalSize(j.closed)
 		j.abandoned -= cut.abandoned
 		j.sessions.saved(cut.sessionChanges)
-		maps.DeleteFunc(j.writeKeys, func(key string, _ *api.Outcome) bool { return cut.writeKeys[key] != nil })
+		if tip.totals.Writes == 0 && len(j.jobs) == 0 {
+			err = j.index.clearIfLarge()
+		}
 		j.index.forget()
 	}
 	j.syncMu.Lock()
@@ -173,7 +170,7 @@ func (j *Journal) rebase(ctx context.Context, version *manifest.Snapshot, cut *C
 	}
 	return func(seq uint64) bool {
 		return seq <= held.Seq || seq >= firstOverlaySeq && seq>>32 <= newest && !live[seq>>32]
-	}, nil
+	}, err
 }
 
 // Verify reads every frame that is not spent, and returns an error for each damaged segment.

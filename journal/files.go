@@ -14,9 +14,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
-	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 )
@@ -174,32 +172,26 @@ func (s *Files) readFrame(at place, limit int64, payload bool) (f frame, err err
 // reread reads a frame that is known to be whole.
 func (s *Files) reread(at place) (frame, error) { return s.readFrame(at, math.MaxInt64, false) }
 
-// ReadTile reads a piece's tile into a buffer of its size, and checks it.
-func (s *Files) ReadTile(_ context.Context, piece *stored.Piece, tile []byte) error {
-	return s.use(place{piece.Segment, piece.Offset}, func(file io.ReaderAt) error {
-		err := readFull(file, tile, piece.Offset)
-		if err == nil && checksum.Of(tile) != piece.Checksum {
-			return errBadFrame
-		}
-		return err
-	})
-}
-
 // remove deletes files. A segment that stays behind is deleted at the next start, a spool's file by collection.
 func (s *Files) remove(ids []uint64) {
-	workers := min(len(ids), s.store.Traits().Parallel)
-	_ = parallel.Each(context.Background(), workers, parallel.Over(slices.Values(ids)), func(ctx context.Context, id uint64) error {
-		if isSpooled(id) {
-			_ = s.store.Delete(ctx, s.Spooled(id))
-		} else {
-			_ = s.fs.Remove(s.name(id))
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.open.Remove(id)
-		delete(s.spooled, id)
+	if len(ids) == 0 {
+		return
+	}
+	segments := slices.DeleteFunc(slices.Clone(ids), isSpooled)
+	_ = parallel.Times(context.Background(), s.store.Traits().Parallel, len(segments), func(_ context.Context, i int) error {
+		_ = s.fs.Remove(s.name(segments[i]))
 		return nil
 	})
+	var keys []string
+	s.mu.Lock()
+	for _, id := range ids {
+		if s.open.Remove(id); isSpooled(id) {
+			keys = append(keys, s.spooled[id])
+			delete(s.spooled, id)
+		}
+	}
+	s.mu.Unlock()
+	_ = storage.DeleteAll(context.Background(), s.store, keys)
 }
 
 // Close closes the open files.

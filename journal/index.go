@@ -8,6 +8,7 @@ import (
 	"iter"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"google.golang.org/protobuf/proto"
@@ -26,10 +27,18 @@ const (
 	rememberedKeys = 1 << 17
 )
 
+// pastAllEntries is longer than the entry of any write's key, whose name may have any bytes.
+var pastAllEntries = bytes.Repeat([]byte{0xff}, 2*maxKeySize)
+
 // index finds the pieces that wait for each unit.
 type index struct {
 	db   *pebble.DB
 	disk *scratchFS
+	// entries is about how many it has.
+	entries atomic.Int64
+	// indexing is closed once the last wide write is indexed, and then nil. failed is told if that fails.
+	indexing atomic.Pointer[chan struct{}]
+	failed   func(error)
 
 	mu      sync.Mutex
 	waiting map[string]struct{}
@@ -46,6 +55,7 @@ func parseEntryKey(entry []byte) (key []byte, unit int64, seq uint64) {
 }
 
 func (x *index) close() error {
+	x.awaitIndexed()
 	defer x.disk.close()
 	return x.db.Close()
 }
@@ -72,6 +82,18 @@ func (x *index) forget() {
 	x.waiting = nil
 }
 
+// clearIfLarge deletes all entries in one step, unless they are few. Open views keep them.
+func (x *index) clearIfLarge() error {
+	if x.entries.Swap(0) < rememberedKeys {
+		return nil
+	}
+	err := x.db.DeleteRange([]byte{0}, pastAllEntries, pebble.NoSync)
+	if err == nil {
+		_, err = x.db.AsyncFlush() // Pebble then drops whole tables, without reading them.
+	}
+	return err
+}
+
 // prune deletes the entries whose sequence numbers are dead. Open views keep them.
 func (x *index) prune(dead func(seq uint64) bool) error {
 	entries, err := x.db.NewIter(nil)
@@ -88,7 +110,7 @@ func (x *index) prune(dead func(seq uint64) bool) error {
 	err = errors.Join(err, batch.Commit(pebble.NoSync), batch.Close(), entries.Close())
 	if err == nil && x.disk.inMemory.Load() > 0 {
 		// Only this frees the tables of the entries that were deleted.
-		err = x.db.Compact(context.Background(), []byte{0}, []byte{0xff}, false)
+		err = x.db.Compact(context.Background(), []byte{0}, pastAllEntries, false)
 	}
 	return err
 }

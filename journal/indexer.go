@@ -90,8 +90,8 @@ func (in *indexer) nextTile(kind stored.Piece_Kind) error {
 		return errTiles
 	}
 	p := &in.piece
-	p.Kind, p.Offset = kind, p.Offset+int64(p.Size)
-	p.Size, p.Checksum = in.step.TileSizes[in.tile], in.step.TileChecksums[in.tile]
+	p.Kind = kind
+	moveToTile(p, in.step, in.tile)
 	if p.Encoded = nil; len(in.encodedTiles) > 0 && int(in.encodedTiles[0].Index) == in.tile {
 		p.Encoded, in.encodedTiles = in.encodedTiles[0], in.encodedTiles[1:]
 	}
@@ -105,6 +105,7 @@ func (in *indexer) put(key string, unit int64) (err error) {
 	}
 	in.lastKey, in.key = key, entryKey(in.key[:0], key, unit, in.piece.Seq, in.pieces)
 	in.pieces++
+	in.index.entries.Add(1)
 	if in.encoded, err = (proto.MarshalOptions{}).MarshalAppend(in.encoded[:0], &in.piece); err != nil {
 		return err
 	}
@@ -185,7 +186,7 @@ func (in *indexer) addCells(array *catalog.Array, op *api.PutCells) error {
 			}
 		}
 	case op.Repeat:
-		return errors.Join(in.nextTile(stored.Piece_KIND_REPEAT), in.putBox(array, region))
+		return errors.Join(in.nextTile(stored.Piece_KIND_REPEAT), in.putWide(array, region))
 	default:
 		for _, tile := range region.Tiles(tiles) {
 			if err := errors.Join(in.nextTile(stored.Piece_KIND_CELLS), in.putBox(array, tile.Region)); err != nil {

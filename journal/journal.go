@@ -101,7 +101,6 @@ type Journal struct {
 	spooled   []spentFile          // the files of spools that took effect
 	ended     []endedObject
 	sessions  *sessions
-	writeKeys Keys
 	documents loggedDocuments
 	// inHand is the spool that is being logged, so that its frames are not read again.
 	inHand      *Spool
@@ -137,7 +136,7 @@ func Open(ctx context.Context, base *manifest.Snapshot, options Options) (*Journ
 	}
 	j := &Journal{
 		options: options, sessions: sessions, files: NewFiles(base.History().Store(), options.FS, options.Dir), failed: make(chan struct{}),
-		writeKeys: Keys{}, partials: map[uint64]*write{}, jobs: map[uint64]*job{},
+		partials: map[uint64]*write{}, jobs: map[uint64]*job{},
 		views: map[*View]struct{}{}, spooledJobs: map[uint64]*stored.JobStart{}, written: loadWritten(base.Checkpoint),
 	}
 	j.encoder, j.early.held = NewEncoder(options.EagerEncoding), map[string]int64{}
@@ -151,6 +150,7 @@ func Open(ctx context.Context, base *manifest.Snapshot, options Options) (*Journ
 	if j.index, err = openIndex(indexFolders(options, j.files.store.Traits())); err != nil {
 		return nil, err
 	}
+	j.index.failed = j.Stop
 	if err := j.recover(ctx); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}

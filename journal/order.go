@@ -117,7 +117,11 @@ func (j *Journal) checkWrite(ctx context.Context, editor *catalog.Editor, w *wri
 			key, _ = ScopeKey(trial, w.key)
 		}
 	}
-	if earlier, err := key.Earlier(ctx, j.tip.Load().base, inJob, j.writeKeys); earlier != nil || err != nil {
+	filed, err := j.index.filedKeys(key)
+	if err != nil {
+		return nil, err
+	}
+	if earlier, err := key.Earlier(ctx, j.tip.Load().base, inJob, filed); earlier != nil || err != nil {
 		editor.Skip(int(w.steps))
 		return earlier, err
 	}
@@ -147,6 +151,7 @@ type tipKeys struct {
 }
 
 func (k tipKeys) view(c *catalog.Catalog) *merge.View {
+	k.journal.index.awaitIndexed()
 	tip := k.journal.tip.Load()
 	return &merge.View{Catalog: c, Base: tip.base, Waiting: k.journal.pieces(k.journal.index.db, tip, span{})}
 }

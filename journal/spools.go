@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/zarrjournal/zarrjournal/fault"
-	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 )
@@ -91,9 +90,10 @@ func (j *Journal) Sync() error {
 }
 
 // File returns a frame of the tiles as a file of a spool. The record's last steps must be the tiles'.
-func (t *Tiles) File(record *stored.Record) (io.WriterTo, error) {
-	_, head, err := encodeFrame(nil, place{}, record, len(t.payload()))
-	return frameBytes{head, t.payload()}, err
+// head is all of the file before the payload.
+func (t *Tiles) File(record *stored.Record) (file io.WriterTo, head []byte, err error) {
+	_, head, err = encodeFrame(nil, place{}, record, len(t.payload()))
+	return frameBytes{head, t.payload()}, head, err
 }
 
 // frameBytes can be written more than once, unlike [net.Buffers].
@@ -164,19 +164,11 @@ func (j *Journal) ReadSpool(ctx context.Context, id SpoolID, coverKey string, ti
 	if ticket == nil || ticket.Cover != coverKey || !isWhole(ticket) {
 		return nil, fault.Damaged.Errorf("it does not name its frames")
 	}
-	var keys []string
-	for _, key := range spoolFiles(id, ticket) {
-		keys = append(keys, key)
-	}
-	frames := make([]frame, len(ticket.Files))
-	err := parallel.Times(ctx, j.files.store.Traits().Parallel, len(frames), func(ctx context.Context, i int) (err error) {
-		frames[i], err = j.readSpooled(ctx, id.file(i), keys[i])
-		return err
-	})
+	frames, err := j.readFrames(ctx, id, ticket)
 	if err != nil {
 		return nil, err
 	}
-	frames = append(frames, cover...)
+	frames, ticket.Heads = append(frames, cover...), nil
 	spool := &Spool{Spool: ticket, id: id}
 	for _, count := range ticket.WriteFrames {
 		w := &write{}

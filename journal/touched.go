@@ -19,6 +19,8 @@ type Touched struct {
 	Keys []string
 	// Paths are deleted or shrunk, which changes every key below them.
 	Paths []string
+	// Arrays have too many such keys to give.
+	Arrays []WideArray
 	// Rearranges says that the writes may move or shift something, whether or not that is among the paths.
 	Rearranges bool
 }
@@ -32,14 +34,21 @@ type touched struct {
 	catalog    *catalog.Catalog
 	keys       map[string]bool
 	paths      []string
+	wide       *wideArrays
+	arrays     []WideArray
 	rearranges bool
 	upserts    []*api.Upsert
 }
 
 // touchedBy yields what checked steps are about to change, unless that is nothing new.
 func (j *Journal) touchedBy(ctx context.Context, steps []*stored.Step) iter.Seq2[Touched, error] {
+	return j.touchedByBatch(ctx, steps, j.newWideArrays(ctx))
+}
+
+// touchedByBatch is touchedBy for steps that share with earlier ones the arrays which have turned out to be wide.
+func (j *Journal) touchedByBatch(ctx context.Context, steps []*stored.Step, wide *wideArrays) iter.Seq2[Touched, error] {
 	return func(yield func(Touched, error) bool) {
-		t := touched{index: j.index, catalog: j.tip.Load().catalog, keys: map[string]bool{}}
+		t := touched{index: j.index, catalog: j.tip.Load().catalog, keys: map[string]bool{}, wide: wide}
 		for _, step := range steps {
 			t.add(step)
 		}
@@ -63,9 +72,9 @@ func (t *touched) flush(yield func(Touched, error) bool) bool {
 		return true
 	}
 	t.addLevels()
-	found := Touched{slices.Collect(maps.Keys(t.keys)), t.paths, t.rearranges}
+	found := Touched{slices.Collect(maps.Keys(t.keys)), t.paths, t.arrays, t.rearranges}
 	clear(t.keys)
-	t.paths, t.rearranges = nil, false
+	t.paths, t.arrays, t.rearranges = nil, nil, false
 	return yield(found, nil)
 }
 
@@ -81,6 +90,7 @@ func (j *Journal) touchedByJob(ctx context.Context, id uint64) iter.Seq2[Touched
 
 func (j *Journal) touchedByWrites(ctx context.Context, writes []*write) iter.Seq2[Touched, error] {
 	return func(yield func(Touched, error) bool) {
+		wide := j.newWideArrays(ctx)
 		for batch := range slices.Chunk(writes, writesPerBatch) {
 			var steps []*stored.Step
 			for _, w := range batch {
@@ -92,7 +102,7 @@ func (j *Journal) touchedByWrites(ctx context.Context, writes []*write) iter.Seq
 					steps = append(steps, f.record.Steps...)
 				}
 			}
-			for found := range j.touchedBy(ctx, steps) {
+			for found := range j.touchedByBatch(ctx, steps, wide) {
 				if !yield(found, nil) {
 					return
 				}
@@ -111,6 +121,9 @@ func (t *touched) addKey(key string) {
 }
 
 func (t *touched) addBox(array *catalog.Array, box zarr.Region) {
+	if t.wide.takes(t, array, box) {
+		return
+	}
 	for coords := range box.Tiles(array.Chunks) {
 		t.addKey(array.ChunkKey(coords))
 	}

@@ -25,8 +25,9 @@ type spentFile struct {
 // View is the store at one instant, until it is closed.
 type View struct {
 	merge.View
-	state *state
-	close func()
+	state   *state
+	entries pebble.Reader
+	close   func()
 }
 
 // Close lets go of what the view reads from. It may be called again.
@@ -80,13 +81,13 @@ func (j *Journal) fenced(view *View, err error) (*View, error) {
 
 // open chooses a state and pins what it needs, in one step.
 func (j *Journal) open(choose func() *state, job span) (*View, error) {
-	j.syncMu.Lock()
+	j.index.lockIndexed(&j.syncMu)
 	defer j.syncMu.Unlock()
 	if j.failure != nil {
 		return nil, j.failure
 	}
 	s, entries := choose(), j.index.db.NewSnapshot()
-	view := &View{View: merge.NewView(s.catalog, s.base, j.pieces(entries, s, job)), state: s}
+	view := &View{View: merge.NewView(s.catalog, s.base, j.pieces(entries, s, job)), state: s, entries: entries}
 	view.close = sync.OnceFunc(func() {
 		_ = entries.Close() // it never fails
 		j.syncMu.Lock()

@@ -100,8 +100,7 @@ func (f *Form) encodeUnit(unit int64, edit func(int64, *Block) error) ([]byte, e
 		b.Release()
 		return nil, err
 	}
-	f.array.Quantize(b)
-	if !f.array.nullFill && b.IsAll(f.array.Fill) {
+	if f.array.LeavesOut(b) {
 		b.Release()
 		return nil, nil
 	}
@@ -211,4 +210,10 @@ func (l *shardLevel) seal(body spans, index *Block, room *holding) (spans, error
 	}
 	stored, err = room.keep(data, false)
 	return spans{stored}, err
+}
+
+// LeavesOut quantizes some cells, and reports whether a unit with only those is left out of the store.
+func (a *Array) LeavesOut(cells *Block) bool {
+	a.Quantize(cells)
+	return !a.nullFill && cells.IsAll(a.Fill)
 }

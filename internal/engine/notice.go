@@ -107,6 +107,12 @@ func (e *Engine) noticeTouched(ctx context.Context, touched journal.Touched) err
 		return err
 	}
 	keys, paths := e.plain.WidenToNewNodes(ctx, touched.Keys, touched.Paths)
+	for _, wide := range touched.Arrays {
+		if array, _ := e.journal.Catalog().ArrayAt(wide.Path); array != nil {
+			e.touchedBytes.Add(wide.Chunks * merge.ChunkBytes(array))
+		}
+		paths = append(paths, wide.Path)
+	}
 	return cmp.Or(e.Notice(ctx, keys, paths), e.plain.RefuseContested(touched.Keys))
 }
 

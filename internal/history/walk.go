@@ -13,21 +13,17 @@ import (
 // walk visits each object of some versions once.
 type walk struct {
 	reach *manifest.Reach
-	seen  map[string]bool // by id
+	seen  *manifest.IDSet
 }
 
-func newWalk() walk { return walk{manifest.NewReach(), map[string]bool{}} }
+func newWalk() walk { return walk{manifest.NewReach(), new(manifest.IDSet)} }
 
 // unseen yields the entries of a version whose objects no version before it in the walk has had.
 func (w walk) unseen(ctx context.Context, version *manifest.Snapshot) iter.Seq2[manifest.KeyedEntry, error] {
 	return func(yield func(manifest.KeyedEntry, error) bool) {
 		stopped := errors.New("stopped")
 		err := w.reach.Walk(ctx, version, func(key string, entry *stored.Entry) error {
-			id := string(entry.GetObject().GetId())
-			if id == "" || w.seen[id] {
-				return nil
-			}
-			if w.seen[id] = true; !yield(manifest.KeyedEntry{Key: key, Value: entry}, nil) {
+			if id := entry.GetObject().GetId(); len(id) > 0 && w.seen.Add(id) && !yield(manifest.KeyedEntry{Key: key, Value: entry}, nil) {
 				return stopped
 			}
 			return nil

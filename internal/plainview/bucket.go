@@ -69,6 +69,15 @@ func (b bucket) lendable(ctx context.Context) (map[string]bool, error) {
 	return lendable, nil
 }
 
+// publishers are many where the service copies by itself, since that takes no memory or bandwidth here.
+func (b bucket) publishers() int {
+	traits := b.store.Traits()
+	if traits.WeakConditions {
+		return traits.Parallel
+	}
+	return 4 * traits.Parallel
+}
+
 func (b bucket) lookers(keys int) int { return min(b.store.Traits().Parallel, keys) }
 
 // lookAt lists the keys' common folder where that saves a request for each.

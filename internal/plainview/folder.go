@@ -38,6 +38,8 @@ func (f folder) isFile() bool {
 
 func (f folder) lookAt(context.Context, []string) (look, error) { return f.findPlain, nil }
 
+func (f folder) publishers() int { return f.store.Traits().Parallel }
+
 func (f folder) lookers(keys int) int {
 	if keys <= fewLocalLooks {
 		return 1

@@ -59,6 +59,8 @@ type medium interface {
 	// lookAt returns the cheapest way to look at some keys, and lookers how many goroutines should share it.
 	lookAt(ctx context.Context, keys []string) (look, error)
 	lookers(keys int) int
+	// publishers is how many keys to change at once.
+	publishers() int
 	// hidesStamp reports whether a listed file has an object's stamp, although the listing does not show it.
 	hidesStamp(ctx context.Context, object *stored.Object, listed storage.Info) (bool, error)
 	// begin readies a publication, which an earlier attempt has begun if it is resumed.

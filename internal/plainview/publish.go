@@ -142,7 +142,7 @@ func (k *Keeper) SetPublished(ctx context.Context, version *manifest.Snapshot) e
 
 // each runs do on the wanted keys whose objects differ.
 func (p *publication) each(ctx context.Context, wanted func(change) bool, do func(context.Context, change) error) error {
-	return parallel.Each(storage.AsOfNow(ctx), p.store.Traits().Parallel, func(yield func(change, error) bool) {
+	return parallel.Each(storage.AsOfNow(ctx), p.medium.publishers(), func(yield func(change, error) bool) {
 		for ch, err := range manifest.Changes(ctx, p.from, p.to) {
 			if (err != nil || !manifest.SameObject(ch.Old, ch.New) && wanted(ch)) && !yield(ch, err) {
 				return

@@ -18,6 +18,9 @@ import (
 // keysPerLook is how many of a commit's keys are looked at together.
 const keysPerLook = 4096
 
+// fewestForListing is how many of an array's keys are looked at one by one in any case.
+const fewestForListing = 1024
+
 // fewKeys take fewer NFS requests one by one than the folders above them would take together.
 const fewKeys = 3
 
@@ -71,7 +74,7 @@ func (k *Keeper) editedBeforeCommit(ctx context.Context, documents *catalog.Cata
 
 // eachBatchUnder gives look the keys and the paths of [Keeper.EditedUnder], and counts the keys that change.
 func (k *Keeper) eachBatchUnder(ctx context.Context, view *merge.View, look func(keys, paths []string) error) (changed uint64, _ error) {
-	batch, paths, arrays := append(view.Catalog.Rewritten(), view.Base.OutdatedDocuments...), view.ClearedPaths(), map[string]bool{}
+	batch, paths, arrays := append(view.Catalog.Rewritten(), view.Base.OutdatedDocuments...), view.ClearedPaths(), map[string]int{}
 	check := func() error {
 		err := look(batch, paths)
 		batch, paths = batch[:0], nil
@@ -89,12 +92,33 @@ func (k *Keeper) eachBatchUnder(ctx context.Context, view *merge.View, look func
 		if err != nil {
 			return 0, err
 		}
-		changed, batch = changed+1, append(append(batch, key), sources...)
-		if array := view.Catalog.ArrayAbove(key); array != nil && !arrays[array.Key] {
-			arrays[array.Key], batch = true, append(batch, array.Key)
+		changed, batch = changed+1, append(batch, sources...)
+		array := view.Catalog.ArrayAbove(key)
+		if array == nil {
+			batch = append(batch, key)
+			continue
+		}
+		count := arrays[array.Key]
+		if count == 0 {
+			batch = append(batch, array.Key)
+		}
+		if count < 0 || k.isClearByListing(ctx, array.Path, count) {
+			arrays[array.Key] = -1
+		} else {
+			arrays[array.Key], batch = count+1, append(batch, key)
 		}
 	}
 	return changed, check()
+}
+
+// isClearByListing reports whether a listing shows that nothing in an array was edited. It tries that whenever the
+// number of the array's changed keys has doubled, if the plain view should have fewer.
+func (k *Keeper) isClearByListing(ctx context.Context, path string, changed int) bool {
+	if changed < fewestForListing || changed&(changed-1) != 0 || !k.hasFewerEntries(ctx, path, changed) {
+		return false
+	}
+	found, err := k.hasSuspect(storage.AsOfNow(ctx), path)
+	return !found && err == nil
 }
 
 // ComeOrGone returns the keys and the paths directly in a group that are in the plain view or among

@@ -26,7 +26,7 @@ func (f nodeFinder) above(ctx context.Context, key string) (path string, found b
 		if _, seen := f.known[folder]; !seen {
 			f.known[folder] = slices.ContainsFunc([]string{zarr.V3Document, zarr.V2Array, zarr.V2Group}, func(name string) bool {
 				return f.isNew(catalog.Prefix(folder) + name)
-			}) && f.isVacant(ctx, folder)
+			}) && f.hasFewerEntries(ctx, folder, 1)
 		}
 		if f.known[folder] {
 			return folder, true
@@ -35,10 +35,13 @@ func (f nodeFinder) above(ctx context.Context, key string) (path string, found b
 	return "", false
 }
 
-// isVacant says no in doubt, and the look at each key then reports the failure.
-func (k *Keeper) isVacant(ctx context.Context, path string) bool {
-	for range k.Published().Entries(ctx, catalog.Prefix(path)) {
-		return false
+// hasFewerEntries reports whether the published version has fewer than so many keys below a path. It says no in doubt,
+// and the look at each key then reports the failure.
+func (k *Keeper) hasFewerEntries(ctx context.Context, path string, limit int) bool {
+	for _, err := range k.Published().Entries(ctx, catalog.Prefix(path)) {
+		if limit--; limit == 0 || err != nil {
+			return false
+		}
 	}
 	return true
 }

@@ -32,7 +32,7 @@ func (s *site) spoolInFormat1(n int, at int64, value byte) error {
 	require.NoError(s, err)
 	var tiles journal.Tiles
 	require.NoError(s, journal.Framer{Editor: metadata.Edit(1, nil)}.Tile(putRequest(at, value), &tiles))
-	frame, err := tiles.File(&stored.Record{Steps: tiles.Steps})
+	frame, _, err := tiles.File(&stored.Record{Steps: tiles.Steps})
 	require.NoError(s, err)
 	name := fmt.Sprint(rand.Text(), "-", time.Now().Unix())
 	ticket, err := proto.Marshal(&stored.Spool{Files: []string{name}, WriteFrames: []uint32{1}})

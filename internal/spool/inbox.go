@@ -385,5 +385,5 @@ func (b *Inbox) withPredecessors(ctx context.Context, listed []ticket) (_ []tick
 }
 
 func (s site) delete(ctx context.Context, keys []string) error {
-	return parallel.Each(ctx, min(len(keys), s.store.Traits().Parallel), parallel.Over(slices.Values(keys)), s.store.Delete)
+	return storage.DeleteAll(ctx, s.store, keys)
 }

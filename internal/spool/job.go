@@ -120,7 +120,7 @@ func (s *Spooler) checkNotCollected(ctx context.Context, open *job) error {
 	if ageOf(open.name) < orphanAge/2 {
 		return nil
 	}
-	names, err := s.children(ctx, framesFolder)
+	names, err := s.frameFiles(ctx)
 	for _, file := range open.files {
 		if _, found := slices.BinarySearch(names, file); !found && err == nil {
 			return fault.NotFound.Errorf("job %q was open for so long that its writes were collected as garbage", open.start.Name)

@@ -17,6 +17,7 @@ import (
 // The keys of an inbox, where J stands for the journal's id. All of this is frozen.
 //
 //	inbox/J/frames/<spool>.<n>                    one frame, as in a segment
+//	inbox/J/frames/<spool>/<spool>.<n>            the same, of a long spool in a bucket
 //	inbox/J/<round>/passes/<random>               empty
 //	inbox/J/<round>/tickets/<page>/<n>/<name>     empty; the name is a cover's, or begin.<job>[.<base>]
 //	inbox/J/<round>/tickets/<page>/full-<random>  empty; later tickets are on later pages

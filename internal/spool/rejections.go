@@ -137,7 +137,7 @@ func (b *Inbox) DiscardRejected(ctx context.Context) error {
 				delete(discarded, spoolOf(name))
 			}
 		}
-		files, err := b.children(ctx, framesFolder)
+		files, err := b.frameFiles(ctx)
 		var keys []string
 		for _, file := range files {
 			if discarded[spoolOf(file)] {

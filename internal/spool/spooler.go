@@ -9,6 +9,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
+	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/storage"
 )
@@ -25,7 +26,8 @@ type Owner interface {
 // the metadata that was spooled since. The owner checks them again. It is safe for concurrent use.
 type Spooler struct {
 	site
-	owner Owner
+	owner   Owner
+	encoder *journal.Encoder
 	// first is the version that the spooler began with. Its record tells this journal from any other at the same place.
 	first    *manifest.Snapshot
 	replaced atomic.Bool
@@ -56,7 +58,7 @@ func NewSpooler(ctx context.Context, store storage.Store, owner Owner) (*Spooler
 	if err != nil {
 		return nil, err
 	}
-	s := &Spooler{site: siteOf(store, head.JournalId), owner: owner, first: head, jobs: map[uint64]*job{}, unnamed: map[string]uint64{}}
+	s := &Spooler{site: siteOf(store, head.JournalId), owner: owner, encoder: journal.NewEncoder(false), first: head, jobs: map[uint64]*job{}, unnamed: map[string]uint64{}}
 	return s, s.load(ctx, head)
 }
 

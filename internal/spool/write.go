@@ -24,6 +24,7 @@ type spool struct {
 	frames atomic.Uint64 // how many have been named
 
 	files       []string
+	heads       heads
 	writeFrames []uint32
 	effects     []*stored.Effects
 	keys        journal.Keys
@@ -121,8 +122,8 @@ func (t *Stream) Add(ctx context.Context, request *api.WriteRequest) *api.Outcom
 	}
 	w := t.open
 	if w.refusal == nil && (request.More || w.job != nil) {
-		w.files = append(w.files, w.spool.nextFile())
-		w.refusal = s.putFrame(ctx, w.files[len(w.files)-1], record, &tiles)
+		w.files = append(w.files, s.nextFrame(w.spool))
+		w.refusal = s.putFrame(ctx, w.spool, w.files[len(w.files)-1], record, &tiles)
 	}
 	if request.More {
 		return nil
@@ -187,7 +188,7 @@ func (s *Spooler) prepare(w *write, request *api.WriteRequest) (err error) {
 	} else {
 		w.spool, seen = w.job.spool, w.job.catalog
 	}
-	w.framer, err = journal.NewFramer(s.view.edit(seen), request, nil)
+	w.framer, err = journal.NewFramer(s.view.edit(seen), request, s.encoder)
 	return err
 }
 
@@ -202,6 +203,13 @@ func (s *Spooler) check(ctx context.Context, w *write, request *api.WriteRequest
 	again, err := s.remake(w, request.Ops)
 	if err == nil {
 		err = w.framer.Tile(request, tiles)
+	}
+	if err == nil {
+		err = tiles.Encode(ctx)()
+	}
+	// A network carries fewer bytes a second than a core compresses, and a local disk more.
+	if traits := s.store.Traits(); err == nil && (traits.SlowRequests || traits.CachesNames) {
+		err = tiles.Compress(w.framer.Editor.Catalog())
 	}
 	if err != nil {
 		return nil, err
@@ -247,9 +255,10 @@ func (s *Spooler) remake(w *write, ops []*api.Op) (again []*stored.Step, _ error
 	return again, nil
 }
 
-func (s *Spooler) putFrame(ctx context.Context, file string, record *stored.Record, tiles *journal.Tiles) error {
-	frame, err := tiles.File(record)
+func (s *Spooler) putFrame(ctx context.Context, p *spool, file string, record *stored.Record, tiles *journal.Tiles) error {
+	frame, head, err := tiles.File(record)
 	if err == nil {
+		p.heads.add(file, head)
 		_, err = s.store.Put(ctx, s.key(framesFolder, file), frame)
 	}
 	return s.explain(ctx, err)
@@ -283,6 +292,7 @@ func checkSize(w *write) error {
 func (s *Spooler) seal(ctx context.Context, p *spool, cover *stored.Record, tiles *journal.Tiles) (t ticket, err error) {
 	name, about := p.nextFile(), cover.Spool
 	about.Files, about.WriteFrames, about.Cover, about.ChangesMetadata = p.files, p.writeFrames, s.key(framesFolder, name), p.changesMetadata()
+	about.Heads = p.heads.of(p.files)
 	s.mu.Lock()
 	about.Follows, s.unnamed = s.unnamed, map[string]uint64{}
 	s.mu.Unlock()
@@ -291,7 +301,7 @@ func (s *Spooler) seal(ctx context.Context, p *spool, cover *stored.Record, tile
 	if about.ChangesMetadata {
 		metadata = p.metadata
 	}
-	if err = s.putFrame(ctx, name, cover, tiles); err == nil {
+	if err = s.putFrame(ctx, p, name, cover, tiles); err == nil {
 		err = s.explain(ctx, s.store.Sync(ctx))
 	}
 	if err == nil {

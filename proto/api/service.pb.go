@@ -490,7 +490,8 @@ type WriteRequest struct {
 	// removal of the plain view, and no owner has to keep its log for it.
 	JobDisposable bool  `protobuf:"varint,14,opt,name=job_disposable,json=jobDisposable,proto3" json:"job_disposable,omitempty"`
 	Ops           []*Op `protobuf:"bytes,8,rep,name=ops,proto3" json:"ops,omitempty"`
-	// A request with one of these has no ops.
+	// A request with one of these has no ops, but for a job's last write, which has both job and commit_job. It commits
+	// the job with itself. If it is refused, or repeats a key, the job stays open without it. A spool takes none.
 	//
 	// Types that are valid to be assigned to Control:
 	//

@@ -385,7 +385,9 @@ type Spool struct {
 	Base            *uint64 `protobuf:"varint,5,opt,name=base,proto3,oneof" json:"base,omitempty"`
 	ChangesMetadata bool    `protobuf:"varint,6,opt,name=changes_metadata,json=changesMetadata,proto3" json:"changes_metadata,omitempty"`
 	// The covers of spools that the same process had acknowledged before, with their rounds.
-	Follows       map[string]uint64 `protobuf:"bytes,7,rep,name=follows,proto3" json:"follows,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Follows map[string]uint64 `protobuf:"bytes,7,rep,name=follows,proto3" json:"follows,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Only in a cover: for some of the files, by name, a copy of all that comes before the payload.
+	Heads         map[string][]byte `protobuf:"bytes,8,rep,name=heads,proto3" json:"heads,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -469,6 +471,13 @@ func (x *Spool) GetFollows() map[string]uint64 {
 	return nil
 }
 
+func (x *Spool) GetHeads() map[string][]byte {
+	if x != nil {
+		return x.Heads
+	}
+	return nil
+}
+
 // Step is an op whose data was cut along the array's units.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -491,7 +500,10 @@ type Step struct {
 	// For a pyramid: what the generations of its new levels are made from.
 	LevelSeed uint64 `protobuf:"fixed64,40,opt,name=level_seed,json=levelSeed,proto3" json:"level_seed,omitempty"`
 	// In the order of the tiles.
-	EncodedTiles  []*EncodedTile `protobuf:"bytes,13,rep,name=encoded_tiles,json=encodedTiles,proto3" json:"encoded_tiles,omitempty"`
+	EncodedTiles []*EncodedTile `protobuf:"bytes,13,rep,name=encoded_tiles,json=encodedTiles,proto3" json:"encoded_tiles,omitempty"`
+	// If any tile is compressed, with Blosc: for each tile its size before that, or zero if it is not.
+	// The sizes and checksums above are of the bytes in the frame.
+	RawSizes      []uint32 `protobuf:"varint,50,rep,packed,name=raw_sizes,json=rawSizes,proto3" json:"raw_sizes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -592,6 +604,13 @@ func (x *Step) GetLevelSeed() uint64 {
 func (x *Step) GetEncodedTiles() []*EncodedTile {
 	if x != nil {
 		return x.EncodedTiles
+	}
+	return nil
+}
+
+func (x *Step) GetRawSizes() []uint32 {
+	if x != nil {
+		return x.RawSizes
 	}
 	return nil
 }
@@ -1731,10 +1750,12 @@ type Piece struct {
 	Masked  bool         `protobuf:"varint,15,opt,name=masked,proto3" json:"masked,omitempty"`
 	Encoded *EncodedTile `protobuf:"bytes,13,opt,name=encoded,proto3" json:"encoded,omitempty"`
 	// If set, only the cells in this range of an axis count. The rest of the tile belongs elsewhere.
-	Window        *api.Span `protobuf:"bytes,16,opt,name=window,proto3" json:"window,omitempty"`
-	WindowAxis    uint32    `protobuf:"varint,17,opt,name=window_axis,json=windowAxis,proto3" json:"window_axis,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Window     *api.Span `protobuf:"bytes,16,opt,name=window,proto3" json:"window,omitempty"`
+	WindowAxis uint32    `protobuf:"varint,17,opt,name=window_axis,json=windowAxis,proto3" json:"window_axis,omitempty"`
+	// If set, the tile is compressed to so many bytes, which the checksum is of.
+	CompressedSize uint32 `protobuf:"varint,18,opt,name=compressed_size,json=compressedSize,proto3" json:"compressed_size,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Piece) Reset() {
@@ -1865,6 +1886,13 @@ func (x *Piece) GetWindowAxis() uint32 {
 	return 0
 }
 
+func (x *Piece) GetCompressedSize() uint32 {
+	if x != nil {
+		return x.CompressedSize
+	}
+	return 0
+}
+
 type KeyClaim_Part struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset in a write that changes no array.
@@ -1958,7 +1986,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x05array\x18\x01 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12\x1f\n" +
 	"\bappended\x18\x03 \x01(\x03H\x00R\bappended\x88\x01\x01B\v\n" +
-	"\t_appended\"\xb6\x02\n" +
+	"\t_appended\"\xaf\x03\n" +
 	"\x05Spool\x12\x14\n" +
 	"\x05files\x18\x01 \x03(\tR\x05files\x12!\n" +
 	"\fwrite_frames\x18\x02 \x03(\rR\vwriteFrames\x12\x14\n" +
@@ -1966,11 +1994,16 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x03job\x18\x04 \x01(\x06R\x03job\x12\x17\n" +
 	"\x04base\x18\x05 \x01(\x04H\x00R\x04base\x88\x01\x01\x12)\n" +
 	"\x10changes_metadata\x18\x06 \x01(\bR\x0fchangesMetadata\x12C\n" +
-	"\afollows\x18\a \x03(\v2).zarrjournal.stored.v1.Spool.FollowsEntryR\afollows\x1a:\n" +
+	"\afollows\x18\a \x03(\v2).zarrjournal.stored.v1.Spool.FollowsEntryR\afollows\x12=\n" +
+	"\x05heads\x18\b \x03(\v2'.zarrjournal.stored.v1.Spool.HeadsEntryR\x05heads\x1a:\n" +
 	"\fFollowsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\a\n" +
-	"\x05_base\"\x98\x03\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"HeadsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01B\a\n" +
+	"\x05_base\"\xb5\x03\n" +
 	"\x04Step\x12\"\n" +
 	"\x02op\x18\x01 \x01(\v2\x12.zarrjournal.v1.OpR\x02op\x12\x1d\n" +
 	"\n" +
@@ -1985,7 +2018,8 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\x06masked\x18\x0e \x01(\bR\x06masked\x12\x1d\n" +
 	"\n" +
 	"level_seed\x18( \x01(\x06R\tlevelSeed\x12G\n" +
-	"\rencoded_tiles\x18\r \x03(\v2\".zarrjournal.stored.v1.EncodedTileR\fencodedTilesB\x0e\n" +
+	"\rencoded_tiles\x18\r \x03(\v2\".zarrjournal.stored.v1.EncodedTileR\fencodedTiles\x12\x1b\n" +
+	"\traw_sizes\x182 \x03(\rR\brawSizesB\x0e\n" +
 	"\f_appended_at\"y\n" +
 	"\vEncodedTile\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x1d\n" +
@@ -2087,7 +2121,7 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\n" +
 	"SegmentRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\xa2\x04\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xcb\x04\n" +
 	"\x05Piece\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x125\n" +
 	"\x04kind\x18\x02 \x01(\x0e2!.zarrjournal.stored.v1.Piece.KindR\x04kind\x12\x18\n" +
@@ -2103,7 +2137,8 @@ const file_zarrjournal_stored_v1_log_proto_rawDesc = "" +
 	"\aencoded\x18\r \x01(\v2\".zarrjournal.stored.v1.EncodedTileR\aencoded\x12,\n" +
 	"\x06window\x18\x10 \x01(\v2\x14.zarrjournal.v1.SpanR\x06window\x12\x1f\n" +
 	"\vwindow_axis\x18\x11 \x01(\rR\n" +
-	"windowAxis\"o\n" +
+	"windowAxis\x12'\n" +
+	"\x0fcompressed_size\x18\x12 \x01(\rR\x0ecompressedSize\"o\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -2127,7 +2162,7 @@ func file_zarrjournal_stored_v1_log_proto_rawDescGZIP() []byte {
 }
 
 var file_zarrjournal_stored_v1_log_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_zarrjournal_stored_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_zarrjournal_stored_v1_log_proto_goTypes = []any{
 	(Piece_Kind)(0),               // 0: zarrjournal.stored.v1.Piece.Kind
 	(*Record)(nil),                // 1: zarrjournal.stored.v1.Record
@@ -2152,15 +2187,16 @@ var file_zarrjournal_stored_v1_log_proto_goTypes = []any{
 	(*Piece)(nil),                 // 20: zarrjournal.stored.v1.Piece
 	(*KeyClaim_Part)(nil),         // 21: zarrjournal.stored.v1.KeyClaim.Part
 	nil,                           // 22: zarrjournal.stored.v1.Spool.FollowsEntry
-	nil,                           // 23: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
-	nil,                           // 24: zarrjournal.stored.v1.Checkpoint.WrittenEntry
-	(*api.Op)(nil),                // 25: zarrjournal.v1.Op
-	(*api.Grid)(nil),              // 26: zarrjournal.v1.Grid
-	(*Object)(nil),                // 27: zarrjournal.stored.v1.Object
-	(*api.Span)(nil),              // 28: zarrjournal.v1.Span
-	(*api.Outcome)(nil),           // 29: zarrjournal.v1.Outcome
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
-	(*api.ArrayRef)(nil),          // 31: zarrjournal.v1.ArrayRef
+	nil,                           // 23: zarrjournal.stored.v1.Spool.HeadsEntry
+	nil,                           // 24: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
+	nil,                           // 25: zarrjournal.stored.v1.Checkpoint.WrittenEntry
+	(*api.Op)(nil),                // 26: zarrjournal.v1.Op
+	(*api.Grid)(nil),              // 27: zarrjournal.v1.Grid
+	(*Object)(nil),                // 28: zarrjournal.stored.v1.Object
+	(*api.Span)(nil),              // 29: zarrjournal.v1.Span
+	(*api.Outcome)(nil),           // 30: zarrjournal.v1.Outcome
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(*api.ArrayRef)(nil),          // 32: zarrjournal.v1.ArrayRef
 }
 var file_zarrjournal_stored_v1_log_proto_depIdxs = []int32{
 	4,  // 0: zarrjournal.stored.v1.Record.steps:type_name -> zarrjournal.stored.v1.Step
@@ -2172,38 +2208,39 @@ var file_zarrjournal_stored_v1_log_proto_depIdxs = []int32{
 	3,  // 6: zarrjournal.stored.v1.Record.spool:type_name -> zarrjournal.stored.v1.Spool
 	21, // 7: zarrjournal.stored.v1.KeyClaim.parts:type_name -> zarrjournal.stored.v1.KeyClaim.Part
 	22, // 8: zarrjournal.stored.v1.Spool.follows:type_name -> zarrjournal.stored.v1.Spool.FollowsEntry
-	25, // 9: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
-	26, // 10: zarrjournal.stored.v1.Step.grid:type_name -> zarrjournal.v1.Grid
-	5,  // 11: zarrjournal.stored.v1.Step.encoded_tiles:type_name -> zarrjournal.stored.v1.EncodedTile
-	27, // 12: zarrjournal.stored.v1.EncodedTile.object:type_name -> zarrjournal.stored.v1.Object
-	7,  // 13: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
-	9,  // 14: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
-	10, // 15: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
-	13, // 16: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
-	14, // 17: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
-	11, // 18: zarrjournal.stored.v1.Effects.rearrangements:type_name -> zarrjournal.stored.v1.Rearrangement
-	8,  // 19: zarrjournal.stored.v1.DocumentChange.level:type_name -> zarrjournal.stored.v1.Level
-	12, // 20: zarrjournal.stored.v1.Rearrangement.splices:type_name -> zarrjournal.stored.v1.Splice
-	26, // 21: zarrjournal.stored.v1.Rearrangement.grid:type_name -> zarrjournal.v1.Grid
-	28, // 22: zarrjournal.stored.v1.Placement.places:type_name -> zarrjournal.v1.Span
-	29, // 23: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
-	30, // 24: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
-	17, // 25: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
-	29, // 26: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
-	19, // 27: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
-	19, // 28: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
-	23, // 29: zarrjournal.stored.v1.Checkpoint.spooled_jobs:type_name -> zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
-	24, // 30: zarrjournal.stored.v1.Checkpoint.written:type_name -> zarrjournal.stored.v1.Checkpoint.WrittenEntry
-	0,  // 31: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
-	5,  // 32: zarrjournal.stored.v1.Piece.encoded:type_name -> zarrjournal.stored.v1.EncodedTile
-	28, // 33: zarrjournal.stored.v1.Piece.window:type_name -> zarrjournal.v1.Span
-	31, // 34: zarrjournal.stored.v1.KeyClaim.Part.array:type_name -> zarrjournal.v1.ArrayRef
-	15, // 35: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry.value:type_name -> zarrjournal.stored.v1.JobStart
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	23, // 9: zarrjournal.stored.v1.Spool.heads:type_name -> zarrjournal.stored.v1.Spool.HeadsEntry
+	26, // 10: zarrjournal.stored.v1.Step.op:type_name -> zarrjournal.v1.Op
+	27, // 11: zarrjournal.stored.v1.Step.grid:type_name -> zarrjournal.v1.Grid
+	5,  // 12: zarrjournal.stored.v1.Step.encoded_tiles:type_name -> zarrjournal.stored.v1.EncodedTile
+	28, // 13: zarrjournal.stored.v1.EncodedTile.object:type_name -> zarrjournal.stored.v1.Object
+	7,  // 14: zarrjournal.stored.v1.Effects.documents:type_name -> zarrjournal.stored.v1.DocumentChange
+	9,  // 15: zarrjournal.stored.v1.Effects.deletions:type_name -> zarrjournal.stored.v1.Deletion
+	10, // 16: zarrjournal.stored.v1.Effects.clips:type_name -> zarrjournal.stored.v1.Clip
+	13, // 17: zarrjournal.stored.v1.Effects.placements:type_name -> zarrjournal.stored.v1.Placement
+	14, // 18: zarrjournal.stored.v1.Effects.write_keys:type_name -> zarrjournal.stored.v1.WriteKey
+	11, // 19: zarrjournal.stored.v1.Effects.rearrangements:type_name -> zarrjournal.stored.v1.Rearrangement
+	8,  // 20: zarrjournal.stored.v1.DocumentChange.level:type_name -> zarrjournal.stored.v1.Level
+	12, // 21: zarrjournal.stored.v1.Rearrangement.splices:type_name -> zarrjournal.stored.v1.Splice
+	27, // 22: zarrjournal.stored.v1.Rearrangement.grid:type_name -> zarrjournal.v1.Grid
+	29, // 23: zarrjournal.stored.v1.Placement.places:type_name -> zarrjournal.v1.Span
+	30, // 24: zarrjournal.stored.v1.WriteKey.outcome:type_name -> zarrjournal.v1.Outcome
+	31, // 25: zarrjournal.stored.v1.JobStart.time:type_name -> google.protobuf.Timestamp
+	17, // 26: zarrjournal.stored.v1.Session.answers:type_name -> zarrjournal.stored.v1.Answer
+	30, // 27: zarrjournal.stored.v1.Answer.outcome:type_name -> zarrjournal.v1.Outcome
+	19, // 28: zarrjournal.stored.v1.Checkpoint.next:type_name -> zarrjournal.stored.v1.SegmentRef
+	19, // 29: zarrjournal.stored.v1.Checkpoint.pinned:type_name -> zarrjournal.stored.v1.SegmentRef
+	24, // 30: zarrjournal.stored.v1.Checkpoint.spooled_jobs:type_name -> zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry
+	25, // 31: zarrjournal.stored.v1.Checkpoint.written:type_name -> zarrjournal.stored.v1.Checkpoint.WrittenEntry
+	0,  // 32: zarrjournal.stored.v1.Piece.kind:type_name -> zarrjournal.stored.v1.Piece.Kind
+	5,  // 33: zarrjournal.stored.v1.Piece.encoded:type_name -> zarrjournal.stored.v1.EncodedTile
+	29, // 34: zarrjournal.stored.v1.Piece.window:type_name -> zarrjournal.v1.Span
+	32, // 35: zarrjournal.stored.v1.KeyClaim.Part.array:type_name -> zarrjournal.v1.ArrayRef
+	15, // 36: zarrjournal.stored.v1.Checkpoint.SpooledJobsEntry.value:type_name -> zarrjournal.stored.v1.JobStart
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_log_proto_init() }
@@ -2230,7 +2267,7 @@ func file_zarrjournal_stored_v1_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_zarrjournal_stored_v1_log_proto_rawDesc), len(file_zarrjournal_stored_v1_log_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

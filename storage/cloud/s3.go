@@ -213,3 +213,15 @@ func (b *s3Bucket) Remove(ctx context.Context, key, version string) error {
 	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &key, IfMatch: ifMatch(bucket.Condition{Version: version})})
 	return err
 }
+
+func (b *s3Bucket) RemoveAll(ctx context.Context, keys []string) error {
+	objects := make([]types.ObjectIdentifier, len(keys))
+	for i := range keys {
+		objects[i].Key = &keys[i]
+	}
+	out, err := b.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &b.name, Delete: &types.Delete{Objects: objects, Quiet: new(true)}})
+	if err == nil && len(out.Errors) > 0 {
+		return errors.New(valueOf(out.Errors[0].Message))
+	}
+	return err
+}

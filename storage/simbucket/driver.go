@@ -8,12 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 
+	"github.com/google/btree"
 	"github.com/zarrjournal/zarrjournal/storage/internal/bucket"
 )
 
@@ -33,8 +32,9 @@ type contents struct {
 	mu      sync.Mutex
 	options Options
 	objects map[string]object
-	folders map[string]bool // all that ever held a key, with their final "/"
-	serial  int
+	// listed has the keys in order and, with real folders, all that ever held a key, with their final "/".
+	listed *btree.BTreeG[string]
+	serial int
 }
 
 // Write stores a key as another tool would, past the hooks and the counts.
@@ -48,7 +48,16 @@ func (c *contents) Write(key string, data []byte) {
 func (c *contents) RemoveAll(key string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.objects, func(other string, _ object) bool { return other == key || strings.HasPrefix(other, key+"/") })
+	for other := range c.objects {
+		if other == key || strings.HasPrefix(other, key+"/") {
+			c.remove(other)
+		}
+	}
+}
+
+func (c *contents) remove(key string) {
+	delete(c.objects, key)
+	c.listed.Delete(key)
 }
 
 func (c *contents) store(key string, data []byte, carried string) object {
@@ -57,9 +66,10 @@ func (c *contents) store(key string, data []byte, carried string) object {
 		stored.etag = fmt.Sprintf("%032x", c.serial)
 	}
 	c.objects[key] = stored
+	c.listed.ReplaceOrInsert(key)
 	for i := range key {
 		if key[i] == '/' && c.options.RealFolders {
-			c.folders[key[:i+1]] = true
+			c.listed.ReplaceOrInsert(key[:i+1])
 		}
 	}
 	return stored
@@ -120,25 +130,21 @@ func (d driver) Get(ctx context.Context, key, version string, part bucket.Span) 
 
 func (d driver) List(ctx context.Context, prefix, delimiter, token string) ([]bucket.Object, string, error) {
 	all, err := send(ctx, d.Bucket, List, prefix, func() (all []bucket.Object, _ error) {
-		add := func(found bucket.Object) {
-			rest, below := strings.CutPrefix(found.Key, prefix)
+		d.listed.AscendGreaterOrEqual(max(prefix, token), func(key string) bool {
+			found := d.objects[key].describe(key)
+			rest, below := strings.CutPrefix(key, prefix)
 			if folder, _, deeper := strings.Cut(rest, "/"); deeper && delimiter != "" {
 				found = bucket.Object{Key: prefix + folder + "/"}
 			}
-			if found.Carried = ""; below && found.Key > token { // as on S3, a listing has no metadata
+			// As on S3, a listing has no metadata.
+			if found.Carried = ""; below && found.Key > token && (len(all) == 0 || all[len(all)-1].Key != found.Key) {
 				all = append(all, found)
 			}
-		}
-		for key, found := range d.objects {
-			add(found.describe(key))
-		}
-		for folder := range d.folders {
-			add(bucket.Object{Key: folder})
-		}
+			return below && len(all) <= pageSize
+		})
 		return all, nil
 	})
-	slices.SortFunc(all, func(x, y bucket.Object) int { return strings.Compare(x.Key, y.Key) })
-	if all = slices.Compact(all); len(all) > pageSize {
+	if len(all) > pageSize {
 		return all[:pageSize], all[pageSize-1].Key, err
 	}
 	return all, "", err
@@ -179,9 +185,19 @@ func (d driver) Remove(ctx context.Context, key, version string) error {
 	_, err := send(ctx, d.Bucket, Delete, key, func() (object, error) {
 		found, err := d.find(key, version)
 		if err == nil {
-			delete(d.objects, key)
+			d.remove(key)
 		}
 		return found, err
+	})
+	return err
+}
+
+func (d driver) RemoveAll(ctx context.Context, keys []string) error {
+	_, err := send(ctx, d.Bucket, Delete, keys[0], func() (none struct{}, _ error) {
+		for _, key := range keys {
+			d.remove(key)
+		}
+		return none, nil
 	})
 	return err
 }

@@ -21,6 +21,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/google/btree"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/internal/bucket"
 )
@@ -100,7 +101,7 @@ type Bucket struct {
 
 // New returns an empty bucket.
 func New(options Options) *Bucket {
-	return &Bucket{contents: &contents{options: options, objects: map[string]object{}, folders: map[string]bool{}}}
+	return &Bucket{contents: &contents{options: options, objects: map[string]object{}, listed: btree.NewOrderedG[string](16)}}
 }
 
 // View returns another view of the same bucket, with its own hooks and counts.
@@ -110,7 +111,7 @@ func (b *Bucket) View() *Bucket { return &Bucket{contents: b.contents} }
 func (b *Bucket) Snapshot() *Bucket {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return &Bucket{contents: &contents{options: b.options, serial: b.serial, objects: maps.Clone(b.objects), folders: maps.Clone(b.folders)}}
+	return &Bucket{contents: &contents{options: b.options, serial: b.serial, objects: maps.Clone(b.objects), listed: b.listed.Clone()}}
 }
 
 // Open returns the store at a path of the bucket, whose location is sim://bucket/path. It makes no request.

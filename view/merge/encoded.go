@@ -50,7 +50,10 @@ func (c *chunk) takeEncoded(ctx context.Context, built *Built) (taken bool, _ er
 		return false, nil
 	}
 	for piece, err := range c.view.Waiting.Pieces(c.key, 0, c.seq, NewestFirst) {
-		if err != nil || piece.Encoded == nil || !slices.Equal(piece.Count, c.inside) || !slices.Equal(c.kept(piece.Seq), c.form.Shape) {
+		if err == nil && piece.Encoded == nil {
+			return c.takeFill(ctx, piece, built)
+		}
+		if err != nil || !slices.Equal(piece.Count, c.inside) || !slices.Equal(c.kept(piece.Seq), c.form.Shape) {
 			return false, err
 		}
 		c.keepEarlyReduction(piece)
