@@ -1,14 +1,12 @@
 """Measure the peak memory of changing one cell of a 1 GiB shard. Run `make build` first."""
 
-import os
-import subprocess
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import zarr
+from harness.peak import peak_mib
 
 BIN = Path(__file__).resolve().parents[1] / "bin"
 SHAPE, INNER, CELL = (16384, 16384), (512, 512), (9000, 9000)
@@ -21,22 +19,11 @@ def create(store: Path) -> None:
     array[...] = np.random.default_rng(1).integers(2**32, size=SHAPE, dtype="uint32")
 
 
-def peak_mib(*command: str | Path) -> float:
-    """Run a command, and return the most memory that it held."""
-    with subprocess.Popen(command) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"{command[0]} failed")
-    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-
-
 def main() -> None:
     """Print the peaks, and fail if one is over the limit."""
     with tempfile.TemporaryDirectory() as folder:
         store, cell = Path(folder, "data.zarr"), Path(folder, "cell.npy")
-        # A child's peak starts at its parent's, so this process must stay small.
-        with ProcessPoolExecutor(1) as pool:
-            pool.submit(create, store).result()
+        create(store)
         np.save(cell, np.array([[7]], "uint32"))
         peaks = {
             "zj write": peak_mib(BIN / "zj", "write", store, "/", cell, "--at", ",".join(map(str, CELL))),

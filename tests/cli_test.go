@@ -270,6 +270,9 @@ func TestCommandsServeWhoMayOnlyRead(t *testing.T) {
 	store, outputs := newRowStore(t), t.TempDir()
 	mustRun(t, "zj", "write", store, "u", saveRow[int32](t, 4))
 	mustRun(t, "compact", store)
+	compacted := filepath.Join(filepath.Dir(store), "compacted.zarr")
+	mustRun(t, "zj", "rechunk", store, compacted, "--journal")
+	mustRun(t, "zj", "write", store, "u", saveRow[int32](t, 5))
 	require.NoError(t, os.Chmod(outputs, 0o777))
 	var nobody *syscall.Credential
 	if os.Getuid() == 0 { // whom no permission stops
@@ -290,6 +293,10 @@ func TestCommandsServeWhoMayOnlyRead(t *testing.T) {
 	for _, args := range [][]string{{"log"}, {"tag"}, {"verify"}, {"diff", "0", "1"}, {"export", filepath.Join(outputs, "copy.zarr")}} {
 		asReader(append([]string{args[0], store}, args[1:]...)...).Exits(0)
 	}
+	rechunk := []string{"rechunk", store, filepath.Join(outputs, "rechunked.zarr"), "--compressor", "gzip"}
+	assert.Contains(t, asReader(rechunk...).Exits(cli.ExitCode(fault.Denied)).Stderr, "--version latest", "a write is waiting")
+	asReader(append(rechunk, "--version", "latest")...).Exits(0)
+	asReader("rechunk", compacted, filepath.Join(outputs, "current.zarr")).Exits(0)
 	live := asReader("read", store, "u").Wait()
 	assert.Equal(t, cli.ExitCode(fault.Denied), live.Code)
 	assert.Contains(t, live.Stderr, "--version latest")

@@ -218,7 +218,11 @@ func (t *task) encode(ctx context.Context, builder *zarr.Builder, coords []int64
 	form, corner := t.to.Form(coords), t.to.Chunks.Corner(coords)
 	part, _ := w.region.Intersect(zarr.Box(corner, form.Shape))
 	defer t.report(part.Count)
-	return eachTile(ctx, workers, part.Minus(corner), form.Units, func(_ context.Context, unit tile) error {
+	return eachTile(ctx, workers, part.Minus(corner), form.Units, func(ctx context.Context, unit tile) error {
+		if err := t.cores.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer t.cores.Release(1)
 		for axis, start := range part.At.Start {
 			unit.At.Start[axis] += start
 		}

@@ -62,7 +62,8 @@ type run struct {
 	source      Source
 	survey      *survey
 	destination *destination
-	memory      *semaphore.Weighted
+	// cores are held while encoding, so that a goroutine whose write has returned need not wait behind all the others.
+	memory, cores *semaphore.Weighted
 
 	mu          sync.Mutex
 	done, total int64
@@ -74,7 +75,10 @@ func Run(ctx context.Context, source Source, store storage.Store, options Option
 		return Result{}, fault.Invalid.Errorf("the memory cannot be negative")
 	}
 	options.Memory = cmp.Or(options.Memory, DefaultMemory)
-	r := &run{Options: options, source: source, destination: &destination{store: store}, memory: semaphore.NewWeighted(options.Memory)}
+	r := &run{
+		Options: options, source: source, destination: &destination{store: store},
+		memory: semaphore.NewWeighted(options.Memory), cores: semaphore.NewWeighted(int64(parallel.Cores())),
+	}
 	err := CheckDestination(ctx, source.Location(), store)
 	if err == nil {
 		r.survey, err = surveyOf(ctx, source, options.Conversion)
@@ -191,7 +195,8 @@ func (r *run) end(ctx context.Context) error {
 	if r.PlanOnly || r.Parts > 0 {
 		return errors.Join(r.destination.store.Sync(ctx), r.destination.store.Fence(ctx, r.destination.stage))
 	}
-	if err := r.survey.checkUnchanged(ctx, r.source); err != nil {
+	err := parallel.Together(func() error { return r.survey.checkUnchanged(ctx, r.source) }, func() error { return r.destination.store.Sync(ctx) })
+	if err != nil {
 		return err
 	}
 	return r.destination.finish(ctx, r.survey)

@@ -72,7 +72,8 @@ def rechunk(
         if destination_options is None:
             destination_options = storage_options
         version = source._client.version if version is None else version
-        source, options = source.location, source._client.address.options
+        options = source._client.address.options
+        source = source.location
     flags = {
         "chunks": _spell("chunks", chunks),
         "shards": _spell("shards", shards),

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -112,7 +113,7 @@ func absentKeys(s Subject) {
 
 func write(s Subject) {
 	ctx, publisher := s.Context(), s.MustStage("1")
-	for _, text := range []string{"first", "second"} {
+	for _, text := range append(slices.Repeat([]string{"first"}, 20), "second") {
 		require.NoError(s, publisher.Write(ctx, "a/b/c", strings.NewReader(text)))
 		assert.Equal(s, text, s.Text(s.Plain(), "a/b/c"))
 	}

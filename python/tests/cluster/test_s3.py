@@ -1,10 +1,12 @@
 """The Python package on a real S3 server."""
 
 import json
+import os
 import runpy
 import subprocess
 
 import numpy as np
+import obstore
 import pytest
 import xarray as xr
 import zarr
@@ -53,3 +55,18 @@ def test_spools_are_merged_by_dask_workers(cluster):
         cluster.gather([cluster.submit(write, array, step) for step in range(len(cells))])
         store.compact(client=cluster)
     np.testing.assert_array_equal(zarr.open_array(plain("spooled.zarr"), mode="r")[...], cells)
+
+
+def test_a_rechunk_goes_into_and_out_of_a_bucket(cluster, tmp_path):
+    dataset = xr.Dataset({"u": (("time", "x"), np.arange(16 * 2048.0).reshape(16, 2048))})
+    dataset.to_zarr(tmp_path / "maps.zarr", encoding={"u": {"chunks": (1, 2048)}})
+    options = {"memory": "64KiB", "storage_options": {"endpoint_url": os.environ["AWS_ENDPOINT_URL"]}}
+    series = "s3://test/rechunk/series.zarr"
+    zarrjournal.rechunk(tmp_path / "maps.zarr", series, (-1, 16), shards=(-1, 128), client=cluster, **options)
+    xr.testing.assert_identical(xr.open_zarr(plain("rechunk/series.zarr")), dataset)
+    zarrjournal.rechunk(series, tmp_path / "back.zarr", {"time": 1, "x": -1}, zarr_format=2, **options)
+    xr.testing.assert_identical(xr.open_zarr(tmp_path / "back.zarr"), dataset)
+    zarrjournal.rechunk(series, "s3://test/rechunk/same.zarr", destination_options={}, journal=True, **options)
+    with zarrjournal.open("s3://test/rechunk/same.zarr", version=0) as first:
+        xr.testing.assert_identical(xr.open_zarr(first), dataset)
+    assert [*obstore.list(plain("rechunk/series.zarr.journal").store).collect()] == []

@@ -10,7 +10,7 @@ import zarrjournal
 
 PACKAGE = Path(zarrjournal.__file__).parent
 # From the lowest to the highest. The empty name is the package's own __init__.py.
-LAYERS = ["v1", "_advice", "errors", "_connection", "_arrays", "_hook", "_store", "_writers", ""]
+LAYERS = ["v1", "_advice", "errors", "_connection", "_arrays", "_hook", "_store", "_rechunk", "_writers", ""]
 
 
 def imports_by_module():
