@@ -11,6 +11,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
@@ -84,6 +85,8 @@ func TestWholeChunksAreWrittenToDiskOnce(t *testing.T) {
 	require.True(t, bytes.Equal(noise(1), b.liveCells()))
 	b.commit(compactor.Commit{})
 	require.Equal(t, stored, b.objectFiles(), "the version has the write's own objects")
+	// Otherwise a tag of any earlier version would keep the object from ever becoming a difference.
+	require.Equal(t, b.Head().Version, must(b.Head().Entry(t.Context(), "c/0"))(t).Object.FirstVersion)
 	require.True(t, bytes.Equal(noise(1), b.liveCells()))
 	require.Zero(t, b.journal.ObjectBytes())
 }
@@ -145,4 +148,39 @@ func TestADamagedObjectIsNamedAndNeverCommitted(t *testing.T) {
 	b.writeAll(0, noise(2))
 	b.commit(compactor.Commit{})
 	require.True(t, bytes.Equal(noise(2), b.liveCells()))
+}
+
+// A crash can take the objects of a write that had not ended, and a commit deletes them while the log still names them.
+func TestObjectsThatNothingWillReadAreNoDamage(t *testing.T) {
+	b := largeBench(t)
+	before := b.objectFiles()
+	broken := b.journal.Stream()
+	b.send(broken, 0, noise(1)[:largeChunk])
+	// A frame without a whole chunk has those before it logged.
+	must(broken.Add(t.Context(), &api.WriteRequest{Session: make([]byte, 16), Counter: b.writes, More: true}))(t)
+	broken.Close()
+	aborted := b.control(&api.WriteRequest{Control: &api.WriteRequest_BeginJob{BeginJob: "aborted"}}).Job
+	b.writeAll(aborted, noise(2))
+	require.NoError(t, b.control(&api.WriteRequest{Control: &api.WriteRequest_AbortJob{AbortJob: aborted}}).Err())
+	require.Len(t, b.objectFiles(), len(before)+1+largeChunks)
+	for _, key := range b.objectFiles() {
+		if !slices.Contains(before, key) {
+			require.NoError(t, b.store.Delete(t.Context(), key))
+		}
+	}
+	require.Empty(t, must(b.journal.Verify(t.Context()))(t))
+}
+
+func TestWritersThatStallKeepFewFramesInMemory(t *testing.T) {
+	b := largeBench(t)
+	writers, logged := 8*parallel.Cores(), 0
+	for range writers {
+		stalled, before := b.journal.Stream(), b.journal.Records()
+		defer stalled.Close()
+		b.send(stalled, 0, make([]byte, largeChunk))
+		logged += int(b.journal.Records() - before)
+	}
+	require.Equal(t, writers/2, logged)
+	b.writeAll(0, noise(1))
+	require.True(t, bytes.Equal(noise(1), b.liveCells()))
 }

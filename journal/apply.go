@@ -108,7 +108,7 @@ func (j *Journal) apply(next *state, f frame) error {
 		target.add(earlier.with(f).shelved())
 	case *stored.Record_AbortJob:
 		j.abandoned += int64(target.totals.Bytes)
-		j.endObjects(f.segment, target.writes...)
+		j.endObjects(f.segment, false, target.writes...)
 		delete(j.jobs, record.Job)
 	case *stored.Record_Apply:
 		j.documents.note(f.segment, action.Apply)
@@ -120,7 +120,7 @@ func (j *Journal) apply(next *state, f frame) error {
 			writes = append(slices.Clip(target.writes), writes...)
 			delete(j.jobs, record.Job)
 		}
-		j.endObjects(f.segment, writes...)
+		j.endObjects(f.segment, true, writes...)
 		if record.Spool != nil {
 			delete(j.spooledJobs, record.Spool.Job)
 			writes, err = j.writesOfSpool(f)
@@ -166,7 +166,7 @@ func (j *Journal) takeEffect(next *state, effects *stored.Effects, writes []*wri
 func (j *Journal) dropPartial(id uint64) {
 	if partial := j.partials[id]; partial != nil {
 		j.abandoned += int64(partial.bytes)
-		j.endObjects(0, partial)
+		j.endObjects(0, false, partial)
 		delete(j.partials, id)
 	}
 }

@@ -79,13 +79,15 @@ type endedObject struct {
 	spentFile
 	// segment has the record that says so. Zero stands for a write that was broken off, which has no such record.
 	segment uint64
+	// tookEffect is false for an object that nothing will read. A crash or an earlier owner may have taken its file.
+	tookEffect bool
 }
 
 // endObjects notes that writes have ended. The caller holds mu.
-func (j *Journal) endObjects(segment uint64, writes ...*write) {
+func (j *Journal) endObjects(segment uint64, tookEffect bool, writes ...*write) {
 	for _, w := range writes {
 		for _, file := range w.objects {
-			j.ended = append(j.ended, endedObject{file, segment})
+			j.ended = append(j.ended, endedObject{file, segment, tookEffect})
 		}
 	}
 }
@@ -107,7 +109,9 @@ func (j *Journal) spendObjects(cut *Cut, version uint64) (spent []spentFile) {
 // waitingObjects returns the objects of the writes that wait for a version, or are in an open job. The caller holds mu.
 func (j *Journal) waitingObjects() (files []spentFile) {
 	for _, ended := range j.ended {
-		files = append(files, ended.spentFile)
+		if ended.tookEffect {
+			files = append(files, ended.spentFile)
+		}
 	}
 	for _, open := range j.jobs {
 		for _, w := range open.writes {

@@ -152,8 +152,13 @@ func (j *Journal) replayPinned(ctx context.Context, checkpoint *stored.Checkpoin
 			if !j.salvages(err) {
 				return err
 			}
+			for _, open := range j.jobs {
+				j.endObjects(0, false, open.writes...)
+			}
 			clear(j.jobs)
-			clear(j.partials)
+			for id := range j.partials {
+				j.dropPartial(id)
+			}
 			j.closed = nil
 			return nil
 		}

@@ -35,6 +35,8 @@ type Stream struct {
 type encodingFrame struct {
 	tiles  *Tiles
 	finish func() error
+	// counted says that it is one of the encoder's frames.
+	counted bool
 }
 
 // incoming is a write whose frames are arriving.
@@ -167,10 +169,13 @@ func (s *Stream) Log(ctx context.Context, veto error) (*Pending, error) {
 // logPartial logs a frame that is not its write's last. One with whole chunks waits, so that all cores can encode.
 func (s *Stream) logPartial(ctx context.Context) {
 	tiles, mayWait := new(s.tiles), parallel.Cores()+1
-	if s.tiles = (Tiles{}); len(tiles.whole) == 0 {
-		mayWait = 0 // It shares the request's data.
+	s.tiles = Tiles{}
+	// A frame without whole chunks shares the request's data. And a writer that stalls must not hold up the others.
+	counted := len(tiles.whole) > 0 && s.journal.encoder.frames.TryAcquire(1)
+	if !counted {
+		mayWait = 0
 	}
-	s.encoding = append(s.encoding, encodingFrame{tiles, tiles.Encode(ctx)})
+	s.encoding = append(s.encoding, encodingFrame{tiles, tiles.Encode(ctx), counted})
 	s.logEncoded(mayWait)
 }
 
@@ -181,7 +186,9 @@ func (s *Stream) logEncoded(left int) {
 		if in.encoded(oldest.tiles, oldest.finish()); in.err == nil {
 			in.err = s.journal.appendPartial(in, oldest.tiles)
 		}
-		s.journal.release(oldest.tiles)
+		if s.journal.release(oldest.tiles); oldest.counted {
+			s.journal.encoder.frames.Release(1)
+		}
 	}
 }
 

@@ -27,6 +27,8 @@ const (
 	smallestObject     = 128 << 10
 	// encodingBytesPerCore bounds the cells that wait to be encoded and stored.
 	encodingBytesPerCore = 8 << 20
+	// framesPerCore bounds the frames that all writers together keep in memory while they send their next ones.
+	framesPerCore = 4
 )
 
 // Encoder encodes the whole chunks of all writers. It is safe for concurrent use.
@@ -34,6 +36,7 @@ type Encoder struct {
 	eager  bool // see Options.EagerEncoding
 	memory *semaphore.Weighted
 	limit  int64
+	frames *semaphore.Weighted
 	// put stores an object. Where it is nil, all encoded chunks stay in their frames.
 	put func(context.Context, []byte) (*stored.Object, error)
 	// reductions is nil unless this process compacts the chunks too.
@@ -43,7 +46,7 @@ type Encoder struct {
 // NewEncoder returns an encoder that leaves all encoded chunks in their frames.
 func NewEncoder(eager bool) *Encoder {
 	limit := int64(parallel.Cores()) * encodingBytesPerCore
-	return &Encoder{eager: eager, memory: semaphore.NewWeighted(limit), limit: limit}
+	return &Encoder{eager: eager, memory: semaphore.NewWeighted(limit), limit: limit, frames: semaphore.NewWeighted(int64(parallel.Cores()) * framesPerCore)}
 }
 
 // wholeChunk is a tile that is to be encoded.

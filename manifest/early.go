@@ -21,12 +21,12 @@ func (h *History) CheckEarly(ctx context.Context, object *stored.Object) (stamp 
 	return read.GetStamp(), err
 }
 
-// AdoptEarly returns such an object as a version is to have it. It reads the file only if its stamp has changed.
-func (h *History) AdoptEarly(ctx context.Context, object *stored.Object) (*stored.Object, error) {
-	file, err := storage.Find(ctx, h.store.Journal(), ObjectKey(object))
-	if err != nil || Stamped(object, file) {
-		return object, err
+// AdoptEarly returns such an object as the next version is to have it. It reads the file only if its stamp has changed.
+func (s *Snapshot) AdoptEarly(ctx context.Context, object *stored.Object) (*stored.Object, error) {
+	adopted := &stored.Object{Id: object.Id, Size: object.Size, Checksums: object.Checksums, Stamp: object.Stamp, FirstVersion: s.Version + 1}
+	file, err := storage.Find(ctx, s.history.store.Journal(), ObjectKey(object))
+	if err == nil && !Stamped(object, file) {
+		adopted.Stamp, err = s.history.CheckEarly(ctx, object)
 	}
-	stamp, err := h.CheckEarly(ctx, object)
-	return &stored.Object{Id: object.Id, Size: object.Size, Checksums: object.Checksums, Stamp: stamp}, err
+	return adopted, err
 }

@@ -64,6 +64,18 @@ func (s *folderStore) hardLink(source, name string) error {
 	})
 }
 
+// PublishesCopies reports whether a published object takes its space a second time on the journal's disk.
+func PublishesCopies(store Store) bool {
+	s, ok := store.(*folderStore)
+	if !ok {
+		return false
+	}
+	source, link := tempName(s.journal.root), tempName(s.journal.root)
+	defer func() { _, _ = s.fs.Remove(source), s.fs.Remove(link) }()
+	// A file system with reflinks has hard links too.
+	return s.writeSmall(source, nil, Readers, true) != nil || s.hardLink(source, link) != nil
+}
+
 // checkLinksAreHard finds out whether link makes a symbolic link, as BeeGFS can be set to do.
 func (s *folderStore) checkLinksAreHard(source string) error {
 	probe := tempName(s.journal.root)

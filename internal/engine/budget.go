@@ -31,6 +31,8 @@ type budget struct {
 	maxLogBytes int64
 	// sharesDisk says that chunks are written to the disk that holds the log.
 	sharesDisk bool
+	// publishesCopies is asked only once the disk is nearly full, since it has to try.
+	publishesCopies func() bool
 
 	mu       sync.Mutex
 	free     int64
@@ -42,6 +44,7 @@ func newBudget(store storage.Store, log journal.Options, maxLogBytes int64) *bud
 	return &budget{
 		building: compactor.NewBudget(parallel.Cores()),
 		fs:       log.FS, logFolder: log.Dir, maxLogBytes: maxLogBytes, sharesDisk: store.Traits().LogFolder != "",
+		publishesCopies: sync.OnceValue(func() bool { return storage.PublishesCopies(store) }),
 	}
 }
 
@@ -61,7 +64,7 @@ func (b *budget) freeAfter(bytes int64, afresh bool) (int64, error) {
 }
 
 // checkRoom fails if, with more bytes, the log would pass its limit or leave no room to compact it.
-// The objects that waiting writes have stored count towards the limit, but need no second copy.
+// The objects that waiting writes have stored count towards the limit, and need a second copy only where publishing makes one.
 func (b *budget) checkRoom(logBytes, objectBytes, more int64, afresh bool) error {
 	size := logBytes + more
 	if size := size + objectBytes; b.maxLogBytes > 0 && size > b.maxLogBytes {
@@ -75,6 +78,9 @@ func (b *budget) checkRoom(logBytes, objectBytes, more int64, afresh bool) error
 	needed := int64(spareSpace)
 	if b.sharesDisk {
 		needed += size
+	}
+	if free >= needed && free < needed+objectBytes && b.publishesCopies() {
+		needed += objectBytes
 	}
 	if free < needed {
 		return fault.Because(fault.DiskFull, nil, fault.NoSpace.Errorf("the disk of %s is full: it would have %s left, and compacting needs %s",

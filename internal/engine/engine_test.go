@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/owner"
 	"github.com/zarrjournal/zarrjournal/internal/plainview"
+	"github.com/zarrjournal/zarrjournal/journal"
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
@@ -174,6 +176,29 @@ func TestWritersWaitForRoomOrAreRefusedWithTheReason(t *testing.T) {
 			require.Equal(t, c.refused == "", err == nil, name)
 			require.LessOrEqual(t, r.Journal().LogBytes(), int64(3*size), name)
 		}
+		r.leave()
+	}
+}
+
+// Without links, the objects that writes have stored take their space again when they are published.
+func TestWholeChunksLeaveRoomToPublishThem(t *testing.T) {
+	const chunk, chunks = 256 << 10, 32
+	for links, fits := range map[bool]int{true: chunks / 2, false: chunks / 4} {
+		disk := simfs.New(simfs.Options{Capacity: spareSpace + chunks*chunk, NoHardLinks: !links})
+		r := start(t, disk, Options{Journal: journal.Options{EagerEncoding: true}})
+		spec := zarr.Spec{Shape: []int64{chunks * chunk}, Chunks: []int64{chunk}, DataType: "uint8", Compressor: "none"}
+		require.NoError(t, r.putDocument(zarr.V3Document, must(spec.Documents())(t)[zarr.V3Document]))
+		written := 0
+		for ; written < chunks; written++ {
+			cells := &api.PutCells{Selection: &api.Selection{Start: []int64{int64(written) * chunk}, Count: []int64{chunk}}}
+			if err := r.apply(&api.Op{Kind: &api.Op_PutCells{PutCells: cells}}, bytes.Repeat([]byte{1}, chunk)); err != nil {
+				require.ErrorIs(t, err, fault.NoSpace)
+				break
+			}
+		}
+		r.compact()
+		require.Greater(t, written, fits)
+		require.GreaterOrEqual(t, must(disk.Free("/"))(t), int64(spareSpace-2*chunk), "with links: %v", links)
 		r.leave()
 	}
 }

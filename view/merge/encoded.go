@@ -59,7 +59,7 @@ func (c *chunk) takeEncoded(ctx context.Context, built *Built) (taken bool, _ er
 		c.keepEarlyReduction(piece)
 		built.Entry = &stored.Entry{Object: piece.Encoded.Object, Coverage: boxCoverage(c.form.Shape, c.inside)}
 		if built.Entry.Object != nil {
-			built.Entry.Object, err = c.view.Base.History().AdoptEarly(ctx, built.Entry.Object)
+			built.Entry.Object, err = c.view.Base.AdoptEarly(ctx, built.Entry.Object)
 		} else if !isAllFill(piece) {
 			built.Contents, err = c.openPiece(ctx, piece)
 		}
