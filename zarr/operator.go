@@ -2,6 +2,7 @@ package zarr
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/x448/float16"
@@ -42,6 +43,22 @@ func (a *Array) Combiner(operator Operator) (Combiner, error) {
 		return combiner(operator), nil
 	}
 	return nil, fault.Invalid.Errorf("only numbers, booleans and times combine, and not cells of type %s", a.Type.Name)
+}
+
+// FillsWithNaN reports whether the fill value is NaN or NaT, which every operator would spread.
+func (a *Array) FillsWithNaN() bool {
+	switch kind := a.cell.kind; kind {
+	case 'm', 'M':
+		return loadWord(a.Fill, 8) == notATime
+	case 'f', 'c':
+		size := wordSize(kind, a.Type.Size)
+		for part := range slices.Chunk(a.Fill, size) {
+			if math.IsNaN(floatOf(loadWord(part, size), size)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 var combiners = map[string]func(Operator) Combiner{
@@ -110,10 +127,9 @@ func onHalves(operator Operator) Combiner {
 }
 
 func onTimes(operator Operator) func(cell, value int64) int64 {
-	const notATime = math.MinInt64
 	return func(cell, value int64) int64 {
-		if cell == notATime || value == notATime {
-			return notATime
+		if uint64(cell) == notATime || uint64(value) == notATime {
+			return min(cell, value)
 		}
 		return apply(operator, cell, value)
 	}

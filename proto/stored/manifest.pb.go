@@ -602,6 +602,8 @@ type Entry struct {
 	// Another tool stored the chunk, so the coverage may count cells that nobody wrote.
 	// It stays set until one commit holds writes to all of the chunk.
 	Adopted bool `protobuf:"varint,9,opt,name=adopted,proto3" json:"adopted,omitempty"`
+	// Only for an adopted chunk whose fill value is NaN or NaT: the cells written through the journal. Unset means none.
+	Own *Coverage `protobuf:"bytes,21,opt,name=own,proto3" json:"own,omitempty"`
 	// For the metadata of an array that has been shifted: the generation that it had before. Write keys go by this.
 	FirstGeneration uint64 `protobuf:"fixed64,12,opt,name=first_generation,json=firstGeneration,proto3" json:"first_generation,omitempty"`
 	// For an array's metadata: set if the array is a level of a pyramid.
@@ -673,6 +675,13 @@ func (x *Entry) GetAdopted() bool {
 		return x.Adopted
 	}
 	return false
+}
+
+func (x *Entry) GetOwn() *Coverage {
+	if x != nil {
+		return x.Own
+	}
+	return nil
 }
 
 func (x *Entry) GetFirstGeneration() uint64 {
@@ -1062,7 +1071,7 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"\x04Page\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06values\x18\x02 \x03(\fR\x06values\x12:\n" +
-	"\bchildren\x18\x03 \x03(\v2\x1e.zarrjournal.stored.v1.PageRefR\bchildren\"\xb0\x02\n" +
+	"\bchildren\x18\x03 \x03(\v2\x1e.zarrjournal.stored.v1.PageRefR\bchildren\"\xe3\x02\n" +
 	"\x05Entry\x125\n" +
 	"\x06object\x18\x01 \x01(\v2\x1d.zarrjournal.stored.v1.ObjectR\x06object\x12\x1a\n" +
 	"\bdocument\x18\x02 \x01(\fR\bdocument\x12\x1e\n" +
@@ -1070,7 +1079,8 @@ const file_zarrjournal_stored_v1_manifest_proto_rawDesc = "" +
 	"generation\x18\x03 \x01(\x06R\n" +
 	"generation\x12;\n" +
 	"\bcoverage\x18\x04 \x01(\v2\x1f.zarrjournal.stored.v1.CoverageR\bcoverage\x12\x18\n" +
-	"\aadopted\x18\t \x01(\bR\aadopted\x12)\n" +
+	"\aadopted\x18\t \x01(\bR\aadopted\x121\n" +
+	"\x03own\x18\x15 \x01(\v2\x1f.zarrjournal.stored.v1.CoverageR\x03own\x12)\n" +
 	"\x10first_generation\x18\f \x01(\x06R\x0ffirstGeneration\x122\n" +
 	"\x05level\x18\x14 \x01(\v2\x1c.zarrjournal.stored.v1.LevelR\x05level\"{\n" +
 	"\vDifferences\x125\n" +
@@ -1146,16 +1156,17 @@ var file_zarrjournal_stored_v1_manifest_proto_depIdxs = []int32{
 	4,  // 13: zarrjournal.stored.v1.Page.children:type_name -> zarrjournal.stored.v1.PageRef
 	16, // 14: zarrjournal.stored.v1.Entry.object:type_name -> zarrjournal.stored.v1.Object
 	10, // 15: zarrjournal.stored.v1.Entry.coverage:type_name -> zarrjournal.stored.v1.Coverage
-	17, // 16: zarrjournal.stored.v1.Entry.level:type_name -> zarrjournal.stored.v1.Level
-	8,  // 17: zarrjournal.stored.v1.Differences.step:type_name -> zarrjournal.stored.v1.Difference
-	8,  // 18: zarrjournal.stored.v1.Differences.jump:type_name -> zarrjournal.stored.v1.Difference
-	11, // 19: zarrjournal.stored.v1.Coverage.partial_units:type_name -> zarrjournal.stored.v1.PartialUnit
-	1,  // 20: zarrjournal.stored.v1.Manifest.OutdatedLevelsEntry.value:type_name -> zarrjournal.stored.v1.OutdatedLevel
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	10, // 16: zarrjournal.stored.v1.Entry.own:type_name -> zarrjournal.stored.v1.Coverage
+	17, // 17: zarrjournal.stored.v1.Entry.level:type_name -> zarrjournal.stored.v1.Level
+	8,  // 18: zarrjournal.stored.v1.Differences.step:type_name -> zarrjournal.stored.v1.Difference
+	8,  // 19: zarrjournal.stored.v1.Differences.jump:type_name -> zarrjournal.stored.v1.Difference
+	11, // 20: zarrjournal.stored.v1.Coverage.partial_units:type_name -> zarrjournal.stored.v1.PartialUnit
+	1,  // 21: zarrjournal.stored.v1.Manifest.OutdatedLevelsEntry.value:type_name -> zarrjournal.stored.v1.OutdatedLevel
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_zarrjournal_stored_v1_manifest_proto_init() }

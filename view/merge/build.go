@@ -71,7 +71,7 @@ func (c *chunk) build(ctx context.Context, built *Built, cores *semaphore.Weight
 	if err != nil {
 		return err
 	}
-	coverage := &coverageBuilder{chunk: c}
+	coverage := newCoverageBuilder(c)
 	switch {
 	case len(units) > 0:
 		err = c.rewrite(ctx, units, built, coverage, cores)
@@ -81,9 +81,9 @@ func (c *chunk) build(ctx context.Context, built *Built, cores *semaphore.Weight
 	if err != nil || built.Unchanged {
 		return err
 	}
-	written, some, err := coverage.finish()
+	entry, some, err := coverage.entry()
 	if some || built.Contents != nil {
-		built.Entry = &stored.Entry{Coverage: written, Adopted: c.isAdopted() && coverage.newCells < zarr.Cells(c.inside)}
+		built.Entry = entry
 	}
 	return err
 }

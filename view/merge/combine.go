@@ -117,14 +117,19 @@ func (c *chunk) addCells(ctx context.Context, piece *stored.Piece, kept []int64,
 }
 
 // heldBefore returns the cells of a unit that were written before its pieces, or nil if no piece asks.
-func (c *chunk) heldBefore(unit int64, s overlay) (*mask, error) {
+// cells holds the unit's base.
+func (c *chunk) heldBefore(unit int64, s overlay, cells *zarr.Block) (*mask, error) {
 	switch {
 	case s.combined == nil:
 		return nil, nil
 	case s.covers: // A cell that combines before it is replaced may hold anything.
 		return boxMask(c.form.Unit, c.form.Unit), nil
 	}
-	return c.written(unit, nil)
+	written, err := c.written(unit, nil)
+	if err != nil {
+		return nil, err
+	}
+	return c.withoutForeignHoles(unit, written, cells)
 }
 
 // applyInOrder applies a unit's next piece of any kind. held is nil, or has the cells written so far and gets the piece's.

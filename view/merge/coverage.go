@@ -77,6 +77,8 @@ func (c *chunk) written(unit int64, more *mask) (*mask, error) {
 // coverageBuilder collects the coverage of a chunk, unit by unit.
 type coverageBuilder struct {
 	chunk *chunk
+	// own collects that of [chunk.ownCells], or is nil.
+	own *coverageBuilder
 
 	mu       sync.Mutex
 	coverage stored.Coverage
@@ -87,8 +89,19 @@ type coverageBuilder struct {
 	newCells int64 // those that the waiting pieces cover
 }
 
+func newCoverageBuilder(c *chunk) *coverageBuilder {
+	b := &coverageBuilder{chunk: c}
+	if own := c.ownCells(); own != nil {
+		b.own = &coverageBuilder{chunk: own}
+	}
+	return b
+}
+
 func (b *coverageBuilder) add(unit int64, more *mask) error {
 	written, err := b.chunk.written(unit, more)
+	if err == nil && b.own != nil {
+		err = b.own.add(unit, more)
+	}
 	if err != nil {
 		return err
 	}
@@ -139,4 +152,16 @@ func (b *coverageBuilder) finish() (*stored.Coverage, bool, error) {
 	slices.Sort(b.coverage.FullUnits)
 	slices.SortFunc(b.coverage.PartialUnits, func(a, b *stored.PartialUnit) int { return cmp.Compare(a.Unit, b.Unit) })
 	return &b.coverage, b.cells > 0, nil
+}
+
+// entry returns the chunk's new entry without its object, and whether any cell of the chunk was written.
+func (b *coverageBuilder) entry() (*stored.Entry, bool, error) {
+	c := b.chunk
+	written, some, err := b.finish()
+	entry := &stored.Entry{Coverage: written, Adopted: c.isAdopted() && b.newCells < zarr.Cells(c.inside)}
+	if err == nil && entry.Adopted && b.own != nil {
+		entry.Own, _, err = b.own.finish()
+		entry.Own = cmp.Or(entry.Own, &stored.Coverage{Extent: c.form.Shape})
+	}
+	return entry, some, err
 }

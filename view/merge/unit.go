@@ -101,7 +101,7 @@ func (c *chunk) applyPieces(ctx context.Context, unit int64, s overlay, dst *zar
 	if !s.any {
 		return nil
 	}
-	held, err := c.heldBefore(unit, s)
+	held, err := c.heldBefore(unit, s, dst)
 	if err != nil {
 		return err
 	}

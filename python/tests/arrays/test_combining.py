@@ -61,6 +61,7 @@ def random_index(rng, shape):
 class Model:
     def __init__(self, shape, dtype, fill):
         self.cells, self.written = np.full(shape, fill, dtype), np.zeros(shape, bool)
+        self.left_at_nan = np.zeros(shape, bool)  # by another tool
 
     def write(self, index, value, combine=None, where=None):
         places = np.arange(self.cells.size).reshape(self.cells.shape)[index]
@@ -68,11 +69,11 @@ class Model:
             np.broadcast_to(value, places.shape),
             np.broadcast_to(where if where is not None else True, places.shape),
         )
-        cells, written = self.cells.reshape(-1), self.written.reshape(-1)
+        cells, written, left_at_nan = (each.reshape(-1) for each in (self.cells, self.written, self.left_at_nan))
         with np.errstate(all="ignore"):
             for at, new in zip(places[where], value[where], strict=True):
-                cells[at] = UFUNCS[combine](cells[at], new) if combine and written[at] else new
-                written[at] = True
+                cells[at] = UFUNCS[combine](cells[at], new) if combine and written[at] and not left_at_nan[at] else new
+                written[at], left_at_nan[at] = True, False
 
     def check(self, cells, missing=None):
         for part in (np.real, np.imag) if self.cells.dtype.kind == "c" else (np.asarray,):
@@ -89,7 +90,11 @@ class Subject:
 
     def __init__(self, path, name, dtype, rng):
         self.name, self.dtype, self.rng, shape = name, np.dtype(dtype), rng, (7, 10)
-        self.fill = np.nan if self.dtype.kind == "f" and rng.integers(2) else random_values(rng, (), self.dtype)[()]
+        self.fill = (
+            np.array("nat" if self.dtype.kind in "mM" else "nan").astype(dtype)[()]
+            if self.dtype.kind in "fcmM" and rng.integers(3)
+            else random_values(rng, (), self.dtype)[()]
+        )
         self.outer = [(2, 3), (4, 6)][rng.integers(2)]
         options = {"shards": self.outer} if self.outer != (2, 3) else {}
         if self.dtype.byteorder == ">":
@@ -109,7 +114,13 @@ class Subject:
         ).tolist():
             pass  # The same bytes would be no edit.
         array[part] = self.model.cells[part] = values
-        self.model.written[tuple(slice(a, a + n) for a, n in zip(corner, self.outer, strict=True))] = True
+        chunk = tuple(slice(a, a + n) for a, n in zip(corner, self.outer, strict=True))
+        self.model.written[chunk] = True
+        if self.fill != self.fill:
+            stored, fill = array[chunk], np.array(array.fill_value, array.dtype).tobytes()
+            self.model.left_at_nan[chunk] = [
+                [row[at : at + 1].tobytes() == fill for at in range(len(row))] for row in stored
+            ]
 
     def write(self, writer):
         rng = self.rng
@@ -173,6 +184,17 @@ def test_processes_and_spools_add_to_the_same_cells_and_a_compaction_in_parts_ke
     expected[46:] = np.nan
     np.testing.assert_array_equal(store.array()[:], expected)
     np.testing.assert_array_equal(zarr.open_array(path)[1:], expected[1:])
+
+
+@pytest.mark.parametrize("compacts", [False, True])
+def test_the_nan_that_another_tool_left_is_a_hole_and_one_that_was_written_spreads(path, compacts):
+    zarr.create_array(path, shape=(5,), chunks=(5,), dtype="f4", fill_value=np.nan)[0] = 1
+    with zarrjournal.open(path) as store:
+        for index, value in (1, np.nan), (2, 2), (np.s_[:4], 10), (np.s_[1:], 100):
+            store.array().write(index, value, combine="add")
+            if compacts:
+                store.compact()
+    np.testing.assert_array_equal(zarr.open_array(path)[:], [11, np.nan, 112, 110, 100])
 
 
 def test_a_cell_that_a_shrink_cleared_takes_its_value_as_it_is(store):
