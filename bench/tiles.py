@@ -75,9 +75,9 @@ def _image(name: str) -> NDArray[Any]:
 
 def mosaics(scale: int) -> list[Mosaic]:
     return [
-        Mosaic("generated, patches of 256 that overlap by half", "generated", 4096 // scale, 512, 256, 128),
-        Mosaic("tissue, patches of 256 that overlap by half", "immunohistochemistry", 4096 // scale, 512, 256, 128),
-        Mosaic("retina, tiles of 1000 that overlap by a fifth", "retina", 8200 // scale, 1024, 1000, 800),
+        Mosaic("generated, patches of 256 that overlap by half", "generated", 3072 // scale, 512, 256, 128),
+        Mosaic("tissue, patches of 256 that overlap by half", "immunohistochemistry", 3072 // scale, 512, 256, 128),
+        Mosaic("retina, tiles of 1000 that overlap by a fifth", "retina", 5000 // scale, 1024, 1000, 800),
     ]
 
 
