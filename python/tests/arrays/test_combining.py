@@ -197,6 +197,21 @@ def test_the_nan_that_another_tool_left_is_a_hole_and_one_that_was_written_sprea
     np.testing.assert_array_equal(zarr.open_array(path)[:], [11, np.nan, 112, 110, 100])
 
 
+def test_a_pyramid_and_old_versions_follow_the_sums(store, path):
+    zarr.create_array(store, name="0", shape=(8, 8), chunks=(4, 4), dtype="i4")
+    store.pyramid("0", levels=1, method="max")
+    total, versions = np.zeros((8, 8), "i4"), {}
+    for box, where in (np.s_[:4, :4], True), (np.s_[:, :], np.eye(8, dtype=bool)), (np.s_[:4, :], True):
+        store.array("0").write(box, 1, combine="add", where=where)
+        total[box] += where
+        np.testing.assert_array_equal(store.array("1")[...], total.reshape(4, 2, 4, 2).max(axis=(1, 3)))
+        versions[store.compact()] = total.copy()
+    for version, expected in versions.items():
+        with zarrjournal.open(path, version=version) as pinned:
+            np.testing.assert_array_equal(pinned.array("0")[...], expected)
+            np.testing.assert_array_equal(pinned.array("1")[...], expected.reshape(4, 2, 4, 2).max(axis=(1, 3)))
+
+
 def test_a_cell_that_a_shrink_cleared_takes_its_value_as_it_is(store):
     array = zarr.create_array(store, shape=(4,), chunks=(4,), dtype="i4", fill_value=50)
     array[:] = 1
