@@ -79,6 +79,7 @@ bench: build .venv/bench
 	$(VENV)/python bench/pyramids.py
 	$(VENV)/python bench/sizes.py
 	$(VENV)/python bench/daily.py
+	$(VENV)/python bench/upserts.py
 	$(VENV)/python bench/tiles.py
 
 # After a change to proto/. Needs buf, protoc-gen-go and protoc-gen-go-grpc on the path.

@@ -72,8 +72,8 @@ func unitsOf(layout *api.DescribeResponse) *zarr.Grid {
 	return zarr.RegularGrid(layout.Unit)
 }
 
-// Array is a handle to an array. Values are flat slices in C order. If the array is removed or
-// replaced, the handle fails with [fault.Stale].
+// Array is a handle to an array. Values are flat slices in C order. If the array is removed,
+// replaced, moved or shifted, the handle fails with [fault.Stale].
 type Array[T Element] struct {
 	tree *Tree
 	ref  *api.ArrayRef
@@ -115,7 +115,7 @@ func (a *Array[T]) Shape() []int64 { return append([]int64{}, *a.shape.Load()...
 func (a *Array[T]) Refresh(ctx context.Context) error {
 	layout, err := a.tree.source.describe(ctx, a.ref.Path)
 	if errors.Is(err, fault.NotFound) || err == nil && layout.Generation != a.ref.Generation {
-		return fault.Stale.Errorf("array %q was removed or replaced: open it again", "/"+a.ref.Path)
+		return fault.Stale.Errorf("array %q was removed, replaced, moved or shifted: open it again", "/"+a.ref.Path)
 	} else if err != nil {
 		return err
 	}

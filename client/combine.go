@@ -44,5 +44,5 @@ func (a *Array[T]) PutWhere(region zarr.Region, values []T, where []bool) Op {
 	if int64(len(where)) != zarr.Cells(region.Count) {
 		return Op{err: fault.Invalid.Errorf("a mask of %d cells does not match the %d cells of shape %v", len(where), zarr.Cells(region.Count), region.Count)}
 	}
-	return a.put(region, values, blockOf(region.Count, 1, where), false)
+	return a.put(region, values, blockOf(region.Count, 1, where), origin{})
 }

@@ -45,11 +45,13 @@ func (a *Array[T]) Append(ctx context.Context, axis int, values []T, more ...Op)
 	}
 }
 
-// Rows is one array's share of an [Append].
+// Rows is one array's share of an [Append] or an [Upsert].
 type Rows struct {
 	target *api.Append_Target
 	count  int64
 	fill   Op
+	// fillFrom makes fill again, for another origin. It is nil if the rows are empty.
+	fillFrom func(origin) Op
 }
 
 // Rows returns values as rows to add along an axis. On the other axes they have the handle's shape.
@@ -67,6 +69,7 @@ func (a *Array[T]) Rows(axis int, values []T) Rows {
 	}
 	shape[axis] = cells / perRow
 	rows.count, rows.fill = shape[axis], a.PutAppended(zarr.Whole(shape), values)
+	rows.fillFrom = func(from origin) Op { return a.put(zarr.Whole(shape), values, nil, from) }
 	return rows
 }
 
@@ -81,7 +84,7 @@ func (a *Array[T]) EmptyRows(axis int, count int64) Rows {
 // PutAppended is [Array.Put] for a region that counts from where the same write's latest
 // [Append] to the array begins.
 func (a *Array[T]) PutAppended(region zarr.Region, values []T) Op {
-	return a.put(region, values, nil, true)
+	return a.put(region, values, nil, origin{appended: true})
 }
 
 // Append is an op that adds the same number of rows to equally long arrays, at the same offset.

@@ -118,6 +118,9 @@ type Result struct {
 	Appended []Span `json:"appended"`
 	// Repeated says that the write's [Key] had been used, so that nothing changed.
 	Repeated bool `json:"repeated"`
+	// Inserted counts the labels that upserts added, and Dropped the positions that drops removed.
+	Inserted int64 `json:"inserted"`
+	Dropped  int64 `json:"dropped"`
 }
 
 // Apply makes one write of its ops, which may span arrays. They apply in order, and all or none.
@@ -125,7 +128,7 @@ type Result struct {
 // or [fault.OutcomeUnknown] the write may have been applied; after any other it was not.
 func (t *Tree) Apply(ctx context.Context, ops ...Op) (Result, error) {
 	outcome, err := t.apply(ctx, join(ops))
-	result := Result{Repeated: outcome.GetRepeated()}
+	result := Result{Repeated: outcome.GetRepeated(), Inserted: outcome.GetInserted(), Dropped: outcome.GetDropped()}
 	for _, span := range outcome.GetAppended() {
 		result.Appended = append(result.Appended, Span{span.Start, span.Count})
 	}

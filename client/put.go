@@ -26,7 +26,9 @@ func (a *Array[T]) Write(ctx context.Context, region zarr.Region, values []T, mo
 }
 
 // Put is [Array.Write] as an op.
-func (a *Array[T]) Put(region zarr.Region, values []T) Op { return a.put(region, values, nil, false) }
+func (a *Array[T]) Put(region zarr.Region, values []T) Op {
+	return a.put(region, values, nil, origin{})
+}
 
 // PutValue is an op that sets every cell of a region to one value, which is sent once.
 // It takes several values only where those of one cell are [Raw].
@@ -68,8 +70,14 @@ func (a *Array[T]) PutPoints(points [][]int64, values []T) Op {
 	})
 }
 
+// origin says what a box counts from: the array's corner, an append, or the labels of the upsert with an id.
+type origin struct {
+	appended bool
+	upsert   uint64
+}
+
 // put makes the op for a box. where is its mask, or nil.
-func (a *Array[T]) put(region zarr.Region, values []T, where *zarr.Block, appended bool) Op {
+func (a *Array[T]) put(region zarr.Region, values []T, where *zarr.Block, from origin) Op {
 	if err := a.checkForm(region); err != nil {
 		return Op{err: err}
 	}
@@ -84,7 +92,7 @@ func (a *Array[T]) put(region zarr.Region, values []T, where *zarr.Block, append
 	}
 	return newOp(size, func(f *framer) error {
 		return packCells(f, block, whole, a.units, func(part zarr.Tile) *api.PutCells {
-			put := &api.PutCells{Array: a.ref, Selection: selectionOf(part.Region), Appended: appended}
+			put := &api.PutCells{Array: a.ref, Selection: selectionOf(part.Region), Appended: from.appended, Upsert: from.upsert}
 			if where != nil {
 				put.Where = where.AppendWire(nil, part.At)
 			}

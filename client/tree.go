@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -93,28 +92,14 @@ func (t *Tree) Missing(ctx context.Context, path string) ([]zarr.Region, error) 
 }
 
 // Arrays returns the paths of all arrays.
-func (t *Tree) Arrays(ctx context.Context) ([]string, error) { return t.arraysAt(ctx, "") }
-
-func (t *Tree) arraysAt(ctx context.Context, path string) (paths []string, err error) {
-	if _, err := t.source.describe(ctx, path); err == nil || errors.Is(err, fault.Unsupported) {
-		return []string{path}, nil
-	} else if !errors.Is(err, fault.NotFound) {
-		return nil, err
-	}
-	keys, err := t.source.children(ctx, keyOf(path, ""))
-	if err != nil {
-		return nil, err
-	}
-	for _, key := range keys {
-		if child, isFolder := strings.CutSuffix(key, "/"); isFolder {
-			below, err := t.arraysAt(ctx, child)
-			if err != nil {
-				return nil, err
-			}
-			paths = append(paths, below...)
+func (t *Tree) Arrays(ctx context.Context) (paths []string, _ error) {
+	err := t.walk(ctx, "", func(node Node) error {
+		if node.Array != nil || node.Problem != nil {
+			paths = append(paths, node.Path)
 		}
-	}
-	return paths, nil
+		return nil
+	})
+	return paths, err
 }
 
 // Delete removes a group or an array, and all below it.

@@ -15,6 +15,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/view/merge"
 )
 
@@ -41,8 +42,10 @@ type Commit struct {
 type commit struct {
 	Commit
 	*Compactor
-	cut    *journal.Cut
-	view   *merge.View
+	cut  *journal.Cut
+	view *merge.View
+	// kept is the view's metadata without the changes that are dropped.
+	kept   *catalog.Catalog
 	draft  *manifest.Draft
 	reused atomic.Uint64
 
@@ -64,7 +67,10 @@ func (c *Compactor) Commit(ctx context.Context, cut *journal.Cut, how Commit) (*
 	if how.Dropped != nil {
 		m.view = cut.WithStale(nil) // The levels must not show what is dropped, so they are left to the next commit.
 	}
-	err := m.merge(ctx)
+	err := m.keepDocuments(ctx)
+	if err == nil {
+		err = m.merge(ctx)
+	}
 	if err == nil {
 		err = cut.Save(ctx, m.draft)
 	}
@@ -188,15 +194,31 @@ func (m *commit) isUsable(ctx context.Context, ahead *stored.Merged_Key) (bool, 
 	return m.partsObjects.has(ctx, m.store, ahead.Entry.Object)
 }
 
+// keepDocuments sets kept, so that consolidated metadata shows no change that the version leaves out.
+func (m *commit) keepDocuments(ctx context.Context) error {
+	undone := &stored.Effects{}
+	for document := range m.view.Catalog.Changed("") {
+		if m.Dropped != nil && m.Dropped(document.Key) {
+			old, err := m.view.Base.Entry(ctx, document.Key)
+			if err != nil {
+				return err
+			}
+			undone.Documents = append(undone.Documents, &stored.DocumentChange{Key: document.Key, Document: old.GetDocument(), Deleted: old == nil, Seq: document.Seq})
+		}
+	}
+	m.kept = m.view.Catalog.With(undone)
+	return nil
+}
+
 // buildDocument is [builder.build] for a document.
 func (m *commit) buildDocument(ctx context.Context, key string, old *stored.Entry) (_ *stored.Merged_Key, err error) {
 	document := m.view.Catalog.Get(key)
 	if document == nil {
 		return &stored.Merged_Key{Key: key}, nil
 	}
-	entry := &stored.Entry{Document: m.view.Catalog.Contents(document), Generation: document.Generation, FirstGeneration: document.FirstGeneration, Level: document.Level}
+	entry := &stored.Entry{Document: m.kept.Contents(document), Generation: document.Generation, FirstGeneration: document.FirstGeneration, Level: document.Level}
 	if slices.Contains(m.view.Base.OutdatedDocuments, key) {
-		entry.Document = m.view.Catalog.Consolidated(document)
+		entry.Document = m.kept.Consolidated(document)
 	}
 	if old != nil && old.Generation == entry.Generation && bytes.Equal(old.Document, entry.Document) && !slices.Contains(m.Documents, key) {
 		return nil, nil

@@ -16,6 +16,7 @@ from zarrjournal._connection.address import Address, Mode, StorageOptions
 from zarrjournal._connection.client import Client
 from zarrjournal._connection.history import History, Version
 from zarrjournal._connection.pyramids import Pyramids
+from zarrjournal._connection.rearranging import Rearranging
 from zarrjournal._connection.registry import close_at_exit, open_service
 from zarrjournal._connection.service import LINK_ERRORS
 from zarrjournal._hook.proof import check
@@ -29,7 +30,7 @@ _PATIENCE = 300.0
 _PATIENCE_UNSTARTED = 2.0
 
 
-class JournalStore(History, Pyramids, HookedStore):
+class JournalStore(History, Rearranging, Pyramids, HookedStore):
     """A zarr Store on which any number of processes can write any cells at once. `zarrjournal.open` returns one.
 
     >>> zarr.open_array(store, path="u")[0, :2] = 7

@@ -29,7 +29,7 @@ VERSION is a number, a tag or "latest".`,
 		}
 		root.AddCommand(commands...)
 	}
-	group("Arrays", newCreate(), newWrite(), newRead(), newCoverage(), newPyramid(), newJob(), newRechunk())
+	group("Arrays", newLs(), newCreate(), newWrite(), newRead(), newCoverage(), newMv(), newDrop(), newPyramid(), newJob(), newRechunk())
 	group("History", newLog(), newDiff(), newTag(), newRestore(), newExport(), newGC())
 	group("The journal", newStatus(), newVerify(), newResolve(), newDetach(), newConnect())
 	root.AddCommand(&cobra.Command{Use: "compact", Hidden: true, DisableFlagParsing: true, RunE: func(*cobra.Command, []string) error {

@@ -49,6 +49,18 @@ func arrayNames(ctx context.Context, history *client.History) ([]string, error) 
 	return paths, err
 }
 
+func nodeNames(ctx context.Context, history *client.History) (names []string, _ error) {
+	snapshot, err := history.At(ctx, client.Latest)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := snapshot.Nodes(ctx, "")
+	for _, node := range nodes {
+		names = append(names, nodeName(node.Path))
+	}
+	return names, err
+}
+
 func versionNames(ctx context.Context, history *client.History) ([]string, error) {
 	tags, err := history.Tags(ctx)
 	return append(slices.Sorted(maps.Keys(tags)), client.Latest), err

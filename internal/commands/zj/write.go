@@ -78,7 +78,7 @@ With --combine, any number of writers can add to the same cells. A cell that nob
 	flags.Var(&w.at, "at", "where the file's first cell goes (default 0 on each axis)")
 	flags.IntVar(&w.axis, "append", 0, "grow the array along this `axis`, and write at its end")
 	flags.StringVar(&w.key, "key", "", "apply once: do nothing if a write to this array had this `key`")
-	flags.StringVar(&w.job, "job", "", "write into the job of this `name`, and begin it if it is not open")
+	addJobFlag(command, &w.job)
 	flags.BoolVar(&w.spools, "spool", false, "write straight to the store's inbox, as a task of a job array does")
 	flags.StringVar(&w.combine, "combine", "", "combine each value with its cell's by this `operator`: add, max or min")
 	flags.StringVar(&w.where, "where", "", "write only the cells that are true in this .npy `file` of booleans, of the same shape")

@@ -96,9 +96,16 @@ def append_parts(blocks: Sequence[tuple[Layout, int, NDArray[Any] | None]], coun
     targets = [ops.Append.Target(array=layout.ref, axis=axis) for layout, axis, _ in blocks]
     parts = [Part(ops.Op(append=ops.Append(targets=targets, count=count)))]
     for layout, _, value in blocks:
-        if value is not None and value.size:
-            box = Box((0,) * value.ndim, value.shape)
-            _add(parts, layout, box, value.astype(layout.wire_dtype, copy=False), appended=True)
+        if value is not None:
+            parts += appended_cells(layout, (0,) * value.ndim, value)
+    return parts
+
+
+def appended_cells(layout: Layout, start: tuple[int, ...], value: NDArray[Any]) -> list[Part]:
+    """Return the parts that write a box whose start counts from where an append lands."""
+    parts: list[Part] = []
+    if value.size:
+        _add(parts, layout, Box(start, value.shape), value.astype(layout.wire_dtype, copy=False), appended=True)
     return parts
 
 

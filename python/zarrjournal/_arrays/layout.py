@@ -49,7 +49,10 @@ class Layout(NamedTuple):
         try:
             chunks, unit = array.shards or array.chunks, array.chunks
         except NotImplementedError:  # a rectilinear grid, of which journald describes the largest chunk
-            chunks, unit = (tuple(map(max, sizes)) for sizes in (array.write_chunk_sizes, array.read_chunk_sizes))
+            chunks, unit = (
+                tuple(max(axis, default=1) for axis in sizes)
+                for sizes in (array.write_chunk_sizes, array.read_chunk_sizes)
+            )
         return cls.with_type(path, api.DescribeResponse(shape=array.shape, chunks=chunks, unit=unit), array.dtype)
 
     @classmethod
@@ -104,7 +107,10 @@ class Layout(NamedTuple):
 
 
 def replaced(path: str) -> StaleHandleError:
-    return StaleHandleError(f"the array {'/' + path!r} was replaced after it was opened: open it again")
+    return StaleHandleError(
+        f"the array {'/' + path!r} was replaced after it was opened, or a drop or an insertion has shifted it: "
+        "open it again"
+    )
 
 
 @functools.lru_cache(maxsize=256)

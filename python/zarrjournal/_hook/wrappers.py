@@ -231,8 +231,9 @@ async def _append(original: Any, array: Any, data: Any, axis: int = 0) -> tuple[
 async def _set_shape(array: Any, shape: tuple[int, ...]) -> None:
     if array.metadata.zarr_format == 3 and hasattr(array.metadata.chunk_grid, "chunk_shapes"):
         # Only journald knows which chunks a rectilinear grid has gained, since others may have grown it too.
+        # The handle may be from before a drop, and must not fail now that its append has applied.
         handle = handle_of(array)
-        described = await off_loop(handle.layout(array.metadata).describe, handle.client)
+        described = await off_loop(handle.client.describe, handle.path)
         grid = cast("Any", parse_document(described.document).metadata).chunk_grid
         metadata = dataclasses.replace(array.metadata, shape=shape, chunk_grid=grid)
     else:

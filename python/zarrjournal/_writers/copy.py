@@ -62,6 +62,13 @@ class Combining(NamedTuple):
     where: Mask | None  # for a source in memory. A dask array has its mask in its blocks
 
 
+class Upsert(NamedTuple):
+    """What the copies have in common that go by the same labels."""
+
+    id: int
+    labels: str  # the path of their array
+
+
 @dataclass(frozen=True)
 class Copy:
     source: Any  # a NumPy or dask array
@@ -72,6 +79,7 @@ class Copy:
     holes: Boxes | None = None  # if given, blocks that touch none of these are left out
     encoded: NDArray[Any] | None = None  # the cells, if they have been worked out already
     combining: Combining | None = None
+    upsert: Upsert | None = None  # if given, `start` counts in its labels along `axis`, wherever those land
 
     @property
     def is_lazy(self) -> bool:

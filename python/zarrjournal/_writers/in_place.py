@@ -85,7 +85,7 @@ def _take_back(call: Call, outcome: ops.Outcome) -> bool:
     client, plan, request, _ = call
     if plan.removed or request.key is not None:  # a key cannot be taken back, and stands for its place
         return False
-    if request.combines:  # others may have combined with its new arrays
+    if request.combines or request.upserts:  # others may have combined with its new arrays, or it has replaced rows
         return False
     start, shrinks = steps.offset(outcome), []
     try:

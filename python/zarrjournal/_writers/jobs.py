@@ -36,6 +36,8 @@ class Jobs:
         place: Any = "" if plan.is_whole else [request.key, *((_path(copy), copy.start) for copy in self._copies)]
         if request.combines and request.key is None:  # other calls may be combining with the same cells
             place = request.token
+        if request.upserts:  # its labels say which cells it is for
+            place = [place, *(_spelled(copy.source) for copy in plan.appended if copy.is_label and not copy.is_lazy)]
         self._for_place = f"{_for_path(request.path)}{_digest([place])}-"
         # The jobs of earlier calls, the oldest first, and how many writes each had.
         self._earlier = _open_jobs(client, _for_path(request.path) if plan.is_whole else self._for_place)

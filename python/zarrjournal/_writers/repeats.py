@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from zarrjournal._arrays.cells import missing
 from zarrjournal._connection.client import Client
 from zarrjournal._connection.frames import Part
 from zarrjournal._store import Job
@@ -51,6 +52,13 @@ def finish(call: Call, first: ops.Outcome, *, is_compared: bool) -> Any:
     client, plan, request, _ = call
     if not first.appended:
         raise InvalidArgumentError(f"the key {request.key!r} was used for a write that did not append: choose another")
+    if first.shifted:  # The rows are no longer where the first append put them.
+        if not is_compared and any(missing(client, steps.tied(client, copy).target.layout) for copy in plan.appended):
+            raise ConflictError(
+                f"the key {request.key!r} was used before a drop or an insertion, so the cells that are missing "
+                "cannot be told from that append's: write the data with upsert_dim"
+            )
+        return steps.finish_in_place(call, [], first)
     expected, fillers = [], []
     for copy in plan.appended:
         copy = steps.tied(client, copy).placed(steps.offset(first))

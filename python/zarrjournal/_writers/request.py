@@ -27,6 +27,8 @@ class Request:
     contended: bool = False
     combine: Operator | None = None
     where: Any = None
+    # The labels of `append_dim` say where the data goes.
+    upserts: bool = False
     # It stands for the key of a combining call that has none.
     token: str = field(default_factory=lambda: os.urandom(12).hex())
 
@@ -34,7 +36,24 @@ class Request:
     def combines(self) -> bool:
         return self.combine is not None or self.where is not None
 
+    @property
+    def dim_option(self) -> str:
+        """The name by which the caller gave `append_dim`."""
+        return "upsert_dim" if self.upserts else "append_dim"
+
+    @property
+    def names_positions(self) -> bool:
+        """Whether the call could mean other cells once a drop or an insertion has shifted them."""
+        parts = self.region.values() if isinstance(self.region, Mapping) else [self.region]
+        return self.append_dim is None and not all(isinstance(part, str) for part in parts)
+
     def __post_init__(self) -> None:
+        if self.upserts and (self.key is not None or self.resume):
+            raise InvalidArgumentError(
+                "an upsert is whole or not at all, and may be repeated: leave key and resume out"
+            )
+        if self.upserts and (self.combines or self.mode != "a"):
+            raise InvalidArgumentError('upsert_dim goes with none of combine, where, and a mode other than "a"')
         if self.mode not in ("w", "w-", "a", "a-", "r+"):
             raise InvalidArgumentError(f'mode is "w", "w-", "a", "a-" or "r+", not {self.mode!r}')
         if self.combine is not None:
@@ -48,7 +67,7 @@ class Request:
         if self.key is not None and not (isinstance(self.key, str) and self.key):
             raise InvalidArgumentError(f"a key is a string that is not empty, not {self.key!r}")
         if self.append_dim is not None and (self.region is not None or self.mode in ("w", "w-")):
-            raise InvalidArgumentError('append_dim goes with neither region nor mode "w" or "w-"')
+            raise InvalidArgumentError(f'{self.dim_option} goes with neither region nor mode "w" or "w-"')
         if self.append_dim is not None and self.resume and self.key is None:
             raise InvalidArgumentError("to resume an append, give both runs the same key")
         if self.region is not None and self.mode in ("w", "w-"):

@@ -40,6 +40,8 @@ def run(client: Client, plan: Plan, request: Request) -> Any:
         ]
     if not plan.lazy_sources:
         return in_place.write(call)
+    if request.upserts:  # Its blocks have no places until it takes effect.
+        return in_place.write(call) if client.job else staged.write(call)
     # With compute=False a new array is there at once, as a template for regions; unless its source would go.
     must_stage = bool(plan.removed) and (request.compute or _reads_what_it_removes(call))
     if not _can_stage(call):

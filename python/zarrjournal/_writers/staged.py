@@ -62,7 +62,7 @@ def write_blocks_later(call: Call) -> Any:
 
 def _open(call: Call, client: Client) -> ops.Outcome:
     # An append's blocks go to where the end is now, so the job must not fit a store in which that has moved.
-    layouts = [copy.target.layout for copy in call.plan.appended]
+    layouts = [copy.target.layout for copy in call.plan.appended if not copy.upsert]
     if guards := [layout.resize(layout.shape) for layout in layouts if layout.generation]:
         client.write(guards)
     return steps.write_opening(client, call.plan, call.request.key, attributes=False)

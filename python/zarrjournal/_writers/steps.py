@@ -14,7 +14,7 @@ from zarrjournal._connection import writes
 from zarrjournal._connection.client import Client
 from zarrjournal._connection.frames import Part
 from zarrjournal._connection.history import History
-from zarrjournal._writers import combining
+from zarrjournal._writers import combining, upserts
 from zarrjournal._writers.copy import Copy, Spans, Target, slices
 from zarrjournal._writers.jobs import Jobs
 from zarrjournal._writers.plan import Plan
@@ -86,7 +86,7 @@ def write_cells(
     """Write some ops and the copies that are in memory, and make room for all appended copies, in one write."""
     parts, appended = [*before], [copy for copy in copies if copy.axis is not None]
     if appended:
-        parts += append_ops(appended, with_cells=True)
+        parts += upserts.opening(appended) if appended[0].upsert else append_ops(appended, with_cells=True)
     for copy in copies:
         if copy.combining is not None:
             parts += combining.opening(client, copy)
@@ -117,7 +117,7 @@ def tied(client: Client, copy: Copy) -> Copy:
 def lazy_copies(client: Client, plan: Plan, outcome: ops.Outcome) -> list[Copy]:
     """Return the copies that are left after the opening, at their final places."""
     copies = [tied(client, copy) for copy in plan.copies if copy.is_lazy and 0 not in copy.source.shape]
-    return [copy if copy.axis is None else copy.placed(offset(outcome)) for copy in copies]
+    return [copy if copy.axis is None or copy.upsert else copy.placed(offset(outcome)) for copy in copies]
 
 
 def delayed_writes(
@@ -133,12 +133,7 @@ def delayed_writes(
 
     if done_by is not None:
         copies = [replace(copy, holes=copy.find_holes(client, done_by)) for copy in copies]
-    work = [
-        (copy, functools.partial(combining.write_blocks, client, copy.target, copy.combining))
-        if copy.combining
-        else (copy, functools.partial(_write_blocks, client, copy.target))
-        for copy in copies
-    ]
+    work = [(copy, _block_writer(client, copy)) for copy in copies]
     others = [task for bands in plan.bands for task in bands.tasks(client, done_by)]
     return delayed_blocks(work, blocks_per_task, others, then)
 
@@ -176,6 +171,14 @@ def _digest(copy: Copy) -> bytes:
     else:
         digest.update(layout.encode(copy.encoded))
     return digest.digest()
+
+
+def _block_writer(client: Client, copy: Copy) -> Callable[[Sequence[Spans], Sequence[Any]], None]:
+    if copy.combining:
+        return functools.partial(combining.write_blocks, client, copy.target, copy.combining)
+    if copy.upsert:
+        return functools.partial(upserts.write_blocks, client, copy.target, copy.upsert)
+    return functools.partial(_write_blocks, client, copy.target)
 
 
 def _write_blocks(client: Client, target: Target, places: Sequence[Spans], blocks: Sequence[Any]) -> None:

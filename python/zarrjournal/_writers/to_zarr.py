@@ -37,6 +37,7 @@ def to_zarr(
     mode: Mode | None = None,
     region: Any = None,
     append_dim: str | int | None = None,
+    upsert_dim: str | None = None,
     combine: Operator | None = None,
     where: Any = None,
     key: str | None = None,
@@ -60,6 +61,8 @@ def to_zarr(
         region: Where to write in what exists: slices, or for xarray a mapping of them or "auto".
         append_dim: The dimension, or an array's axis, to append along. The journal picks the offset.
             An AnnData takes "obs".
+        upsert_dim: For xarray, a dimension to write by label, in one write. Labels that the store has are
+            replaced, and new ones are inserted in sorted order. The call creates what is not there yet.
         combine: "add", "max" or "min" combines the data with what is stored, as `JournalArray.write` does.
             Each dask block counts once, however often it is retried.
         where: Booleans that broadcast to the data, or for xarray a DataArray. Only the true cells are written.
@@ -91,6 +94,12 @@ def to_zarr(
         path = options.pop("group", None) or path
     elif _is(data, "anndata", "AnnData"):
         from zarrjournal._writers.anndata import plan_whole as planner
+    if upsert_dim is not None:
+        if append_dim is not None or not _is(data, "xarray", "Dataset", "DataArray", "DataTree"):
+            raise InvalidArgumentError(
+                "upsert_dim is for xarray's data, which has labels, and takes append_dim's place"
+            )
+        append_dim = upsert_dim
     if mode is None:
         is_bare = planner is arrays.plan_for_store
         mode = "r+" if region is not None and append_dim is None else "a" if is_bare or append_dim is not None else "w-"
@@ -107,6 +116,7 @@ def to_zarr(
         options,
         combine=combine,
         where=where,
+        upserts=upsert_dim is not None,
     )
     if storage_options and not isinstance(store, str | os.PathLike):
         raise InvalidArgumentError("the destination is open already: give storage_options to zarrjournal.open")
@@ -163,6 +173,8 @@ def _retried(client: Client, request: Request, attempt: Callable[[Request], Any]
         except OutdatedPlanError as outdated:
             cause, request = outdated.cause, replace(request, contended=request.contended or outdated.contended)
             if cause.reason == "edit_conflict":  # no plan helps until somebody has chosen a side
+                break
+            if cause.reason == "shifted" and request.names_positions:
                 break
     raise cause
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numcodecs.abc
 import numpy as np
+import zarr
 from zarr.abc.codec import BaseCodec
 
 from zarrjournal._writers.xarray.variables import Variable
@@ -90,6 +91,29 @@ def new_settings(
     elif isinstance(shards := asked.get("shards"), tuple) and "chunks" in grid and all(map(np.isscalar, shards)):
         grid["chunks"] = tuple(n if shard % n == 0 else shard for n, shard in zip(grid["chunks"], shards, strict=True))
     return settings | grid | asked
+
+
+def as_listed(shape: tuple[int, ...], settings: Mapping[str, Any], axis: int) -> tuple[int, ...]:
+    """Return a shape as long as the chunks that are listed for a growing axis, which may reach past the data."""
+    for name in _listing(settings, axis):
+        return (*shape[:axis], sum(settings[name][axis]), *shape[axis + 1 :])
+    return shape
+
+
+def as_grown(settings: Mapping[str, Any], array: zarr.Array[Any], axis: int) -> dict[str, Any]:
+    """Return settings with an array's own chunks for a growing axis that lists them, since those change with it."""
+    grown = dict(settings)
+    if array.metadata.zarr_format == 3 and hasattr(array.metadata.chunk_grid, "chunk_shapes"):
+        for name in _listing(settings, axis):
+            grown[name] = (*settings[name][:axis], array.write_chunk_sizes[axis], *settings[name][axis + 1 :])
+            if not array.shape[axis]:
+                del grown[name]
+    return grown
+
+
+def _listing(settings: Mapping[str, Any], axis: int) -> list[str]:
+    """Return the names of the settings that give an axis a list of lengths."""
+    return [name for name in GRID if isinstance(value := settings.get(name), tuple) and np.ndim(value[axis]) == 1]
 
 
 def _inherited_grid(variable: Variable, zarr_format: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from zarr.errors import GroupNotFoundError
 
 from zarrjournal._hook.store import layout_of
 from zarrjournal._store import JournalStore
-from zarrjournal._writers import combining
+from zarrjournal._writers import combining, upserts
 from zarrjournal._writers.copy import Copy
 from zarrjournal._writers.hierarchy import Hierarchy, ancestors, check_write_empty_chunks
 from zarrjournal._writers.modes import make_room
@@ -59,7 +59,7 @@ def plan_groups(data: Any, store: JournalStore, request: Request) -> Plan:
     dims = {dim for variable in variables for dim in variable.dims}
     if request.append_dim is not None and request.append_dim not in dims:
         raise InvalidArgumentError(
-            f"append_dim is {request.append_dim!r}, but the data's dimensions are {sorted(dims)}: "
+            f"{request.dim_option} is {request.append_dim!r}, but the data's dimensions are {sorted(dims)}: "
             "expand_dims() adds one"
         )
     region = None if request.region is None else regions.checked(request.region, dims)
@@ -77,7 +77,9 @@ def plan_groups(data: Any, store: JournalStore, request: Request) -> Plan:
         groups[node.path].add()
 
     written = {variable.path for variable in variables}
-    if request.append_dim is not None:
+    if request.upserts:  # journald knows whether a label is new, and so whether all arrays must grow
+        upserts.apply_to(plan, str(request.append_dim))
+    elif request.append_dim is not None:
         _check_append(plan, hierarchy, request, written)
     elif plan.continues and request.mode == "w":
         others = sorted({array.path for array in hierarchy.arrays_below(request.path)} - written)
@@ -201,7 +203,7 @@ class _Group:
             lacking = sorted(each.name for each in self._node.variables if each.name not in self._arrays)
             raise InvalidArgumentError(
                 f"the store lacks {lacking} in {'/' + self._node.path!r}: leave them out with drop_vars(), "
-                'or first add them with mode "a", and neither region nor append_dim'
+                f'or first add them with mode "a", and neither region nor {request.dim_option}'
             )
         shape, start = [], []
         for dim, length in zip(variable.dims, variable.data.shape, strict=True):
@@ -219,7 +221,7 @@ class _Group:
         start = tuple(
             self._start(variable, dim, length) for dim, length in zip(variable.dims, array.shape, strict=True)
         )
-        target = self._targets.existing(variable, array)
+        target = self._targets.existing(variable, array, self._axis(variable))
         return Copy(variable.data, target, start, self._axis(variable), variable.is_coordinate)
 
     def _expect(self, variable: Variable, array: zarr.Array[Any], copy: Copy) -> None:

@@ -51,8 +51,8 @@ class Targets:
                 raise InvalidArgumentError(f"the encoding of {name!r} has {unknown}, but there are {sorted(_SETTINGS)}")
             check_write_empty_chunks(encoding.get("write_empty_chunks"))
 
-    def existing(self, variable: Variable, array: zarr.Array[Any]) -> Target:
-        """Return the target for a variable whose dimensions are in the array's order."""
+    def existing(self, variable: Variable, array: zarr.Array[Any], axis: int | None = None) -> Target:
+        """Return the target for a variable whose dimensions are in the array's order. It may grow along `axis`."""
         explicit = self.encodings.get(variable.name, {})
         try:
             stored = self.convention(array)
@@ -63,7 +63,7 @@ class Targets:
             encoding = encoding_between(variable.data.dtype, variable.attributes, stored)
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"cannot write {'/' + variable.path!r}: {error}") from None
-        self.hierarchy.check_options(array, settings)
+        self.hierarchy.check_options(array, settings if axis is None else chunking.as_grown(settings, array, axis))
         return Target(layout_of(array), with_filters(encoding, array), _FOR_STORED)
 
     def convention(self, array: zarr.Array[Any]) -> Convention:
@@ -116,7 +116,7 @@ class Targets:
             options = creation.array_options(variable, form, options, hierarchy.zarr_format(path), has_holes=has_holes)
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"cannot write {'/' + path!r}: {error}") from None
-        sketch = hierarchy.sketch(path, shape, options)
+        sketch = hierarchy.sketch(path, shape if axis is None else chunking.as_listed(shape, options, axis), options)
         if axis is not None:
             sketch.resize(tuple(0 if each == axis else n for each, n in enumerate(shape)))
         # The encoding is read back from the metadata, so it is the one that every reader and later writer finds.
