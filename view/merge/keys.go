@@ -37,6 +37,9 @@ func (v *View) Open(ctx context.Context, key string) (Value, error) {
 		}
 		return b.open(ctx)
 	}
+	if object := built.Entry.GetObject(); object != nil { // A write has stored the chunk already.
+		return base{view: v, storedAt: key}.openObject(ctx, object)
+	}
 	if built.Contents == nil {
 		return nil, nil
 	}
