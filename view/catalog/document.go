@@ -51,7 +51,7 @@ func storedDocument(key string, entry *stored.Entry) *Document {
 	data, generation, first, level := entry.Document, entry.Generation, entry.FirstGeneration, entry.Level
 	return &Document{Key: key, Data: data, Generation: generation, FirstGeneration: first, Level: level, parse: sync.OnceValues(func() (*Array, error) {
 		path, name := Split(key)
-		array, err := zarr.ParseArray(name, data)
+		array, err := parseArray(name, data)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}
