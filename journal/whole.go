@@ -20,7 +20,7 @@ import (
 
 // In a write of several frames, a tile that is a whole chunk is encoded while the next frames arrive. The log
 // gets the encoded bytes or, if they are many, only the name of the object that holds them. A write of one frame
-// would wait for its encoding on a single core, so its chunks are left to the compactor.
+// would wait for its encoding on a single core, so its chunks are left to the compactor, unless it is one of a [crowd].
 const (
 	// Below these sizes, encoding a chunk early and giving it an object save less than they cost.
 	smallestWholeChunk = 16 << 10
@@ -37,6 +37,7 @@ type Encoder struct {
 	memory *semaphore.Weighted
 	limit  int64
 	frames *semaphore.Weighted
+	crowd  crowd
 	// put stores an object. Where it is nil, all encoded chunks stay in their frames.
 	put func(context.Context, []byte) (*stored.Object, error)
 	// reductions is nil unless this process compacts the chunks too.
