@@ -242,3 +242,26 @@ def test_bad_input_is_refused(archive, call, error, message):
     with pytest.raises(error, match=message):
         call(archive)
     assert archive.status().waiting_writes == 0
+
+
+def test_every_version_of_a_rolling_archive_reads_exactly(store, path):
+    """Its chunks are large enough for old ones to be kept as differences from those that are renamed."""
+    fields = np.random.default_rng(1).normal(size=(20, 20_000)).round(2)
+    name, first, versions = "tas", 0, {}
+    for day in range(20):
+        data = xr.Dataset({name: (("time", "x"), fields[day : day + 1])}, {"time": [day]})
+        to_zarr(data, store, upsert_dim="time", encoding={name: {"chunks": (6, 20_000)}})
+        if day in (8, 15):
+            store.compact()
+            first += store.drop("time", slice(0, 6))
+        if day == 10:
+            store.compact()
+            store.move(name, name := "t2m")
+        versions[store.compact()] = name, fields[first : day + 1]
+    store.restore(restored := [*versions][7])
+    versions[store.version] = versions[restored]
+    store.gc()
+    store.verify()
+    for version, (name, expected) in versions.items():
+        with zarrjournal.open(path, version=version) as old:
+            np.testing.assert_array_equal(old.array(name)[:], expected)
