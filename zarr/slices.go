@@ -84,7 +84,8 @@ func (s *sliced) join(old span, room *holding, only bool) (span, error) {
 	for _, kept := range s.kept {
 		size -= kept
 	}
-	data := append(pool.Get(size)[:0], s.head...)
+	data := pool.Get(size)[:0]
+	data = append(data, s.head...)
 	for i, slice := range s.slices {
 		data = append(data, slice[s.kept[i]:]...)
 	}

@@ -19,7 +19,8 @@ func AppendSlice(dst, src []byte, blockSize int) []byte {
 	for start := 0; start < len(src); start += blockSize {
 		end, recent := min(start+blockSize, len(src)), e.careful.recent
 		literals := e.careful.parseBlock(&e.parse, src[:end], start)
-		stillAssumed, coded := e.parse.spellOffsets(assumed), false
+		stillAssumed := e.parse.spellOffsets(assumed)
+		var coded bool
 		if dst, coded = e.appendBlock(dst, src[start:end], literals, false); coded {
 			assumed = stillAssumed
 		} else { // The decoder never sees the block's matches.
