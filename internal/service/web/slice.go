@@ -2,7 +2,6 @@ package web
 
 import (
 	"context"
-	"math"
 	"net/http"
 	"slices"
 
@@ -16,13 +15,6 @@ import (
 const (
 	sliceSide     = 384
 	textSliceSide = 128
-)
-
-// A sample's shade is one of these or, from lowestShade to 255, its place on the colour scale.
-const (
-	unwrittenShade = iota
-	blankShade
-	lowestShade
 )
 
 // slice samples a plane of an array or a pyramid.
@@ -70,7 +62,7 @@ func slice(ctx context.Context, r *http.Request, of subject) (object, error) {
 			fixed = append(fixed, sideAlong(axis))
 		}
 	}
-	result := shade(decoder, cells, w.missing, sides[0].Side, sides[1].Side)
+	result := shade(decoder, cells, w.missing, sides[0].Side, sides[1].Side, parseEnds(r.FormValue("ends"), decoder, cells.ItemSize))
 	result["rows"], result["columns"], result["fixed"], result["warning"] = sides[0], sides[1], fixed, labeller.warning
 	result["path"], result["shape"], result["factors"], result["narrowed"] = variable.Path, variable.Shape, factors, w.narrowed
 	result["units"], result["scale"], result["fill"] = decoder.Units, decoder.Scale, decoder.Decode(variable.Fill).Text
@@ -101,43 +93,4 @@ func parseWish(r *http.Request, of subject, decoder *decoding.Decoder) (w wish, 
 	}
 	w.size, err = pictureSize(r, limit)
 	return w, err
-}
-
-// shade returns the shade and the text of each sample, row by row, and the ends of the colour scale.
-// Only the values that somebody wrote count towards those ends.
-func shade(decoder *decoding.Decoder, cells *zarr.Block, missing []bool, rows, columns heatmap.Side) object {
-	values, shades, texts := make([]decoding.Value, len(missing)), make([]byte, len(missing)), make([]string, len(missing))
-	var least, most *decoding.Value
-	for pixel := range values {
-		index := pixel
-		if rows.Axis > columns.Axis {
-			index = pixel%columns.Pixels*rows.Pixels + pixel/columns.Pixels
-		}
-		if missing[index] {
-			shades[pixel] = unwrittenShade
-			continue
-		}
-		value := &values[pixel]
-		*value = decoder.Decode(cells.Item(int64(index)))
-		if texts[pixel], shades[pixel] = value.Text, blankShade; value.Blank {
-			continue
-		}
-		shades[pixel] = lowestShade
-		if least == nil || value.Above(*least) < 0 {
-			least = value
-		}
-		if most == nil || value.Above(*most) > 0 {
-			most = value
-		}
-	}
-	ends := []string{}
-	if least != nil {
-		ends = []string{decoder.OnScale(*least), decoder.OnScale(*most)}
-		for pixel, value := range values {
-			if span := most.Above(*least); shades[pixel] == lowestShade && span > 0 {
-				shades[pixel] += byte(math.Round((255 - lowestShade) * (value.Above(*least) / span)))
-			}
-		}
-	}
-	return object{"shades": shades, "texts": texts, "range": ends}
 }

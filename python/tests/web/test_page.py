@@ -424,3 +424,50 @@ def test_markup_is_shown_as_text(page, site):
     expect(page.locator("#attributes div > *")).to_have_text([MARKUP, attributes[MARKUP], "id", str(2**63 - 1)])
     assert page.locator("main img, main script, .tiles img").count() == 0
     assert fetch(f"{page.inner_text('#address')}/zarr.json").status == 200
+
+
+def test_an_array_with_one_axis_is_a_line_with_gaps(page, site):
+    store, url = site
+    zarr.create_array(store, name="series", shape=10, chunks=(5,), dtype="f4")
+    store.array("series")[:8] = [0, 0, 10, 10, np.nan, np.nan, 5, 5]
+    create_cube(store)
+    page.goto(f"{url}/#array=series")
+    expect(page.locator("#line small")).to_have_text(["10", "0"])
+    screen = on_screen(page, "#slice")
+
+    def heights(across):
+        column = screen[:-14, int(across * screen.shape[1])].astype(int)
+        return np.flatnonzero(column[:, 2] - column[:, 0] > 80) / screen.shape[0]
+
+    assert heights(0.3).mean() < 0.2 < heights(0.7).mean() < 0.7 < heights(0.1).mean()
+    assert (len(heights(0.5)), len(heights(0.9))) == (0, 0)
+    assert colour_at(screen, 0.98, 0.9) == GREY
+    expect(point_at(page, "#slice", 0.3, 0.65)).to_contain_text("[6] = 5")
+    choose(page, "cube")
+    on_screen(page, "#slice")
+    expect(page.locator("#line")).to_be_hidden()
+
+
+def test_the_colour_scale_can_be_kept_while_stepping(page, site):
+    store, url = site
+    create_cube(store)
+    half_done(store)
+    page.goto(f"{url}/#array=cube")
+    ends, keep = page.locator("#range span"), page.get_by_label("keep this scale")
+    expect(ends).to_have_text(["0", "19"])
+    keep.check()
+    page.get_by_label("Index along t").fill("1")
+    expect(page.locator("#slice .warning")).to_contain_text("beyond this scale")
+    page.wait_for_url(re.compile("at=1"))
+    page.reload()
+    assert colour_at(on_screen(page, "#slice"), 0.1, 0.1) == HIGHEST
+    expect(ends).to_have_text(["0", "19"])
+    keep.uncheck()
+    expect(ends).to_have_text(["20", "39"])
+    assert colour_at(on_screen(page, "#slice"), 0.1, 0.1) == LOWEST
+    keep.check()
+    page.get_by_label("Index along t").fill("2")
+    expect(page.locator("#verdict")).to_contain_text("is unwritten")
+    choose(page, "u")
+    expect(ends).to_have_text(["-5", "100"])
+    expect(keep).not_to_be_checked()

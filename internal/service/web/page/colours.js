@@ -3,7 +3,7 @@
 // Dark to light, so that order survives in grey and for any kind of colour vision.
 const STOPS = [[22, 18, 66], [58, 62, 148], [40, 122, 172], [46, 176, 160], [150, 214, 116], [252, 240, 150]];
 
-// The shades of a slice, as in slice.go. All from LOWEST up are places on the colour scale.
+// The shades of a slice, as in shades.go. All from LOWEST up are places on the colour scale.
 export const [UNWRITTEN, BLANK, LOWEST] = [0, 1, 2];
 export const UNWRITTEN_COLOUR = "#c9cdd4ff";
 

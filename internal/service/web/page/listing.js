@@ -55,7 +55,7 @@ function badgeOf({ path, levels }) {
 // Arrays of one shape are mostly compared at one place, so that place stays.
 function choose(entry, previous) {
   const place = `${entry.shape}` === `${previous?.shape}` ? {} : { at: "", axes: "", map: "", zoom: "" };
-  choice.set({ array: nameOf(entry.path), holes: "", ...place });
+  choice.set({ array: nameOf(entry.path), holes: "", ends: "", ...place });
 }
 
 function draw() {

@@ -4,6 +4,7 @@ import { BLANK, LOWEST, SHADES, UNWRITTEN, UNWRITTEN_COLOUR, paint } from "./col
 import { $, clear, element, isShortcut, offer, say, show, swatch, warn } from "./dom.js";
 import { Feed, decode } from "./feed.js";
 import { levelName, phrases, sideText, words } from "./format.js";
+import { showLine } from "./line.js";
 import { Picture } from "./picture.js";
 import { showSliders } from "./sliders.js";
 
@@ -24,7 +25,8 @@ function tell(message) {
   picture.tell(message);
   fixed = [];
   clear("#range", "#blanks");
-  $("#ramp").hidden = true;
+  $("#ramp").hidden = $("#fix-scale").hidden = true;
+  showLine();
   say($("#verdict"), "");
   warn($("#slice .warning"), "");
 }
@@ -50,7 +52,7 @@ export function showValues(shown) {
   const axes = picture.axes(scene, defaultAxes(shape));
   plane = axes.length ? axes : [...shape.keys()];
   const cells = [1, 1, ...plane.map((axis) => Math.min(shape[axis], Math.ceil(longest() / zoom())))].slice(-2);
-  feed.want({ path, version, axes, at, zoom: zoom(), size: picture.room(cells, 1) }, stamp);
+  feed.want({ path, version, axes, at, zoom: zoom(), ends: choice.get("ends"), size: picture.room(cells, 1) }, stamp);
   updateSliders();
   offer($("#zoom-in"), longest() / zoom() > FEWEST_CELLS && (() => zoomTo(2 * zoom(), picture.centre)));
   offer($("#zoom-out"), zoom() > 1 && (() => zoomTo(Math.floor(zoom() / 2), picture.centre)));
@@ -84,6 +86,8 @@ function draw(answer) {
   const onScale = range.length > 0 && scale !== "identity";
   $("#ramp").hidden = !onScale || range[0] === range[1];
   show($("#range"), onScale ? [range[0], phrases(scale === "magnitude" && "magnitude", units), range[1]] : [], (all) => all.map((text, i) => element(i === 1 ? "small" : "span", {}, text)));
+  showLine(onScale && rows.axis < 0 && columns.pixels > 1 && shades, range);
+  offerToFixScale(answer);
   const blanks = new Set(texts.filter((_, pixel) => shades[pixel] === BLANK));
   const blankText = blanks.size > 3 ? "not finite or missing" : [...blanks].sort().join(" or ");
   const unwritten = shades.includes(UNWRITTEN);
@@ -93,9 +97,17 @@ function draw(answer) {
   ]);
   windowed = [rows, columns].filter(({ axis, start, end }) => end - start < answer.shape[axis]).map(({ axis }) => axis);
   const every = `Every ${rows.step > 1 || columns.step > 1 ? "sampled " : ""}cell of this ${windowed.length ? "window" : "slice"}`;
-  say($("#verdict"), range.length ? "" : `${every} is ${[blankText, unwritten && "unwritten"].filter(Boolean).join(" or ")}.`);
-  warn($("#slice .warning"), words(answer.warning, answer.narrowed && "The whole slice is too much to read, so this is a window of it. The sliders move it."));
+  say($("#verdict"), shades.some((shade) => shade >= LOWEST) ? "" : `${every} is ${[blankText, unwritten && "unwritten"].filter(Boolean).join(" or ")}.`);
+  warn($("#slice .warning"), words(answer.warning, answer.narrowed && "The whole slice is too much to read, so this is a window of it. The sliders move it.",
+    answer.exceeds && "Some values lie beyond this scale, and are shown at its ends."));
   updateSliders();
+}
+
+function offerToFixScale({ ends, endsFixed }) {
+  const box = $("#fix-scale input");
+  $("#fix-scale").hidden = !ends;
+  box.checked = endsFixed;
+  box.onchange = () => choice.set({ ends: box.checked ? ends : "" });
 }
 
 paint($("#ramp").getContext("2d"), SHADES.slice(LOWEST).map((_, i) => LOWEST + i), SHADES);
