@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/google/btree"
+
 	"github.com/zarrjournal/zarrjournal/storage/internal/bucket"
 )
 

@@ -22,6 +22,7 @@ import (
 	"sync/atomic"
 
 	"github.com/google/btree"
+
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/internal/bucket"
 )
