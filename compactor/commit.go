@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/internal/base/sorted"
 	"github.com/zarrjournal/zarrjournal/journal"
@@ -220,7 +222,8 @@ func (m *commit) buildDocument(ctx context.Context, key string, old *stored.Entr
 	if slices.Contains(m.view.Base.OutdatedDocuments, key) {
 		entry.Document = m.kept.Consolidated(document)
 	}
-	if old != nil && old.Generation == entry.Generation && bytes.Equal(old.Document, entry.Document) && !slices.Contains(m.Documents, key) {
+	if old != nil && old.Generation == entry.Generation && bytes.Equal(old.Document, entry.Document) && proto.Equal(old.Level, entry.Level) &&
+		!slices.Contains(m.Documents, key) {
 		return nil, nil
 	}
 	entry.Object, err = m.history.PutObject(ctx, bytes.NewReader(entry.Document))

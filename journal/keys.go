@@ -115,7 +115,7 @@ func describeStep(step *stored.Step) (text []byte) {
 	case *api.Op_DeleteNode:
 		text = fmt.Appendln(nil, "delete node", op.DeleteNode.GetPath())
 	case *api.Op_Pyramid:
-		text = fmt.Appendln(nil, "pyramid", op.Pyramid.Array.GetPath(), op.Pyramid.Levels == nil, op.Pyramid.GetLevels(), op.Pyramid.Factor, op.Pyramid.Method)
+		text = fmt.Appendln(nil, "pyramid", op.Pyramid.Levels == nil, op.Pyramid.GetLevels(), op.Pyramid.Factor, op.Pyramid.Method)
 	case *api.Op_Move:
 		text = fmt.Appendf(nil, "move %q %q\n", op.Move.From, op.Move.To)
 	case *api.Op_Drop:

@@ -238,7 +238,7 @@ func (j *Journal) prepare(ctx context.Context, in *incoming, request *api.WriteR
 
 // ArrayOf returns the one array that an op writes to or resizes, or nil.
 func ArrayOf(op *api.Op) *api.ArrayRef {
-	return cmp.Or(op.GetPutCells().GetArray(), op.GetPutChunk().GetArray(), op.GetResize().GetArray())
+	return cmp.Or(op.GetPutCells().GetArray(), op.GetPutChunk().GetArray(), op.GetResize().GetArray(), op.GetPyramid().GetArray())
 }
 
 // NewID returns a random id for a job or a partial write, which is never zero.

@@ -59,7 +59,7 @@ func (e *Editor) afterPut(op *api.PutDocument, current *Document) ([]byte, error
 		return nil, fault.Invalid.Errorf("%s: a document needs a mode", op.Key)
 	case current == nil:
 		return op.Document, nil
-	case mode == api.PutDocument_MODE_IF_ABSENT || zarr.SameDocument(current.Data, op.Document):
+	case mode == api.PutDocument_MODE_IF_ABSENT || zarr.SameDocument(current.Data, op.Document) || e.wasNamedByPyramid(current, op.Document):
 		return current.Data, nil
 	}
 	return nil, fault.Exists.Errorf("a node with other metadata is already at %q (%s): open it, or delete it first", "/"+path, name)
@@ -127,6 +127,7 @@ func (e *Editor) storeDocument(step *stored.Step, current *Document, data []byte
 		if err := e.checkChunkRoom(path); err != nil {
 			return err
 		}
+		e.endLevelOver(path)
 		if step.NewGeneration == 0 {
 			step.NewGeneration = NewGeneration()
 		}

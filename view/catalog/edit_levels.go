@@ -40,6 +40,18 @@ func (e *Editor) resizeLevels(source *Array) error {
 	return nil
 }
 
+// endLevelOver is for a path at which an array is created. A level whose source another tool has removed
+// may still name that path, and must not become the new array's.
+func (e *Editor) endLevelOver(path string) {
+	if !e.current.HasLevels() {
+		return
+	}
+	if link, ok := e.current.links.Get(levelLink{source: path}); ok {
+		d := e.current.Get(link.key)
+		e.change(&stored.DocumentChange{Key: d.Key, Document: d.Data, Generation: d.Generation, FirstGeneration: d.FirstGeneration})
+	}
+}
+
 // deletePyramids readies the deletion of a path. Levels go with their sources, and never without them.
 func (e *Editor) deletePyramids(path string) error {
 	if !e.current.HasLevels() {

@@ -201,6 +201,21 @@ func (e *Editor) nameDimensions(array *Array, axes []zarr.Axis) (*Array, error) 
 	return e.replaceDocument(array, data)
 }
 
+// wasNamedByPyramid reports whether an array's document is another one, but for what nameDimensions may have added.
+// Every worker can then create the array and declare its pyramid.
+func (e *Editor) wasNamedByPyramid(current *Document, other []byte) bool {
+	array, _ := current.Array()
+	if e.current.LevelOf(array) == nil || array.Format == 2 {
+		return false
+	}
+	names := e.current.DimensionNames(array)
+	for axis, name := range array.DimensionNames(other, nil) {
+		names[axis] = cmp.Or(name, names[axis])
+	}
+	named, err := zarr.WithDimensionNames(other, names)
+	return err == nil && zarr.SameDocument(current.Data, named)
+}
+
 // levelsToFit returns how many levels it takes until the axes that shrink fit in a unit. It is at least 1.
 func levelsToFit(source *Array, rule downsample.Rule) int {
 	levels := 1

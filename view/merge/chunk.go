@@ -65,6 +65,9 @@ func (c *chunk) close() {
 
 // explain names the chunk in an error about it.
 func (c *chunk) explain(err error) error {
+	if errors.Is(err, fault.Damaged) && c.array.Level != nil { // Nobody can write to a level.
+		return fmt.Errorf("chunk %s: %w", c.key, err)
+	}
 	if errors.Is(err, fault.Damaged) {
 		return fmt.Errorf("chunk %s: %w; writing all of the chunk replaces it", c.key, err)
 	}

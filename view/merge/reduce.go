@@ -196,7 +196,7 @@ func (r *reduction) readSource(ctx context.Context, coords []int64, unit int64, 
 	cells := zarr.NewBlock(source.form.Unit, r.source.Type.Size)
 	defer cells.Release()
 	if _, err := source.buildUnit(ctx, unit, cells); err != nil {
-		return fmt.Errorf("it is reduced from %s: %w", source.key, err)
+		return source.explain(err)
 	}
 	use(cells)
 	return nil

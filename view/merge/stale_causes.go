@@ -185,7 +185,11 @@ func (v *View) addWaiting(ctx context.Context, found *boxes, array *catalog.Arra
 		if !ok {
 			continue
 		}
-		isWhole := !array.Sharded()
+		if !array.Sharded() {
+			found.add(chunkBox(array, coords))
+			continue
+		}
+		isWhole := false
 		for _, err := range v.Waiting.Pieces(key, WholeKey, since, NewestFirst) {
 			if isWhole = true; err != nil {
 				return err

@@ -68,20 +68,20 @@ func TestIntegersAgreeWithExactArithmetic(t *testing.T) {
 			}
 			box.Start[axis], box.Count[axis], corner[axis] = g.Int64N(3), 1+g.Int64N(5), g.Int64N(2)
 			if axis == rank-1 {
-				box.Count[axis] += g.Int64N([]int64{200, 30, 20}[axis])
+				box.Count[axis] += g.Int64N([]int64{200, 80, 60}[axis])
 			}
 			shape[axis] = box.Start[axis] + box.Count[axis] + g.Int64N(2)
 		}
 		array := newArray(t, dataType, nil, shape)
-		src, dst := zarr.NewBlock(shape, array.Type.Size), zarr.NewBlock(make([]int64, rank), array.Type.Size)
+		src, dstShape := zarr.NewBlock(shape, array.Type.Size), make([]int64, rank)
 		for i := range src.Data {
 			src.Data[i] = []byte{0, 0xff, 0x80, 0x7f, byte(g.Uint32())}[g.IntN(5)]
 		}
 		count := rule.Shape(box.Count)
 		for axis := range shape {
-			dst.Shape[axis] = corner[axis] + count[axis]
+			dstShape[axis] = corner[axis] + count[axis]
 		}
-		dst = zarr.NewBlock(dst.Shape, dst.ItemSize)
+		dst := zarr.NewBlock(dstShape, src.ItemSize)
 		rule.Apply(array, dst, corner, src, box)
 		at := func(b *zarr.Block, corner, offset []int64) *big.Int {
 			return integerOf(b.Item(zarr.Ravel(corner, b.Shape)+zarr.Ravel(offset, b.Shape)), signed)

@@ -96,13 +96,16 @@ func wideMean(sign uint64) kernel {
 func quickly[T int8 | int16 | uint8 | uint16](mean kernel) kernel {
 	return func(dst, src []byte, lines []int, width int) {
 		if width == 2 && (len(lines) == 2 || len(lines) == 4) {
-			done := len(dst) &^ 3
-			meanByWords[T](dst[:done], src, lines)
-			if dst, src = dst[done:], src[2*done:]; len(dst) == 0 {
-				return
+			done := meanByVectors(dst, src, lines, int(unsafe.Sizeof(T(0))), ^T(0) < 0)
+			if words := len(dst) &^ 3; words > done {
+				meanByWords[T](dst[done:words], src[2*done:], lines)
+				done = words
 			}
+			dst, src = dst[done:], src[2*done:]
 		}
-		mean(dst, src, lines, width)
+		if len(dst) > 0 {
+			mean(dst, src, lines, width)
+		}
 	}
 }
 

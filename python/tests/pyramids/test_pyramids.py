@@ -1,5 +1,6 @@
 import multiprocessing
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import zarr
 from pyramid_support import assert_current, create_image, mask_of, noise
 
 import zarrjournal
+import zarrjournal_bin
 
 
 @pytest.fixture
@@ -178,6 +180,31 @@ def test_a_spooler_does_not_read_a_level_over_its_own_spools(path, image):
         assert_current(spooler)
 
 
+def test_every_task_may_create_the_image_and_declare_its_pyramid(store, path, tmp_path):
+    np.save(tmp_path / "rows.npy", noise((7, 30)))
+
+    def zj(*arguments):
+        subprocess.run([zarrjournal_bin.find("zj"), *map(str, arguments)], check=True)
+
+    for rows in (0, 7):
+        zj("create", path, "0", "--shape", "14,30", "--chunks", "4,4", "--dtype", "uint16")
+        zj("pyramid", path, "0", "--levels", "2")
+        zj("write", path, "0", tmp_path / "rows.npy", "--at", f"{rows},0", "--spool")
+    store.compact()
+    assert_current(path)
+
+
+def test_a_damaged_chunk_of_the_image_is_named(store, path, image):
+    (path / "0" / "c" / "0" / "0").unlink()
+    (path / "0" / "c" / "0" / "0").write_bytes(b"no chunk")
+    store.status()
+    with pytest.raises(zarrjournal.DamagedError, match=r"chunk 0/c/0/0: .* writing all of the chunk"):
+        store.compact()
+    image[:4, :4] = 1
+    store.compact()
+    assert_current(path)
+
+
 def test_compaction_on_dask_workers(store, path, image, cluster):
     image[5:, 3:] = noise((16, 27), 1)
     store.compact(client=cluster)
@@ -284,6 +311,26 @@ def test_tags_collection_export_and_detach(store, path, image, tmp_path):
         adopted.array("1")[0] = 1
         assert adopted.pyramid("0", levels=2) == ["1", "2"]
     assert_current(path)
+
+
+def test_moving_and_dropping(store, path):
+    create_image(store, (6, 9, 9), (1, 4, 4), "a/0", dimension_names=["t", "y", "x"])
+    store.pyramid("a/0", levels=2)
+    store.compact()
+    for member in ("a/0", "a/1"):
+        with pytest.raises(zarrjournal.InvalidArgumentError, match="pyramid"):
+            store.move(member, "a/other")
+    store.move("a", "b/c")
+    store.compact()
+    assert store.log()[0]["added_bytes"] < 10_000
+    store.array("b/c/0").append(noise((1, 9, 9)))
+    store.drop("t", slice(0, 2), group="b/c")
+    assert_current(store, (1, 2, 2), group="b/c")
+    store.drop("y", slice(1, 4), group="b/c")
+    assert_current(store, (1, 2, 2), group="b/c")
+    store.compact()
+    assert_current(path, (1, 2, 2), group="b/c")
+    assert store.array("b/c/2").shape == (5, 2, 3)
 
 
 def test_changed(store):

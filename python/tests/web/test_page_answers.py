@@ -134,6 +134,21 @@ def test_a_pyramid_is_read_at_the_coarsest_level_that_has_something_to_show(site
     assert shown(zoom=2)["rows"]["labels"]["texts"][:2] == ["25.6", "25.8"]
 
 
+def test_a_declared_pyramid_is_one_image(site, path, zarr_format):
+    store, url = site
+    shape = (1024, 1024)
+    zarr.create_array(store, name="0", shape=shape, chunks=(128, 128), dtype="u1", zarr_format=zarr_format)[:512] = 9
+    store.pyramid("0", levels=2)
+    assert ask(url, "arrays")["arrays"] == [{"path": "", "shape": [*shape], "type": "uint8", "levels": ["0", "1", "2"]}]
+    shown = ask(url, "slice", path="", at="0,0", size="300,300")
+    assert (shown["path"], shown["range"]) == ("2", ["9", "9"])
+
+    store.compact()
+    zarr.open_array(path, path="0", mode="r+")[:4] = 5
+    edited = store.status().version
+    assert zarr.open_array(f"{url}/v/{edited}/2", mode="r", zarr_format=zarr_format)[:2, 0].tolist() == [5, 9]
+
+
 def test_multiscales_that_make_no_sense_leave_plain_arrays(site):
     store, url = site
     nonsense = [7, [], [None], [{"datasets": [{"path": "../0"}, {"path": ""}, {"path": 3}, "u"], "axes": 1}]]
