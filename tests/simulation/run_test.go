@@ -17,11 +17,12 @@ import (
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 
-// eachSeed runs a test for some seeds, or for many more in a soak.
+// eachSeed runs a test for some seeds. In a soak it takes many more, and runs beside the other tests.
 func eachSeed(t *testing.T, quick, soak int, test func(t *testing.T, seed uint64)) {
 	first, _ := strconv.ParseUint(os.Getenv("ZJ_SEED"), 10, 64)
 	if os.Getenv("ZJ_SOAK") != "" {
 		quick = soak
+		t.Parallel()
 	} else if testing.Short() {
 		quick = min(quick, max(quick/6, 2))
 	}
