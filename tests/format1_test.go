@@ -2,8 +2,6 @@ package tests_test
 
 import (
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,32 +12,14 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-// format1Archive holds stores that every later release must open. It is an archive because git keeps
-// no times, modes, hard links or empty folders.
-const format1Archive = "testdata/format1.tar.gz"
-
-func format1Store(folder string, zarrFormat int) string {
-	return filepath.Join(folder, fmt.Sprintf("v%d.zarr", zarrFormat))
-}
-
 func TestFormat1(t *testing.T) {
-	if *update {
-		makeFormat1(t)
-	}
-	for name, flags := range map[string]string{"with its times": "-xpozf", "without its times": "-xpomzf"} {
-		folder := t.TempDir()
-		succeeds(t, exec.Command("tar", flags, format1Archive, "-C", folder))
-		for _, zarrFormat := range []int{2, 3} {
-			t.Run(fmt.Sprintf("v%d %s", zarrFormat, name), func(t *testing.T) {
-				location := format1Store(folder, zarrFormat)
-				checkFormat1Versions(t, location)
-				checkFormat1Journal(t, location)
-				checkFormat1Versions(t, location)
-				const script = "import sys, zarr; g = zarr.open_group(sys.argv[1]); print(g.metadata.zarr_format, g['u'][:].tolist(), g['g/day'][:].tolist())"
-				require.Equal(t, fmt.Sprintln(zarrFormat, "[100, 20, 30, 41, 51, 61, 70, 80, 0, 0] ['Montag', 'größer']"), runPython(t, folder, script, location))
-			})
-		}
-	}
+	eachKeptStore(t, "testdata/format1.tar.gz", func(t *testing.T, location string, zarrFormat int) {
+		checkFormat1Versions(t, location)
+		checkFormat1Journal(t, location)
+		checkFormat1Versions(t, location)
+		const script = "import sys, zarr; g = zarr.open_group(sys.argv[1]); print(g.metadata.zarr_format, g['u'][:].tolist(), g['g/day'][:].tolist())"
+		require.Equal(t, fmt.Sprintln(zarrFormat, "[100, 20, 30, 41, 51, 61, 70, 80, 0, 0] ['Montag', 'größer']"), runPython(t, "", script, location))
+	})
 }
 
 // checkFormat1Versions needs no owner, and so reads the files as they were made.
@@ -87,20 +67,4 @@ func checkFormat1Journal(t *testing.T, location string) {
 	require.Equal(t, final, readWhole[int32](t, must(store.At(ctx, client.Latest))(t), "u"))
 	require.True(t, must(store.Status(ctx))(t).Complete)
 	require.Empty(t, must(store.Verify(ctx))(t).Problems)
-}
-
-func readWhole[T client.Element](t *testing.T, in client.Scope, path string) []T {
-	t.Helper()
-	array := must(client.OpenArray[T](t.Context(), in, path))(t)
-	return must(array.Read(t.Context(), zarr.Whole(array.Shape())))(t)
-}
-
-func cells(first, count int64) zarr.Region { return zarr.Box([]int64{first}, []int64{count}) }
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		require.NoError(t, err)
-		return value
-	}
 }
