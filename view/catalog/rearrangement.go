@@ -43,7 +43,7 @@ func (r *Rearrangement) Back(key string) string { return r.From + key[len(r.To):
 // Forth is the inverse of [Rearrangement.Back].
 func (r *Rearrangement) Forth(key string) string { return r.To + key[len(r.From):] }
 
-// Source returns an array at or below To as it was before.
+// Source returns an array at or below To as it was before. Across a move it keeps its later shape.
 func (r *Rearrangement) Source(array *Array) *Array {
 	source := *array
 	if source.Path, source.Key = r.Back(array.Path), r.Back(array.Key); r.IsShift() {

@@ -34,7 +34,8 @@ func (c *chunk) overlayOf(ctx context.Context, unit int64) (overlay, error) {
 		return c.staleOverlay(unit), nil
 	}
 	s := overlay{written: newMask(c.form.Unit), after: c.seq}
-	needed := zarr.Cells(c.inUnit(c.inside, unit))
+	inside := c.inUnit(c.inside, unit)
+	needed, isCut := zarr.Cells(inside), !slices.Equal(inside, c.form.Unit)
 	for piece, err := range c.view.Waiting.Pieces(c.key, unit, c.seq, NewestFirst) {
 		if err != nil {
 			return s, err
@@ -47,7 +48,11 @@ func (c *chunk) overlayOf(ctx context.Context, unit int64) (overlay, error) {
 			}
 			cells = s.combined
 		}
-		err = c.addCells(ctx, piece, c.inUnit(c.kept(piece.Seq), unit), cells)
+		kept := c.inUnit(c.kept(piece.Seq), unit)
+		if isCut { // In the layer before a move, an array has its later shape, without the shrinks that led to it.
+			kept = least(kept, inside)
+		}
+		err = c.addCells(ctx, piece, kept, cells)
 		if s.covers = s.written.count == needed; s.covers || err != nil {
 			s.after = piece.Seq - 1
 			return s, err

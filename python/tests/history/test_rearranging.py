@@ -91,6 +91,15 @@ def test_coverage_moves_with_the_cells(store):
         assert store.array("u").missing() == [(slice(0, 2 - compacts),), (slice(5 - compacts, 9 - compacts),)]
 
 
+def test_a_write_that_a_shrink_cuts_off_after_a_move_hides_no_stored_cell(store, plain):
+    zarr.create_array(store, name="u", data=np.array([1, 2, 3, 4]), chunks=(4,))
+    store.compact()
+    store.array("u")[2:] = 9
+    store.move("u", "v")
+    zarr.open_array(store, path="v").resize((2,))
+    assert store.array("v")[:].tolist() == plain("v")[:].tolist() == [1, 2]
+
+
 @pytest.mark.parametrize("shift", ["drop", "insert", "move"])
 def test_no_handle_from_before_reads_or_writes_the_wrong_row(archive, shift):
     fast, python, lazy = archive.array("tas"), zarr.open_group(archive)["tas"], xr.open_zarr(archive, chunks=None)
