@@ -15,23 +15,23 @@ import (
 // ownCells returns the chunk with only those cells written that the journal has seen written,
 // or nil if no cell can be a hole that another tool left.
 func (c *chunk) ownCells() *chunk {
-	switch {
-	case !c.array.FillsWithNaN():
-		return nil
-	case c.patchwork != nil: // It does not trace own cells, so it takes them all for that.
-		return c
-	case !c.entry.GetAdopted():
+	if !c.array.FillsWithNaN() || c.patchwork == nil && !c.entry.GetAdopted() {
 		return nil
 	}
-	own := c.base
-	own.entry = &stored.Entry{Coverage: cmp.Or(c.entry.Own, &stored.Coverage{})}
-	return newChunk(own, c.array, c.coords)
+	return newChunk(c.counting(ownPart), c.array, c.coords)
+}
+
+func ownPart(entry *stored.Entry) *stored.Entry {
+	if !entry.GetAdopted() {
+		return entry
+	}
+	return &stored.Entry{Coverage: cmp.Or(entry.Own, &stored.Coverage{})}
 }
 
 // withoutForeignHoles returns the written cells of a unit's base, but for those that another tool left at NaN.
 func (c *chunk) withoutForeignHoles(unit int64, written *mask, cells *zarr.Block) (*mask, error) {
 	ownCells := c.ownCells()
-	if ownCells == nil || ownCells == c {
+	if ownCells == nil {
 		return written, nil
 	}
 	own, err := ownCells.written(unit, nil)

@@ -28,7 +28,7 @@ func (v *View) MissingFrom(ctx context.Context, ref *api.ArrayRef, writers api.M
 	switch writers {
 	case api.MissingRequest_WRITERS_UNSPECIFIED:
 	case api.MissingRequest_WRITERS_JOURNAL:
-		counts = func(entry *stored.Entry) bool { return !entry.GetAdopted() }
+		counts = unlessAdopted
 	case api.MissingRequest_WRITERS_JOB:
 		ofJob := *v.WithStale(nil) // No job writes to a level.
 		ofJob.Waiting = jobPieces{v.Waiting}
@@ -40,8 +40,15 @@ func (v *View) MissingFrom(ctx context.Context, ref *api.ArrayRef, writers api.M
 	return missing, err
 }
 
-func everyEntry(*stored.Entry) bool { return true }
-func noEntry(*stored.Entry) bool    { return false }
+func everyEntry(entry *stored.Entry) *stored.Entry { return entry }
+func noEntry(*stored.Entry) *stored.Entry          { return nil }
+
+func unlessAdopted(entry *stored.Entry) *stored.Entry {
+	if entry.GetAdopted() {
+		return nil
+	}
+	return entry
+}
 
 // FirstJobSeq is where the sequence numbers of an open job's pieces begin, after all of the journal's own.
 const FirstJobSeq = 1 << 63
@@ -62,7 +69,7 @@ func (v *View) Gaps(ctx context.Context, ref *api.ArrayRef) (missing, notWaiting
 	return v.gaps(ctx, ref, everyEntry, true)
 }
 
-func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, counts func(*stored.Entry) bool, both bool) (missing, notWaiting []zarr.Region, _ error) {
+func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, counts counter, both bool) (missing, notWaiting []zarr.Region, _ error) {
 	array, err := v.Catalog.Resolve(ref)
 	if err != nil {
 		return nil, nil, err
@@ -82,7 +89,7 @@ func (v *View) gaps(ctx context.Context, ref *api.ArrayRef, counts func(*stored.
 			return nil, nil, err
 		}
 		coords, ok := array.ParseChunkKey(pair.Key[len(prefix):])
-		if !ok || zarr.Cells(array.Inside(coords)) == 0 || !pair.InB && !counts(pair.A.Value) {
+		if !ok || zarr.Cells(array.Inside(coords)) == 0 || !pair.InB && counts(pair.A.Value) == nil {
 			continue
 		}
 		index := zarr.Ravel(coords, grid)

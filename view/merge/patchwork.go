@@ -21,8 +21,8 @@ type patchwork struct {
 	origin *catalog.Rearrangement
 	// wanted, unless it is nil, has the only parts of the unit that will be looked at.
 	wanted []part
-	// counts, unless it is nil, chooses the entries whose cells count as written.
-	counts func(*stored.Entry) bool
+	// counts is nil unless only some cells count as written.
+	counts counter
 	*tracing
 }
 
@@ -81,13 +81,14 @@ func (b base) patch(ctx context.Context, origin *catalog.Rearrangement, array *c
 	return b, err
 }
 
-// counting returns the base with only the entries that counts holds for.
-func (b base) counting(counts func(*stored.Entry) bool) base {
-	if !counts(b.entry) {
-		b.entry = nil
-	}
-	if b.patchwork != nil {
-		b.patchwork = &patchwork{origin: b.patchwork.origin, counts: counts, tracing: b.patchwork.tracing}
+// counter returns an entry whose coverage has those cells of another that count as written, or nil if none do.
+type counter func(*stored.Entry) *stored.Entry
+
+// counting returns the base with only some of its stored cells written. It is good for nothing but coverage.
+func (b base) counting(counts counter) base {
+	if b.entry = counts(b.entry); b.patchwork != nil {
+		counted := *b.patchwork
+		counted.counts, b.patchwork = counts, &counted
 	}
 	return b
 }

@@ -197,6 +197,18 @@ def test_the_nan_that_another_tool_left_is_a_hole_and_one_that_was_written_sprea
     np.testing.assert_array_equal(zarr.open_array(path)[:], [11, np.nan, 112, 110, 100])
 
 
+@pytest.mark.parametrize("compacts", [False, True])
+def test_the_nan_that_another_tool_left_is_still_a_hole_after_a_drop(path, compacts):
+    zarr.create_array(path, shape=(6,), chunks=(3,), dtype="f4", fill_value=np.nan, dimension_names=["t"])[::5] = 1
+    with zarrjournal.open(path) as store:
+        store.array()[2] = np.nan
+        store.drop("t", slice(0, 1))
+        if compacts:
+            store.compact()
+        store.array().write(..., 10, combine="add")
+    np.testing.assert_array_equal(zarr.open_array(path)[:], [10, np.nan, 10, 10, 11])
+
+
 def test_a_pyramid_and_old_versions_follow_the_sums(store, path):
     zarr.create_array(store, name="0", shape=(8, 8), chunks=(4, 4), dtype="i4")
     store.pyramid("0", levels=1, method="max")
