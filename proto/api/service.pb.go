@@ -895,7 +895,9 @@ type DescribeResponse struct {
 	Unwritable string `protobuf:"bytes,11,opt,name=unwritable,proto3" json:"unwritable,omitempty"`
 	// Set only if the grid of stored chunks is rectilinear. Then "chunks" and "unit" are the largest ones.
 	// In shards all units have one shape; otherwise they are the chunks. Growing the array can add chunks.
-	Grid          *Grid `protobuf:"bytes,12,opt,name=grid,proto3" json:"grid,omitempty"`
+	Grid *Grid `protobuf:"bytes,12,opt,name=grid,proto3" json:"grid,omitempty"`
+	// Whether it is a level of a pyramid, whose shape and cells follow a finer array's.
+	Level         bool `protobuf:"varint,13,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1012,6 +1014,13 @@ func (x *DescribeResponse) GetGrid() *Grid {
 		return x.Grid
 	}
 	return nil
+}
+
+func (x *DescribeResponse) GetLevel() bool {
+	if x != nil {
+		return x.Level
+	}
+	return false
 }
 
 type ReadRequest struct {
@@ -3456,7 +3465,7 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x04kind\"O\n" +
 	"\x0fDescribeRequest\x12(\n" +
 	"\x04view\x18\x01 \x01(\v2\x14.zarrjournal.v1.ViewR\x04view\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\tR\x04path\"\xe9\x02\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"\xff\x02\n" +
 	"\x10DescribeResponse\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x06R\n" +
@@ -3477,7 +3486,8 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"unwritable\x18\v \x01(\tR\n" +
 	"unwritable\x12(\n" +
-	"\x04grid\x18\f \x01(\v2\x14.zarrjournal.v1.GridR\x04grid\"\xa2\x01\n" +
+	"\x04grid\x18\f \x01(\v2\x14.zarrjournal.v1.GridR\x04grid\x12\x14\n" +
+	"\x05level\x18\r \x01(\bR\x05level\"\xa2\x01\n" +
 	"\vReadRequest\x12(\n" +
 	"\x04view\x18\x01 \x01(\v2\x14.zarrjournal.v1.ViewR\x04view\x12.\n" +
 	"\x05array\x18\x02 \x01(\v2\x18.zarrjournal.v1.ArrayRefR\x05array\x129\n" +

@@ -91,7 +91,8 @@ func (b *boxes) shifted(r *catalog.Rearrangement) (after boxes) {
 
 // storedShape returns an array's shape in the base version, or nil if the array is newer than that.
 func (v *View) storedShape(ctx context.Context, array *catalog.Array) ([]int64, error) {
-	if !v.Catalog.IsChanged(array.Key) {
+	// An array that was created in a group after its move has no document, changed or not, under its name from before.
+	if v.Catalog.Get(array.Key) != nil && !v.Catalog.IsChanged(array.Key) {
 		return array.Shape, nil
 	}
 	entry, err := v.Base.DocumentTable().Get(ctx, array.Key)

@@ -94,7 +94,7 @@ func (v *View) Describe(path string) (*api.DescribeResponse, error) {
 		Generation: array.Generation, ZarrFormat: uint32(array.Format),
 		Shape: array.Shape, Chunks: array.Chunks.Largest(), Unit: array.Units.Largest(), Grid: catalog.GridMessage(array.Chunks),
 		DataType: array.Type.Name, ItemSize: uint32(array.Type.Size), Fill: array.Fill,
-		Document:   v.Catalog.Get(array.Key).Data,
+		Document: v.Catalog.Get(array.Key).Data, Level: v.Catalog.SourceOf(array) != nil,
 		Unreadable: reason(array.Unreadable()), Unwritable: reason(array.Unmergeable()),
 	}, nil
 }

@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 from pyramid_support import assert_current, create_image, mask_of, noise
 
@@ -331,6 +332,28 @@ def test_moving_and_dropping(store, path):
     store.compact()
     assert_current(path, (1, 2, 2), group="b/c")
     assert store.array("b/c/2").shape == (5, 2, 3)
+
+
+def test_a_pyramid_is_declared_in_a_group_whose_move_is_waiting(store, path):
+    create_image(store, name="a/0")
+    store.compact()
+    store.move("a", "b")
+    store.pyramid("b/0", levels=2)
+    assert_current(store, group="b")
+    store.compact()
+    assert_current(path, group="b")
+
+
+def test_to_zarr_appends_and_adds_variables_beside_levels(store):
+    image = xr.Dataset({"0": (("t", "y", "x"), noise((2, 9, 9)))})
+    zarrjournal.to_zarr(image, store)
+    store.pyramid("0", levels=2)
+    zarrjournal.to_zarr(image, store, append_dim="t")
+    zarrjournal.to_zarr(
+        xr.Dataset({"mask": (("y", "x"), noise((2, 2)))}), store, region={"y": slice(2), "x": slice(2)}, mode="a"
+    )
+    assert (store.array("0").shape, store.array("mask").shape) == ((4, 9, 9), (9, 9))
+    assert_current(store, (1, 2, 2))
 
 
 def test_changed(store):

@@ -79,6 +79,10 @@ class Hierarchy:
     def arrays(self, path: str) -> dict[str, zarr.Array[Any]]:
         return {name: node for name, node in self.members(path).items() if isinstance(node, zarr.Array)}
 
+    def is_level(self, path: str) -> bool:
+        """Say whether an array is a level of a pyramid, whose shape follows a finer array's."""
+        return self._client.describe(path).level
+
     def arrays_below(self, path: str) -> Iterator[zarr.Array[Any]]:
         """Yield the array at a path, or all arrays below it."""
         if isinstance(node := self.node(path), zarr.Array):

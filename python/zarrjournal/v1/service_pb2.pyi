@@ -118,7 +118,7 @@ class DescribeRequest(_message.Message):
     def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., path: _Optional[str] = ...) -> None: ...
 
 class DescribeResponse(_message.Message):
-    __slots__ = ("generation", "zarr_format", "shape", "chunks", "unit", "data_type", "item_size", "fill", "document", "unreadable", "unwritable", "grid")
+    __slots__ = ("generation", "zarr_format", "shape", "chunks", "unit", "data_type", "item_size", "fill", "document", "unreadable", "unwritable", "grid", "level")
     GENERATION_FIELD_NUMBER: _ClassVar[int]
     ZARR_FORMAT_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -131,6 +131,7 @@ class DescribeResponse(_message.Message):
     UNREADABLE_FIELD_NUMBER: _ClassVar[int]
     UNWRITABLE_FIELD_NUMBER: _ClassVar[int]
     GRID_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
     generation: int
     zarr_format: int
     shape: _containers.RepeatedScalarFieldContainer[int]
@@ -143,7 +144,8 @@ class DescribeResponse(_message.Message):
     unreadable: str
     unwritable: str
     grid: _ops_pb2.Grid
-    def __init__(self, generation: _Optional[int] = ..., zarr_format: _Optional[int] = ..., shape: _Optional[_Iterable[int]] = ..., chunks: _Optional[_Iterable[int]] = ..., unit: _Optional[_Iterable[int]] = ..., data_type: _Optional[str] = ..., item_size: _Optional[int] = ..., fill: _Optional[bytes] = ..., document: _Optional[bytes] = ..., unreadable: _Optional[str] = ..., unwritable: _Optional[str] = ..., grid: _Optional[_Union[_ops_pb2.Grid, _Mapping]] = ...) -> None: ...
+    level: bool
+    def __init__(self, generation: _Optional[int] = ..., zarr_format: _Optional[int] = ..., shape: _Optional[_Iterable[int]] = ..., chunks: _Optional[_Iterable[int]] = ..., unit: _Optional[_Iterable[int]] = ..., data_type: _Optional[str] = ..., item_size: _Optional[int] = ..., fill: _Optional[bytes] = ..., document: _Optional[bytes] = ..., unreadable: _Optional[str] = ..., unwritable: _Optional[str] = ..., grid: _Optional[_Union[_ops_pb2.Grid, _Mapping]] = ..., level: _Optional[bool] = ...) -> None: ...
 
 class ReadRequest(_message.Message):
     __slots__ = ("view", "array", "selections")

@@ -135,11 +135,13 @@ class _Group:
         self._hierarchy = targets.hierarchy
         self._arrays = self._hierarchy.arrays(node.path)
         # The stored length of each dimension, and an array that has it. The group's own come before its ancestors'.
-        self._lengths: dict[str, tuple[int, zarr.Array[Any]]] = {
-            dim: (length, array)
-            for array in self._arrays.values()
-            for dim, length in zip(dimensions(array), array.shape, strict=False)
-        }
+        self._lengths: dict[str, tuple[int, zarr.Array[Any]]] = {}
+        for array in self._arrays.values():
+            for dim, length in zip(dimensions(array), array.shape, strict=False):
+                known = self._lengths.get(dim)
+                # A level of a pyramid has its image's dimensions, but shorter.
+                if known is None or known[0] == length or not self._hierarchy.is_level(array.path):
+                    self._lengths[dim] = length, array
         # The labels that come with the data, with those that a tree's node inherits.
         self._own_indexes = {variable.name: variable for variable in node.variables if variable.is_index}
         self._indexes: dict[str, Variable] = (parent._indexes if parent else {}) | self._own_indexes
@@ -329,7 +331,8 @@ def _check_append(plan: Plan, hierarchy: Hierarchy, request: Request, written: s
         return paths
 
     growing = {copy.target.layout.path.rpartition("/")[0] for copy in plan.appended}
-    if lacking := sorted({path for group in growing for path in sharing(group, is_top=True)} - written):
+    others = {path for group in growing for path in sharing(group, is_top=True)} - written
+    if lacking := sorted(path for path in others if not hierarchy.is_level(path)):
         names = [path.removeprefix(request.path).lstrip("/") for path in lacking]
         plan.objection = InvalidArgumentError(
             f"cannot append along {dim!r}: the data lacks {names}, which must grow too"
