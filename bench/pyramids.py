@@ -88,7 +88,8 @@ def coarsen(image: Image, path: str) -> float:
     for _ in range(LEVELS):
         coarser = da.coarsen(np.mean, levels[-1], dict(enumerate(image.factor))).round().astype(image.cells.dtype)
         levels.append(coarser.rechunk(image.blocks.chunksize))  # No two tasks may write to one chunk.
-    da.store(levels, [image.create(path, level) for level in range(LEVELS + 1)], lock=False)
+    targets: list[Any] = [image.create(path, level) for level in range(LEVELS + 1)]
+    da.store(levels, targets, lock=False)
     return time.perf_counter() - start
 
 
@@ -140,7 +141,7 @@ def trial(image: Image) -> dict[str, float]:
             times[name] = step(f"{folder}/{name}")
         expected = zarr.open_array(f"{folder}/tensorstore/{LEVELS}")[...]
         for name in ("with", "without"):
-            assert np.array_equal(zarr.open_array(f"{folder}/{name}/{LEVELS}")[...], expected)
+            np.testing.assert_array_equal(zarr.open_array(f"{folder}/{name}/{LEVELS}")[...], expected)
         times["edit"], times["rewritten"] = edit(f"{folder}/with")
         return times
 

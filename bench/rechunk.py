@@ -67,7 +67,9 @@ def dask_with_zarrs(source: str, destination: str) -> None:
     """Each task reads many maps, or writes many series, which is faster than a task for each chunk."""
     with zarr.config.set(ZARRS):
         maps = zarr.open_array(source, mode="r")
-        series = zarr.create_array(destination, shape=maps.shape, chunks=(maps.shape[0], SIDE, SIDE), dtype=maps.dtype)
+        series: Any = zarr.create_array(
+            destination, shape=maps.shape, chunks=(maps.shape[0], SIDE, SIDE), dtype=maps.dtype
+        )
         cells = da.from_zarr(maps, chunks=("auto", -1, -1)).rechunk((-1, 4 * SIDE, -1))
         da.store(cells, series, lock=False)
 
@@ -112,7 +114,7 @@ def report_memory(gib: float) -> None:
         peak: list[float] = []
         took = seconds(lambda: peak.append(peak_mib(*line, f"--memory={budget}MiB")))
         series = zarr.open_array(destination, mode="r")
-        for y, x in np.random.default_rng(0).integers(GLOBE, size=(20, 2)):
+        for y, x in np.random.default_rng(0).integers(GLOBE, size=(20, 2)).tolist():
             np.testing.assert_array_equal(series[:, y, x], np.concatenate([slab[:, y, x] + n for n in range(slabs)]))
     print(f"\n{gib:g} GiB with a budget of {budget} MiB took {took:.1f} s.")
     print(f"The process held at most {peak[0]:.0f} MiB, and the target is under {limit:.0f}.")

@@ -68,7 +68,7 @@ def _image(name: str) -> NDArray[Any]:
     if name == "generated":
         y, x = np.ogrid[:2000, :2000]
         noise = np.random.default_rng(0).normal(0, 20, (2000, 2000))
-        return np.rint(2000 + 1000 * np.sin(y / 90) * np.cos(x / 70) + noise).astype("f4")
+        return np.asarray(np.rint(2000 + 1000 * np.sin(y / 90) * np.cos(x / 70) + noise), "f4")
     colours = getattr(importlib.import_module("skimage.data"), name)()
     return np.asarray(colours.sum(axis=2), "f4")
 

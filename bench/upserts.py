@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -29,7 +30,8 @@ def measure(folder: Path, days: int, side: int) -> list[Verdict]:
 
     def write(store: zarrjournal.JournalStore, day: int, option: str) -> float:
         data = xr.Dataset({"tas": (("time", "y", "x"), field + day)}, {"time": [day]})
-        return timed(lambda: zarrjournal.to_zarr(data, store, encoding=encoding, **{option: "time"}))
+        along: dict[str, Any] = {option: "time"}
+        return timed(lambda: zarrjournal.to_zarr(data, store, encoding=encoding, **along))
 
     with (
         zarrjournal.open(folder / "appended.zarr") as appended,
@@ -54,7 +56,7 @@ def measure(folder: Path, days: int, side: int) -> list[Verdict]:
                 store.array("tas")[:], field + np.arange(first, days, dtype="f4")[:, None, None]
             )
 
-    def ratio(what: str, ours: float, other: float, **target: float) -> Verdict:
+    def ratio(what: str, ours: float, other: float, **target: Any) -> Verdict:
         return Verdict(what, Figure.exactly(ours / other), detail=f"{ours * 1e3:.1f} / {other * 1e3:.1f} ms", **target)
 
     in_order = sum(appends) + compactions[0]

@@ -127,7 +127,8 @@ func (e *Encoder) encode(ctx context.Context, chunk *wholeChunk) (err error) {
 		chunk.object, err = e.put(ctx, encoded)
 		return err
 	}
-	chunk.data = append(pool.Get(len(encoded))[:0], encoded...) // the encoder's buffer may be far larger
+	chunk.data = pool.Get(len(encoded)) // the encoder's buffer may be far larger
+	copy(chunk.data, encoded)
 	return nil
 }
 

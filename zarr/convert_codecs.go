@@ -74,7 +74,7 @@ func (p *pipeline) setCompressor(compressor value) {
 	if compressor != nil {
 		shuffles = append(shuffles, compressor)
 	}
-	p.rest = append(shuffles, checksums...)
+	p.rest = slices.Concat(shuffles, checksums)
 }
 
 // inOtherFormat returns the same codecs in the other format, for cells in C order and little-endian.

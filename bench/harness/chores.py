@@ -61,14 +61,15 @@ def _wells(run: Run) -> None:
         plate = zarr.create_group(store)
         for number, (row, column) in enumerate(np.ndindex(16, 24), 1):
             image = plate.create_group(f"{row}/{column}").create_array("0", shape=(64, 64), dtype="u2", chunks=(64, 64))
-            image[:] = number
+            image[:] = np.uint16(number)
 
 
 def _points(run: Run) -> None:
     side = 4096
     places = tuple(np.random.default_rng(0).integers(side, size=(2, 1_000_000)))
     with run() as store:
-        zarr.create_array(store, name=ARRAY, shape=(side, side), dtype="f4", chunks=(256, 256)).vindex[places] = 1.5
+        array = zarr.create_array(store, name=ARRAY, shape=(side, side), dtype="f4", chunks=(256, 256))
+        array.vindex[places] = np.float32(1.5)
 
 
 def _aligned_blocks(run: Run) -> None:
@@ -93,7 +94,7 @@ def _a_cell_a_run(run: Run) -> None:
         zarr.create_array(store, name=ARRAY, shape=(64, 64), dtype="f4", chunks=(32, 32))
     for place in range(5):
         with run() as store:
-            zarr.open_array(store, path=ARRAY)[place, place] = 5
+            zarr.open_array(store, path=ARRAY)[place, place] = np.float32(5)
 
 
 def _on_the_field(work: Work) -> Chore:

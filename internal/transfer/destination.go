@@ -55,10 +55,10 @@ func readNote(ctx context.Context, store storage.Store) (found *note, _ error) {
 		return nil, checkEmpty(ctx, store)
 	case readErr != nil:
 		return nil, readErr
-	case json.Unmarshal(data, &found) != nil || found == nil:
-		return &note{}, nil // nothing is known about the keys, so none is kept
+	case json.Unmarshal(data, &found) == nil && found != nil:
+		return found, nil
 	}
-	return found, nil
+	return &note{}, nil // nothing is known about the keys, so none is kept
 }
 
 // destination is the store that a run writes.

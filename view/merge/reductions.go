@@ -104,7 +104,7 @@ func (c *chunk) keepReduction(unit int64, cells *zarr.Block) {
 
 // earlyName tells one encoding of a chunk, for one level, from any other.
 func earlyName(level *catalog.Array, box zarr.Region, size, checksum uint32, object *stored.Object) string {
-	return fmt.Sprint("/", level.Generation, box.Start, box.Count, size, checksum, object.GetId())
+	return fmt.Sprintf("/%d %v %v %d %d %x", level.Generation, box.Start, box.Count, size, checksum, object.GetId())
 }
 
 // KeepEarly is given the cells of a box that is a whole chunk, which a write is about to encode.

@@ -35,7 +35,8 @@ func (c zstdCodec) DecodeRange(dst, src []byte, _, to int) bool {
 	}
 	const leastWindowLog = 10
 	windowLog := max(bits.Len(uint(len(dst)-1)), leastWindowLog)
-	frame := append(pool.Get(starts[needed] + 6)[:0], src[0], src[1], src[2], src[3], 0, byte(windowLog-leastWindowLog)<<3)
+	frame := pool.Get(starts[needed] + 6)[:0]
+	frame = append(frame, src[0], src[1], src[2], src[3], 0, byte(windowLog-leastWindowLog)<<3)
 	frame = append(frame, blocks[:starts[needed]]...)
 	defer pool.Put(frame)
 	frame[6+starts[needed-1]] |= 1 // It is the last block now.

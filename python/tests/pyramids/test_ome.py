@@ -43,7 +43,9 @@ def test_new_metadata(path, zarr_format, shape):
 @pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])
 def test_an_image_of_ngff_zarrs_is_extended(path, version):
     cells = noise((2, 21, 30))
-    image = ngff_zarr.to_ngff_image(cells, "cyx", {"y": 0.5, "x": 0.25}, {"y": 0.0, "x": 10.0}, axes_units={"x": "meter"})
+    image = ngff_zarr.to_ngff_image(
+        cells, "cyx", {"y": 0.5, "x": 0.25}, {"y": 0.0, "x": 10.0}, axes_units={"x": "meter"}
+    )
     ngff_zarr.to_ngff_zarr(path, ngff_zarr.to_multiscales(image, scale_factors=[], chunks=8), version=version)
     with zarrjournal.open(path) as store:
         assert store.pyramid("scale0/image", levels=2) == ["scale1/image", "scale2/image"]

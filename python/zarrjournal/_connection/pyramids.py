@@ -46,7 +46,8 @@ class Pyramids(KeyStore):
             op = None
         if op is None or levels == 0 or not op.factor:
             raise InvalidArgumentError(
-                f"levels and factor take whole numbers from 1 up, and method a name: got {levels=}, {factor=}, {method=}"
+                "levels and factor take whole numbers from 1 up, and method a name: "
+                f"got {levels=}, {factor=}, {method=}"
             )
         return self._declare(path, op)
 
