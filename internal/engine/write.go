@@ -32,6 +32,9 @@ func (s *Stream) Add(ctx context.Context, request *api.WriteRequest) (*journal.P
 	if (request.Job == 0 || request.GetCommitJob() != 0) && !s.frames.IsWithinWrite() {
 		veto = s.engine.inbox.CatchUp(ctx)
 	}
+	if veto == nil {
+		veto = s.engine.noticeNamed(ctx, request.Ops)
+	}
 	if err := s.frames.Receive(ctx, request); err != nil {
 		return nil, err
 	}
