@@ -11,6 +11,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/manifest"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 )
 
 // An object store holds back an interrupted publisher's request only by its condition, which is true
@@ -87,13 +88,20 @@ func (b bucket) revertLate(ctx context.Context, edits []*edit) ([]*edit, error) 
 	if len(edits) == 0 {
 		return nil, nil
 	}
-	suspects, nodeRemoved := map[string]*edit{}, false
+	suspects := map[string]*edit{}
 	for _, e := range edits {
-		suspects[e.key], nodeRemoved = e, nodeRemoved || e.now == nil && manifest.IsDocument(e.key)
+		suspects[e.key] = e
 	}
-	err := b.eachInterrupted(ctx, func(late *stored.Merged_Key) (bool, error) {
+	removed, err := b.removedByOthers(ctx, suspects)
+	if err != nil {
+		return nil, err
+	}
+	err = b.eachInterrupted(ctx, func(late *stored.Merged_Key) (bool, error) {
 		e := suspects[late.Key]
-		if e == nil || e.rewritten || e.now == nil && nodeRemoved || !b.canLand(late, e.entry) {
+		if e == nil || e.rewritten || !b.canLand(late, e.entry) {
+			return false, nil
+		}
+		if _, inRemoved := pathAbove(removed, e.key); inRemoved && e.now == nil {
 			return false, nil
 		}
 		if stale, err := b.holds(ctx, late.Entry.GetObject(), e.now); err != nil || !stale {
@@ -104,6 +112,39 @@ func (b bucket) revertLate(ctx context.Context, edits []*edit) ([]*edit, error) 
 		return true, b.place(ctx, e.key, e.entry, e.now, nil)
 	})
 	return slices.DeleteFunc(edits, func(e *edit) bool { return suspects[e.key] == nil }), err
+}
+
+// removedByOthers returns the nodes that have lost their metadata, and more than one publisher's late requests can
+// delete. Those delete either metadata or other keys, since a publisher confirms its claim in between.
+func (b bucket) removedByOthers(ctx context.Context, edits map[string]*edit) (map[string]bool, error) {
+	nodes, unexplained := map[string]bool{}, map[string]bool{}
+	for key, e := range edits {
+		if e.now != nil {
+			continue
+		}
+		if unexplained[key] = true; manifest.IsDocument(key) {
+			path, _ := catalog.Split(key)
+			nodes[path] = true
+		}
+	}
+	if len(nodes) == 0 {
+		return nil, nil
+	}
+	err := b.eachInterrupted(ctx, func(late *stored.Merged_Key) (bool, error) {
+		if unexplained[late.Key] && manifest.IsDocument(late.Key) && late.Entry.GetObject() == nil && b.canLand(late, edits[late.Key].entry) {
+			delete(unexplained, late.Key)
+		}
+		return false, nil
+	})
+	removed := map[string]bool{}
+	for key := range unexplained {
+		for folder := range catalog.Folders(key) {
+			if nodes[folder] {
+				removed[folder] = true
+			}
+		}
+	}
+	return removed, err
 }
 
 // ExposedKeys returns the keys that a late request of an interrupted publisher could change, or has changed.

@@ -25,6 +25,8 @@ import (
 type Claim interface {
 	// CheckFence fails once another process has taken over.
 	CheckFence() error
+	// Confirm asks the store whether this process is still the owner.
+	Confirm(context.Context) error
 	Publisher() storage.Publisher
 }
 

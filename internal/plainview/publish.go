@@ -110,6 +110,12 @@ func (p *publication) run(ctx context.Context) error {
 		if !needed[now] {
 			continue
 		}
+		// Late deletes of both a node's metadata and its chunks would look like another tool's removal of it.
+		if now == removeObjects && needed[removeDocuments] {
+			if err := k.claim.Confirm(storage.Afresh(ctx)); err != nil {
+				return err
+			}
+		}
 		inPhase := func(ch change) bool { return phaseOf(ch) == now }
 		if err := p.each(ctx, inPhase, p.publishKey); err != nil {
 			return err

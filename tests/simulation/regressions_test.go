@@ -2,6 +2,8 @@ package simulation
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -169,4 +171,31 @@ func TestAnOwnerWhoseStoreIsRemovedLeavesNothingInTheWayOfTheNext(t *testing.T) 
 	require.NoError(t, vfs.MkdirAll(r.place.disk, location+"/a/c/0", 0o755))
 	r.send(0, createArray("a", nested))
 	r.checkAll()
+}
+
+// The first owner is paused as it publishes an array's deletion, and its successor brings the same files back. If the
+// late deletes were taken for another tool's, the array would be gone from the newest version.
+func TestAReplacedOwnersLateDeletesRemoveNoArray(t *testing.T) {
+	pauseAtEachOperation(t, seeds{quick: len(places), soak: len(places)}, func(r *run) {
+		r.send(0, createArray("a.b", zarr.Spec{Format: 2, Shape: []int64{2}, Chunks: []int64{2}, DataType: "int32", Fill: fill}))
+		r.beginDiary(2, 2, "none")
+		r.commitRow(0)
+		r.send(0, write{steps: []step{deleteNode("a.b"), deleteNode(diaryPath)}})
+	}, func(r *run) { r.do(r.compactAction()) }, func(successor *run, _ int) {
+		successor.do(successor.restoreAction(slices.Max(slices.Collect(maps.Keys(successor.versions)))))
+	})
+}
+
+func TestAnotherToolRemovesAnArrayWhoseDeletionWasOnceInterrupted(t *testing.T) {
+	pauseAtEachOperation(t, seeds{quick: len(places), soak: len(places)}, func(r *run) {
+		r.beginDiary(2, 2, "none")
+		r.commitRow(0)
+		r.send(0, write{steps: []step{deleteNode(diaryPath)}})
+	}, func(r *run) { r.do(r.compactAction()) }, func(successor *run, _ int) {
+		successor.do(successor.restoreAction(slices.Max(slices.Collect(maps.Keys(successor.versions)))))
+		tool{successor.place.sameHost(), t}.remove(diaryPath)
+		successor.model = write{steps: []step{deleteNode(diaryPath)}}.applyTo(successor.model)
+		successor.edits, successor.unnoticed, successor.mayHaveLost = 1, true, true
+		successor.forgetUntagged()
+	})
 }
