@@ -80,7 +80,7 @@ func (c *Compactor) Commit(ctx context.Context, cut *journal.Cut, how Commit) (*
 		err = how.Amend(m.draft)
 	}
 	if err == nil && how.Dropped != nil {
-		err = c.outdateLevels(ctx, m.draft, &cut.View.View)
+		err = c.outdateLevels(ctx, m.draft, &cut.View.View, how.Dropped)
 	}
 	cut.Close() // or it would keep its own segments
 	if err == nil {

@@ -16,7 +16,7 @@ import (
 // CommitEdits is [Compactor.Swap] for a draft with other tools' edits.
 func (c *Compactor) CommitEdits(ctx context.Context, draft *manifest.Draft) error {
 	if c.journal.Catalog().HasLevels() || len(c.Head().OutdatedLevels) > 0 {
-		if err := c.outdateLevels(ctx, draft, nil); err != nil {
+		if err := c.outdateLevels(ctx, draft, nil, nil); err != nil {
 			return err
 		}
 	}
@@ -24,18 +24,18 @@ func (c *Compactor) CommitEdits(ctx context.Context, draft *manifest.Draft) erro
 }
 
 // outdateLevels records in a draft where its pyramids are not current, for the next commit to rebuild. If the draft
-// holds a cut, whose levels were left as they were, view is that cut's.
+// holds a cut, whose levels were left as they were, view is that cut's, and dropped is [Commit.Dropped].
 //
 // Another tool's edits are kept as they are, in a version that depends on nothing but the files. A chunk
 // that cannot be decoded, or that the tool is still writing, must not stand in the way of that.
-func (c *Compactor) outdateLevels(ctx context.Context, draft *manifest.Draft, view *merge.View) error {
+func (c *Compactor) outdateLevels(ctx context.Context, draft *manifest.Draft, view *merge.View, dropped func(key string) bool) error {
 	before, err := merge.Pin(ctx, c.Head())
 	if err != nil {
 		return err
 	}
-	declared := before.Catalog
-	if view != nil {
-		declared = view.Catalog
+	declared := []*catalog.Catalog{before.Catalog}
+	if view != nil { // An array whose move or shift was dropped is still as it was before.
+		declared = []*catalog.Catalog{view.Catalog, before.Catalog}
 	}
 	levels, err := keepDeclarations(ctx, draft, declared)
 	if err != nil || len(levels) == 0 {
@@ -49,7 +49,7 @@ func (c *Compactor) outdateLevels(ctx context.Context, draft *manifest.Draft, vi
 	for i, level := range levels {
 		levels[i], _ = after.Catalog.ArrayAt(level.Path)
 	}
-	outdated, err := after.Outdating(ctx, before, levels)
+	outdated, err := after.Outdating(ctx, before, levels, dropped)
 	if err != nil {
 		return err
 	}
@@ -57,8 +57,7 @@ func (c *Compactor) outdateLevels(ctx context.Context, draft *manifest.Draft, vi
 		earlier := c.Head().OutdatedLevels[level.Path]
 		var unbuilt []*api.Selection
 		if view != nil {
-			array, _ := view.Catalog.ArrayAt(level.Path)
-			stale, err := view.Stale(ctx, array)
+			stale, err := view.Stale(ctx, sameArray(level, view.Catalog))
 			if unbuilt = catalog.SelectionsOf(stale); err != nil {
 				return err
 			}
@@ -84,24 +83,42 @@ func preview(ctx context.Context, draft *manifest.Draft) (*merge.View, error) {
 	return merge.Pin(ctx, version)
 }
 
+// sameArray returns an array as the first of some catalogs has it that has its generation at its path, or nil.
+func sameArray(array *catalog.Array, among ...*catalog.Catalog) *catalog.Array {
+	for _, documents := range among {
+		if same, _ := documents.ArrayAt(array.Path); same != nil && same.Generation == array.Generation {
+			return same
+		}
+	}
+	return nil
+}
+
 // keepDeclarations returns the declared levels that are still that in a draft, and sees to it that their entries say so.
 // An array is a level no longer once another tool has replaced it, or has made its source another kind of array.
-func keepDeclarations(ctx context.Context, draft *manifest.Draft, declared *catalog.Catalog) (kept []*catalog.Array, _ error) {
-	if !declared.HasLevels() {
+func keepDeclarations(ctx context.Context, draft *manifest.Draft, declared []*catalog.Catalog) (kept []*catalog.Array, _ error) {
+	paths := map[string]bool{}
+	for _, documents := range declared {
+		for _, level := range documents.LevelsAround("") {
+			paths[level.Path] = true
+		}
+	}
+	if len(paths) == 0 {
 		return nil, nil
 	}
 	after, err := preview(ctx, draft)
 	if err != nil {
 		return nil, err
 	}
-	for _, level := range declared.LevelsAround("") {
-		now, _ := after.Catalog.ArrayAt(level.Path)
+	for _, path := range slices.Sorted(maps.Keys(paths)) {
+		now, _ := after.Catalog.ArrayAt(path)
 		if now == nil {
 			continue
 		}
 		var declaration *stored.Level
-		if source, _ := after.Catalog.ArrayAt(level.SourcePath()); now.Generation == level.Generation && source.CanMake(now) {
-			declaration, kept = level.Level, append(kept, level)
+		if level := sameArray(now, declared...); level != nil && level.Level != nil {
+			if source, _ := after.Catalog.ArrayAt(level.SourcePath()); source.CanMake(now) {
+				declaration, kept = level.Level, append(kept, level)
+			}
 		}
 		if (now.Level == nil) != (declaration == nil) {
 			if err := declare(ctx, draft, after.Base, now, declaration); err != nil {

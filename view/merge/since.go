@@ -102,8 +102,9 @@ func (v *View) chunkDifferences(ctx context.Context, since *View, wanted func(*c
 }
 
 // Outdating returns where the step from one version to the next, which has rebuilt nothing, outdates some levels.
-// It goes by their paths, and leaves out those on which the step has no bearing.
-func (v *View) Outdating(ctx context.Context, before *View, levels []*catalog.Array) (map[string]*stored.OutdatedLevel, error) {
+// It goes by their paths, and leaves out those on which the step has no bearing. dropped, unless it is nil, chooses
+// the documents whose waiting changes the step left out. Levels may have followed those changes, so they are made anew.
+func (v *View) Outdating(ctx context.Context, before *View, levels []*catalog.Array, dropped func(key string) bool) (map[string]*stored.OutdatedLevel, error) {
 	members := map[string]uint64{}
 	for _, level := range levels {
 		source := v.Catalog.SourceOf(level)
@@ -118,7 +119,7 @@ func (v *View) Outdating(ctx context.Context, before *View, levels []*catalog.Ar
 		source := v.Catalog.SourceOf(level)
 		var stale boxes
 		changed, overwritten := differences[source.Path], differences[level.Path]
-		if was, _ := before.Catalog.ArrayAt(source.Path); was != nil && was.Generation == source.Generation {
+		if was, _ := before.Catalog.ArrayAt(source.Path); was != nil && was.Generation == source.Generation && (dropped == nil || !dropped(source.Key)) {
 			err = v.addHeld(ctx, &changed, source, v.resizedBoxes(source, was.Shape, level.Level.Factor))
 		} else if err = v.addHeld(ctx, &changed, source, boxes{zarr.Whole(source.Shape)}); err == nil {
 			err = v.addHeld(ctx, &stale, level, boxes{zarr.Whole(level.Shape)})

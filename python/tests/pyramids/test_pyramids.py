@@ -291,6 +291,25 @@ def test_resolving_a_conflict(store, path, image, keep):
     assert_current(path)
 
 
+@pytest.mark.parametrize("change", ["drop along t", "drop along x", "shrink", "move"])
+def test_keeping_an_edit_undoes_a_change_of_place_for_the_levels_too(store, path, change):
+    image = create_image(store, name="a/0", dimension_names=["t", "x"])
+    store.pyramid("a/0", levels=2, factor=(1, 2))
+    store.compact()
+    if change == "move":
+        store.move("a", "b")
+    elif change == "shrink":
+        image.resize((5, 5))
+    else:
+        store.drop(change[-1], slice(0, 13), group="a")
+    zarr.open_array(path, path="a/0", mode="r+")[1, :4] = 900
+    store.resolve("edits")
+    assert store.array("a/0").shape == (21, 30)
+    assert_current(path, (1, 2), group="a")
+    store.array("a/0")[20] = 7
+    assert_current(store, (1, 2), group="a")
+
+
 def test_tags_collection_export_and_detach(store, path, image, tmp_path):
     store.tag("first")
     zarr.open_array(path, path="0", mode="r+")[:] = noise((21, 30), 5)
