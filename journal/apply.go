@@ -147,6 +147,7 @@ func (j *Journal) takeEffect(next *state, effects *stored.Effects, writes []*wri
 		indexer.wrote = func(path string, seq uint64) {
 			if delete(j.labels, path); watched {
 				j.written.add(path, seq)
+				j.dropOverlaysPlacedBy(next.catalog, path)
 			}
 		}
 	}

@@ -93,6 +93,16 @@ func (j *Journal) carryOverlays(before, after *catalog.Catalog, effects *stored.
 	}
 }
 
+// dropOverlaysPlacedBy has the open jobs worked out again whose upserts go by an array that was just written to.
+// The caller holds mu.
+func (j *Journal) dropOverlaysPlacedBy(documents *catalog.Catalog, path string) {
+	for _, open := range j.jobs {
+		if o := open.overlay; o != nil && o.editor.PlacesBy(documents, path) {
+			open.overlay = nil
+		}
+	}
+}
+
 func (j *Journal) newOverlay(under *catalog.Catalog, old *overlay) *overlay {
 	j.overlays++
 	o := &overlay{under: under, editor: under.Edit(0, nil), keys: Keys{}, restated: map[string]bool{}, afterSeq: firstOverlaySeq | j.overlays<<32}

@@ -199,3 +199,23 @@ func TestAnotherToolRemovesAnArrayWhoseDeletionWasOnceInterrupted(t *testing.T) 
 		successor.forgetUntagged()
 	})
 }
+
+func TestAJobsUpsertFollowsAnotherWritersChangeToTheLabels(t *testing.T) {
+	inEachPlace(t, func(r *run) {
+		putLabels := func(labels ...int32) write {
+			whole, generation := zarr.Whole([]int64{2}), r.model.arrays[labelsPath].generation
+			put := &api.PutCells{Array: &api.ArrayRef{Path: labelsPath}, Selection: selectionOf(whole)}
+			return write{steps: []step{{op: &api.Op{Kind: &api.Op_PutCells{PutCells: put}}, data: int32Data(labels), apply: func(m *model) bool {
+				return m.edit(labelsPath, generation).set(pointsOf(whole), labels)
+			}}}}
+		}
+		r.send(0, createArray(labelsPath, zarr.Spec{Format: 3, Shape: []int64{2}, Chunks: []int64{2}, DataType: "int32", Fill: fill, DimensionNames: []string{"day"}}))
+		r.send(0, putLabels(1, 2))
+		r.do(r.request([]*api.WriteRequest{beginJob("job")}, r.model, false, func(r *run, outcome *api.Outcome) { r.job = outcome.Job }))
+		for len(r.inJob().arrays[labelsPath].labels()) == 2 { // An upsert may have no labels.
+			r.send(r.job, write{steps: r.g.upsert(r.model, labelsPath)})
+		}
+		r.checkLive()
+		r.send(0, putLabels(101, 102))
+	})
+}

@@ -109,6 +109,19 @@ func (e *Editor) Labels() iter.Seq2[*Array, *zarr.Block] {
 	}
 }
 
+// PlacesBy reports whether an upsert so far may have gone by the cells of the array at a path in another catalog.
+func (e *Editor) PlacesBy(c *Catalog, path string) bool {
+	if len(e.upserts) == 0 {
+		return false
+	}
+	array, _ := c.ArrayAt(path)
+	if array == nil {
+		return false
+	}
+	_, known := e.labels[array.Identity()]
+	return known
+}
+
 // forgetLabels notes that cells are written to an array, by other means than an upsert to which it gives labels.
 func (e *Editor) forgetLabels(array *Array) {
 	if len(array.Shape) == 1 && e.keys != nil {
