@@ -83,7 +83,7 @@ def open(
     Args:
         location: A path, or an s3://, gs:// or azblob:// URL.
         version: A number, a tag or "latest". Pins that version, read-only; needs no write permission.
-        compact: Compact on close, so that the plain store is complete.
+        compact: Compact on close, so that the plain view is complete.
         start: Start a journald if none runs. It exits when its last client closes the store.
         spool: Write to the journal's inbox, with no service. A later compaction takes the writes in.
         listen: Where a journald that this call starts listens for other hosts. By default it opens a free port,

@@ -36,7 +36,7 @@ def rechunk(
     storage_options: Mapping[str, Any] | None = None,
     destination_options: Mapping[str, Any] | None = None,
 ) -> None:
-    """Copy an array or a group to a new plain store, with other chunks, shards, compressor or Zarr format.
+    """Copy an array or a group to a new, ordinary Zarr store, with other chunks, shards, compressor or format.
 
     Attributes, dimension names and fill values carry over, so xarray reads an identical Dataset. The source is
     only read, unless writes may be waiting in its journal: then it is compacted first. The destination cannot be

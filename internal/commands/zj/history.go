@@ -63,7 +63,7 @@ func newTag() *cobra.Command {
 		Short: "Name a version, or list the names",
 		Long: "Name a version, which also keeps it from `zj gc`. Without NAME, list the tags.\n" +
 			"Without VERSION, compact first, so that the tag holds every acknowledged write.\n" +
-			"The tag gets its own copy of the chunks that it shares with the plain store, so nothing done there can harm it.",
+			"The tag gets its own copy of the chunks that it shares with the plain view, so nothing done there can harm it.",
 		Args:              cobra.RangeArgs(1, 3),
 		ValidArgsFunction: completes(versionNames, versionNames),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -144,7 +144,7 @@ func newExport() *cobra.Command {
 	var version string
 	command := &cobra.Command{
 		Use:               "export STORE DESTINATION",
-		Short:             "Copy a version to a new plain Zarr store",
+		Short:             "Copy a version to a new, ordinary Zarr store",
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completes(nil),
 		RunE: func(command *cobra.Command, args []string) error {

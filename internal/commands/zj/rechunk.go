@@ -28,7 +28,7 @@ func newRechunk() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rechunk SOURCE DESTINATION",
 		Short: "Copy an array or a group to new chunks, shards, compressor or format",
-		Long: `Copy an array or a group to a new plain Zarr store, with new chunks, shards, compressor or format.
+		Long: `Copy an array or a group to a new, ordinary Zarr store, with new chunks, shards, compressor or format.
 
 Give lengths by dimension name, for every array that has that dimension, or by position, for every array that has
 so many axes. -1 is the whole axis, and an axis that you leave out, or give as 0, keeps its length.

@@ -132,7 +132,7 @@ func newDetach() *cobra.Command {
 	return &cobra.Command{
 		Use:               "detach STORE",
 		Short:             "Compact, verify and remove the journal",
-		Long:              "Leave a plain Zarr store that holds every write. All older versions and tags are lost, and journald stops.",
+		Long:              "Leave an ordinary Zarr store that holds every write. All older versions and tags are lost, and journald stops.",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completes(),
 		RunE: func(command *cobra.Command, args []string) error {
