@@ -20,6 +20,8 @@ type Opener func(ctx context.Context, location string, options Options) (Store, 
 var (
 	openers   sync.Map // by scheme
 	urlScheme = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
+	// flattenedURL is what a library for paths makes of a bucket's URL.
+	flattenedURL = regexp.MustCompile(`(?:^|/)(s3|gs|azblob):/+(.*)`)
 )
 
 // Register makes Open accept a URL scheme. Importing package storage/cloud registers the object stores.
@@ -37,6 +39,10 @@ func IsBucket(location string) bool {
 // OpenWith is [Open] with settings for a bucket.
 func OpenWith(ctx context.Context, location string, options Options) (Store, error) {
 	match := urlScheme.FindStringSubmatch(location)
+	if flat := flattenedURL.FindStringSubmatch(location); match == nil && flat != nil {
+		return nil, fault.Invalid.Errorf("%s names a local folder called %q: for the bucket, give %s://%s as a string, since a path such as pathlib's drops one slash",
+			location, flat[1]+":", flat[1], flat[2])
+	}
 	if len(options) > 0 && !IsBucket(location) {
 		return nil, fault.Invalid.Errorf("%s is a folder, and storage options are for buckets: leave them out", location)
 	}
