@@ -47,11 +47,16 @@ class Convention(Encoding):
         if self.dtype.kind in "mM":
             if values.dtype.kind != self.dtype.kind:
                 raise InvalidArgumentError(f"it is stored as {self.dtype}, but the data is {_kind(values)}")
-            return exact(np.ma.filled(values, values.dtype.type("NaT")), self.dtype)
+            return exact(np.ma.filled(values, np.array("NaT", values.dtype)), self.dtype)
         if values.dtype.kind in "mM" or holds_cftime(values):
             return self._encode_times(values)
         if self.dtype.kind == "V":
             return exact(values, self.dtype)
+        if values.size and values.dtype.kind in "USTO" and times.counts_dates(self.attributes.get("units")):
+            raise InvalidArgumentError(
+                f"it is stored as dates, but the data is {_kind(values)}: "
+                "convert it with pandas.to_datetime(), and remove any time zone with tz_convert(None)"
+            )
         if self.attributes.get("dtype") == "bool":
             values = exact(values, np.dtype(bool))
         cells = self.packing.encode(values)

@@ -16,6 +16,7 @@ from zarrjournal._writers.filters import with_filters
 from zarrjournal._writers.hierarchy import Hierarchy, check_write_empty_chunks
 from zarrjournal._writers.xarray import chunking, creation, times
 from zarrjournal._writers.xarray.conventions import Convention, encoding_between, stored_attributes
+from zarrjournal._writers.xarray.times import counts_dates
 from zarrjournal._writers.xarray.variables import Variable, dimensions, units_of_bounds
 from zarrjournal.errors import InvalidArgumentError
 
@@ -60,6 +61,7 @@ class Targets:
                 variable, array.shape, explicit, self.grids, lambda name: getattr(array, name)
             )
             _check_value_settings(variable, array, stored, explicit)
+            _check_numbers_have_units(variable, stored, explicit)
             encoding = encoding_between(variable.data.dtype, variable.attributes, stored)
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"cannot write {'/' + variable.path!r}: {error}") from None
@@ -137,6 +139,16 @@ def in_order_of(variable: Variable, array: zarr.Array[Any]) -> Variable:
             + way_out
         )
     return replace(variable, dims=stored, data=variable.data.transpose([*map(variable.dims.index, stored)]))
+
+
+def _check_numbers_have_units(variable: Variable, stored: Convention, explicit: Mapping[str, Any]) -> None:
+    """Refuse a number such as 20260107 among dates, which would read back as some other date."""
+    units, given = stored.attributes.get("units"), explicit.get("units", variable.attributes.get("units"))
+    if counts_dates(units) and given is None and variable.data.dtype.kind in "biuf" and variable.data.size:
+        raise InvalidArgumentError(
+            f"it is stored as dates, in {units!r}, but the data is numbers without units: "
+            'give dates, or say what the numbers count in their attribute "units"'
+        )
 
 
 def _check_value_settings(
