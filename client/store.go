@@ -137,7 +137,7 @@ func (s *Store) Close(ctx context.Context) (err error) {
 }
 
 // ErrNoJournal marks a Zarr store that exists, but has no journal and so no versions.
-var ErrNoJournal = errors.New("it is a plain Zarr store until something writes through zarrjournal")
+var ErrNoJournal = errors.New("it is an ordinary Zarr store until something writes through zarrjournal")
 
 // checkJournal tells a store without a journal from no store at all.
 func checkJournal(ctx context.Context, files storage.Store) error {
@@ -153,6 +153,9 @@ func checkJournal(ctx context.Context, files storage.Store) error {
 		return err
 	case slices.ContainsFunc(names, zarr.IsDocument):
 		return fault.NotFound.Errorf("%s has no journal: %w", files.Location(), ErrNoJournal)
+	}
+	if err := storage.CheckFinished(files.Location(), names); err != nil {
+		return err
 	}
 	if used, err := storage.HasFiles(ctx, files.Plain(), ""); err != nil {
 		return err

@@ -31,5 +31,6 @@ func TestListMoveAndDrop(t *testing.T) {
 	refuses(t, fault.NotFound, "no group or array", "zj", "ls", store, "sea/tas")
 	refuses(t, fault.Exists, "already", "zj", "mv", store, "u", "sea")
 	refuses(t, fault.Invalid, "START:STOP", "zj", "drop", store, "time", "3")
+	refuses(t, fault.Invalid, "as in -- -2:", "zj", "drop", store, "time", "-2:")
 	refuses(t, fault.NotFound, "no array", "zj", "drop", store, "day", "0:1")
 }

@@ -142,7 +142,7 @@ func TestCommandsRefuseBadInputAndChangeNothing(t *testing.T) {
 	}{
 		{fault.Invalid, "unknown command", []string{"frobnicate"}},
 		{fault.Invalid, "unknown flag", []string{"status", store, "--nope"}},
-		{fault.Invalid, "accepts 3 arg", []string{"write", store}},
+		{fault.Invalid, "got 1 argument, but takes STORE ARRAY FILE", []string{"write", store}},
 		{fault.Invalid, "int33", []string{"create", absent, "u", "--shape", "4", "--chunks", "2", "--dtype", "int33"}},
 		{fault.Invalid, `".."`, []string{"create", absent, "../u", "--shape", "4", "--chunks", "2", "--dtype", "int32"}},
 		{fault.Invalid, "format 3", []string{"create", store, "v", "--shape", "4", "--chunks", "2", "--dtype", "int32", "--zarr-format", "2"}},
@@ -165,6 +165,7 @@ func TestCommandsRefuseBadInputAndChangeNothing(t *testing.T) {
 		{fault.Invalid, "--keep", []string{"resolve", store, "--keep", "both"}},
 		{fault.NotFound, "no store", []string{"write", absent, "u", row}},
 		{fault.NotFound, "no store", []string{"status", absent}},
+		{fault.Invalid, "give s3://bucket/data.zarr", []string{"status", "s3:/bucket/data.zarr"}},
 		{fault.NotFound, "not a Zarr store", []string{"coverage", filepath.Dir(row)}},
 	} {
 		refuses(t, c.kind, c.cause, "zj", c.args...)

@@ -88,6 +88,9 @@ func checkIsZarr(ctx context.Context, store storage.Store, fsys vfs.FS) error {
 	if err != nil || slices.ContainsFunc(names, zarr.IsDocument) {
 		return err
 	}
+	if err := storage.CheckFinished(location, names); err != nil {
+		return err
+	}
 	// Some writers leave out the root's metadata, but then each folder is a node.
 	for _, name := range names {
 		if strings.HasPrefix(name, ".") {

@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	noteKey     = "UNFINISHED-COPY.json"
+	noteKey     = storage.UnfinishedCopyKey
 	noteText    = "zarrjournal has not finished this copy. Repeat it to go on, or delete this folder and the .journal beside it."
 	stagePrefix = "copy-"
 )

@@ -27,7 +27,7 @@ func CheckDestination(ctx context.Context, source string, store storage.Store) e
 }
 
 func occupied(area storage.Area) error {
-	return fault.Exists.Errorf("%s is not empty: copy to a new or empty place", area.Name(""))
+	return fault.Exists.Errorf("%s is not empty, and holds no unfinished copy to go on with: copy to a new or empty place", area.Name(""))
 }
 
 // checkScratchOnly fails if a store's journal folder holds anything that a copy has not put there.

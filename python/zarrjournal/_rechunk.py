@@ -137,7 +137,8 @@ class _Copy:
 def _absolute(location: object, what: str) -> str:
     """Workers may have another working directory."""
     if not isinstance(location, str | os.PathLike):
-        raise InvalidArgumentError(f"the {what} is a path or a URL, not a {type(location).__name__}")
+        advice = ": for data that is open, call zarrjournal.to_zarr with chunks" if what == "source" else ""
+        raise InvalidArgumentError(f"the {what} is a path or a URL, not a {type(location).__name__}{advice}")
     text = os.path.expanduser(location)
     return text if "://" in text or not text else os.path.join(os.getcwd(), text)
 

@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, Literal, Self
 
-from zarr.storage import StorePath
-
 from zarrjournal._arrays.array import JournalArray
 from zarrjournal._arrays.layout import Layout
 from zarrjournal._connection import writes as _writes
 from zarrjournal._connection.address import Address, Mode, StorageOptions
+from zarrjournal._connection.arguments import node_path, text
 from zarrjournal._connection.client import Client
 from zarrjournal._connection.history import History, Version
 from zarrjournal._connection.pyramids import Pyramids
@@ -98,7 +97,7 @@ class JournalStore(History, Rearranging, Pyramids, HookedStore):
 
         >>> store.array("u")[1:3, ::2] = 5
         """
-        path = StorePath(self, path).path
+        path = node_path(self, path)
         return JournalArray(self._client, Layout.of(path, self._client.describe(path)), read_only=self.read_only)
 
     def job(self, name: str, *, commit: bool = True, base: int | str | None = None) -> "Job":
@@ -120,7 +119,7 @@ class JournalStore(History, Rearranging, Pyramids, HookedStore):
         self._check_writable()
         if self._client.job:
             raise InvalidArgumentError("jobs do not nest: call job() on the store")
-        if not name:
+        if not text("a job's name", name):
             raise InvalidArgumentError("a job needs a name")
         if not commit and self._client.address.mode == "spool":
             raise UnsupportedError("in spool mode a job ends with its process, so commit=False would lose its writes")

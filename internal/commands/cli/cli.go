@@ -5,6 +5,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -50,6 +51,7 @@ func run(ctx context.Context, root *cobra.Command, args []string) int {
 	}
 	started := false
 	beforeRun(root, func() { started = true })
+	nameArguments(root)
 
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -77,6 +79,22 @@ func beforeRun(command *cobra.Command, hook func()) {
 	}
 	for _, child := range command.Commands() {
 		beforeRun(child, hook)
+	}
+}
+
+// nameArguments makes each command that gets too few or too many arguments say which ones it takes.
+func nameArguments(command *cobra.Command) {
+	if _, names, takesSome := strings.Cut(command.Use, " "); takesSome && command.Args != nil {
+		check := command.Args
+		command.Args = func(command *cobra.Command, args []string) error {
+			if check(command, args) != nil {
+				return fmt.Errorf("got %s, but takes %s", Count(len(args), "argument"), names)
+			}
+			return nil
+		}
+	}
+	for _, child := range command.Commands() {
+		nameArguments(child)
 	}
 }
 

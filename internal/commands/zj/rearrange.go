@@ -2,11 +2,13 @@ package zj
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/zarrjournal/zarrjournal/client"
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -64,6 +66,13 @@ Put -- before a range that starts with a minus sign.`,
 			})
 		},
 	}
+	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		var unknown *pflag.NotExistError
+		if errors.As(err, &unknown) && strings.Contains(unknown.GetSpecifiedShortnames(), ":") {
+			return fmt.Errorf("put -- before a range that starts with a minus sign, as in -- -%s", unknown.GetSpecifiedShortnames())
+		}
+		return err
+	})
 	command.Flags().StringVar(&group, "group", "/", "the `path` of the group")
 	command.Flags().StringVar(&key, "key", "", "apply once: do nothing if a drop had this `key`")
 	addJobFlag(command, &job)

@@ -135,6 +135,9 @@ def test_an_interrupted_copy_cannot_be_opened_and_is_resumed(maps, copy, eventua
     for name in ("", "u"):
         with pytest.raises(FileNotFoundError):
             zarr.open(copy, path=name, mode="r")
+    with pytest.raises(zarrjournal.InvalidArgumentError, match="is an unfinished copy"):
+        zarrjournal.open(copy)
+    assert "is an unfinished copy" in subprocess.run([line[0], "status", copy], capture_output=True, text=True).stderr
     del group["slow"]
     assert "from earlier runs" in subprocess.run(line, capture_output=True, text=True, check=True).stdout
     np.testing.assert_array_equal(cells(copy), CELLS)

@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 from zarrjournal._connection import frames as _frames
 from zarrjournal._connection import writes as _writes
 from zarrjournal._connection.address import Address
+from zarrjournal._connection.arguments import check_key
 from zarrjournal._connection.frames import Part, Reply
 from zarrjournal._connection.link import only
 from zarrjournal._connection.registry import service_at
@@ -50,6 +51,7 @@ class Client(NamedTuple):
         return self.fetch(method, request, lambda replies: consume(head for head, _ in replies))
 
     def write(self, parts: Iterable[Part], key: str | None = None) -> ops.Outcome:
+        check_key(key)
         return _writes.write(self.service, parts, job=self.job, key=key)
 
     def describe(self, path: str) -> api.DescribeResponse:

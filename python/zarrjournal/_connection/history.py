@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from google.protobuf.message import Message
 
 from zarrjournal._connection.address import StorageOptions
+from zarrjournal._connection.arguments import text
 from zarrjournal._connection.commands import run_part
 from zarrjournal._connection.keys import KeyStore
 from zarrjournal._connection.outcomes import error_of
@@ -141,6 +142,7 @@ class History(KeyStore):
         >>> store.compact("the first row")
         2
         """
+        message = text("a message", message or "")
         if client is None:
             return self._compact(api.CompactRequest(message=message)).version
         plan = self._compact(api.CompactRequest(phase="PHASE_PLAN"))
@@ -218,7 +220,8 @@ class History(KeyStore):
         >>> store.tag("checked")
         2
         """
-        return self._tag(api.TagRequest(name=name, version="" if version is None else str(version), no_copy=not copy))
+        chosen = "" if version is None else str(version)
+        return self._tag(api.TagRequest(name=text("a tag", name), version=chosen, no_copy=not copy))
 
     def tags(self) -> dict[str, int]:
         """Return each tag's version.
@@ -237,7 +240,7 @@ class History(KeyStore):
         >>> store.tags()
         {}
         """
-        self._tag(api.TagRequest(name=name, delete=True))
+        self._tag(api.TagRequest(name=text("a tag", name), delete=True))
 
     def restore(self, version: Version, message: str = "") -> int:
         """Compact, then make an old version's contents the newest version. Return its number.
@@ -249,7 +252,7 @@ class History(KeyStore):
         0
         """
         self._check_writable()
-        request = api.RestoreRequest(version=str(version), message=message)
+        request = api.RestoreRequest(version=str(version), message=text("a message", message or ""))
         return self._client.ask("Restore", request, api.RestoreResponse).version
 
     def gc(self, keep: timedelta = timedelta(days=7), *, dry_run: bool = False) -> Collected:
@@ -260,6 +263,8 @@ class History(KeyStore):
         [0]
         """
         self._check_writable()
+        if not isinstance(keep, timedelta):
+            raise InvalidArgumentError(f"keep is a datetime.timedelta, such as timedelta(days=7), not {keep!r}")
         request = api.CollectRequest(keep_seconds=keep.total_seconds(), dry_run=dry_run)
         response = self._client.ask("Collect", request, api.CollectResponse)
         return _report(Collected, response, versions=[*response.versions])

@@ -5,8 +5,7 @@ import operator
 from collections.abc import Sequence
 from typing import Literal
 
-from zarr.storage import StorePath
-
+from zarrjournal._connection.arguments import node_path
 from zarrjournal._connection.frames import Part
 from zarrjournal._connection.keys import KeyStore
 from zarrjournal.errors import InvalidArgumentError, UnsupportedError
@@ -68,11 +67,11 @@ class Pyramids(KeyStore):
         self._check_writable()
         if self._client.job:
             raise UnsupportedError("keeping the levels takes a compaction: call this on the store, or pass delete=True")
-        request = api.RemovePyramidRequest(path=StorePath(self, path).path)
+        request = api.RemovePyramidRequest(path=node_path(self, path))
         return [*self._client.ask("RemovePyramid", request, api.RemovePyramidResponse).levels]
 
     def _declare(self, path: str, op: ops.Pyramid) -> builtins.list[str]:
         self._check_writable()
-        op.array.path = StorePath(self, path).path
+        op.array.path = node_path(self, path)
         self._client.describe(op.array.path)  # This takes in other tools' edits to the array.
         return [*self._client.write([Part(ops.Op(pyramid=op))]).levels]

@@ -2,8 +2,7 @@
 
 import operator
 
-from zarr.storage import StorePath
-
+from zarrjournal._connection.arguments import node_path
 from zarrjournal._connection.frames import Part
 from zarrjournal._connection.keys import KeyStore
 from zarrjournal.errors import InvalidArgumentError
@@ -23,7 +22,7 @@ class Rearranging(KeyStore):
         >>> store.array("old/u").shape
         (4, 6)
         """
-        paths = {"from": self._path(source), "to": self._path(destination)}
+        paths = {"from": node_path(self, source), "to": node_path(self, destination)}
         self._write(Part(ops.Op(move=paths)))
 
     def drop(self, dimension: str, positions: slice, group: str | None = None, *, key: str | None = None) -> int:
@@ -51,14 +50,8 @@ class Rearranging(KeyStore):
                 f"drop takes a slice of positions with step 1, such as slice(0, 30), and not {positions!r}. "
                 "For labels, xarray's ds.indexes[dimension].slice_indexer(first, last) gives one"
             ) from None
-        drop = ops.Drop(group=self._path(group or ""), dimension=dimension, start=start, stop=stop)
+        drop = ops.Drop(group=node_path(self, group or ""), dimension=dimension, start=start, stop=stop)
         return self._client.write([Part(ops.Op(drop=drop))], key).dropped
-
-    def _path(self, path: str) -> str:
-        try:
-            return StorePath(self, path).path
-        except (TypeError, ValueError) as error:
-            raise InvalidArgumentError(f"{path!r} is no path in a store: {error}") from None
 
 
 def _clamped(end: int | None) -> int | None:

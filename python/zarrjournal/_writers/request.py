@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from zarrjournal._arrays.combining import Operator, check_operator
+from zarrjournal._connection.arguments import check_key, text
 from zarrjournal.errors import InvalidArgumentError
 
 type Mode = Literal["w", "w-", "a", "a-", "r+"]
@@ -52,8 +53,12 @@ class Request:
             raise InvalidArgumentError(
                 "an upsert is whole or not at all, and may be repeated: leave key and resume out"
             )
-        if self.upserts and (self.combines or self.mode != "a"):
-            raise InvalidArgumentError('upsert_dim goes with none of combine, where, and a mode other than "a"')
+        if self.upserts and (self.combines or self.mode != "a" or self.region is not None):
+            raise InvalidArgumentError(
+                "upsert_dim writes whole rows at their labels: leave mode, region, combine and where out"
+            )
+        if isinstance(self.append_dim, list | set | dict):
+            raise InvalidArgumentError(f"{self.dim_option} is one dimension, not {self.append_dim!r}")
         if self.mode not in ("w", "w-", "a", "a-", "r+"):
             raise InvalidArgumentError(f'mode is "w", "w-", "a", "a-" or "r+", not {self.mode!r}')
         if self.combine is not None:
@@ -64,15 +69,14 @@ class Request:
             raise InvalidArgumentError("to resume a call with combine or where, give both runs the same key")
         if self.append_dim is None and not self.combines and self.key is not None:
             raise InvalidArgumentError("key is for appends and combining writes: give append_dim or combine too")
-        if self.key is not None and not (isinstance(self.key, str) and self.key):
-            raise InvalidArgumentError(f"a key is a string that is not empty, not {self.key!r}")
+        check_key(self.key)
         if self.append_dim is not None and (self.region is not None or self.mode in ("w", "w-")):
-            raise InvalidArgumentError(f'{self.dim_option} goes with neither region nor mode "w" or "w-"')
+            raise InvalidArgumentError('append_dim goes with neither region nor mode "w" or "w-"')
         if self.append_dim is not None and self.resume and self.key is None:
             raise InvalidArgumentError("to resume an append, give both runs the same key")
         if self.region is not None and self.mode in ("w", "w-"):
             raise InvalidArgumentError(f"region writes into what exists, so it does not go with mode {self.mode!r}")
         if self.blocks_per_task is not None and self.blocks_per_task < 1:
             raise InvalidArgumentError("blocks_per_task is at least 1")
-        if self.message is not None and not isinstance(self.message, str):
-            raise InvalidArgumentError(f"a message is a string, not {self.message!r}")
+        if self.message is not None:
+            text("a message", self.message)
