@@ -28,6 +28,9 @@ def test_every_kind_of_selection(store, plain, zarr_format):
             ("orthogonal", (np.sort(rows)[::-1], columns)),
             ("orthogonal", (rng.random(20) < 0.5, 7)),
             ("coordinate", (rows.reshape(2, 3), columns.reshape(2, 3))),
+            ("coordinate", (rows, columns)),
+            ("coordinate", (rows - 20, columns)),
+            ("coordinate", (rows[:1], columns)),
             ("mask", rng.random((20, 50)) < 0.1),
             ("block", (1, slice(2, 4))),
         ]:
@@ -37,6 +40,18 @@ def test_every_kind_of_selection(store, plain, zarr_format):
             for array in (ours, model):
                 getattr(array, f"set_{kind}_selection")(index, value)
     np.testing.assert_array_equal(plain()[...], model[...])
+
+
+def test_points_are_refused_as_zarr_python_refuses_them(store):
+    z, inside = zarr.create_array(store, shape=(4, 4), chunks=(2, 2), dtype="i4"), np.array([3, 0, 3])
+    with pytest.raises(zarr.errors.BoundsCheckError):
+        z[inside, inside + 1] = 1
+    with pytest.raises(ValueError, match="3 elements with an array of 2"):
+        z[inside, inside] = np.ones(2)
+    with pytest.raises(ValueError, match="read-only"):
+        zarr.open_array(store, mode="r")[inside, inside] = 1
+    z[inside, inside] = np.array([1, 2, 3])
+    assert z[:].diagonal().tolist() == [2, 0, 0, 3]
 
 
 def test_fields_are_read_but_not_assigned_alone(store):

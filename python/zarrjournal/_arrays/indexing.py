@@ -71,6 +71,18 @@ def resolve_plain(key: Any, shape: tuple[int, ...]) -> Indexed | None:
     return Indexed(Box(start, (*counts, *rest)), (*result, *rest), (), reach)
 
 
+def resolve_points(key: Any, shape: tuple[int, ...]) -> Indexed | None:
+    """The common case of points: a flat array of indices for each axis, all as long, and inside the array."""
+    if type(key) is not tuple or not 0 < len(key) == len(shape):
+        return None
+    for item, length in zip(key, shape, strict=True):
+        if type(item) is not np.ndarray or item.dtype != np.intp or item.ndim != 1 or item.shape != key[0].shape:
+            return None
+        if not item.size or item.min() < 0 or item.max() >= length:
+            return None
+    return Indexed(points(key), key[0].shape)
+
+
 def _general(key: tuple[Any, ...], shape: tuple[int, ...]) -> Indexed:
     items, separated = _expand(key, shape)
     if any(isinstance(item, np.ndarray) for item in items):

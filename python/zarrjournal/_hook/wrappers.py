@@ -25,7 +25,7 @@ from zarr.errors import ContainsArrayError, ContainsGroupError
 from zarr.storage import StorePath
 from zarr.storage._common import ensure_no_existing_node
 
-from zarrjournal._arrays.indexing import Indexed, resolve_plain
+from zarrjournal._arrays.indexing import Indexed, resolve_plain, resolve_points
 from zarrjournal._arrays.layout import parse_document
 from zarrjournal._arrays.selection import Axis, Outer, Selection, box, points
 from zarrjournal._connection.threads import off_loop
@@ -178,6 +178,30 @@ def _set_box(original: Any, array: Any, selection: Any, value: Any) -> None:
     indexed = resolve_plain(selection, array.shape)
     if indexed is None or array.read_only:
         original(array, selection, value)
+    else:
+        handle_of(array).assign(array.metadata, indexed, value)
+
+
+def _plain_points(array: Any, selection: Any, fields: Any = None, **options: Any) -> Indexed | None:
+    has_options = fields or any(option is not None for option in options.values())
+    return None if has_options else resolve_points(selection, array.shape)
+
+
+# zarr-python would sort the points by chunk, which takes longer than all that journald does with them.
+@_wraps(zarr.Array, "get_coordinate_selection")
+def _get_points(original: Any, array: Any, selection: Any, **options: Any) -> Any:
+    indexed = _plain_points(array, selection, **options)
+    if indexed is None or not array.config.read_missing_chunks:
+        return original(array, selection, **options)
+    return handle_of(array).read(array.metadata, indexed, "C")
+
+
+@_wraps(zarr.Array, "set_coordinate_selection")
+def _set_points(original: Any, array: Any, selection: Any, value: Any, **options: Any) -> None:
+    indexed = _plain_points(array, selection, **options)
+    fits = indexed and (np.isscalar(value) or (type(value) is np.ndarray and value.shape == indexed.shape))
+    if indexed is None or not fits or array.read_only:
+        original(array, selection, value, **options)
     else:
         handle_of(array).assign(array.metadata, indexed, value)
 
