@@ -81,6 +81,7 @@ bench: build .venv/bench
 	$(VENV)/python bench/daily.py
 	$(VENV)/python bench/upserts.py
 	$(VENV)/python bench/tiles.py
+	$(VENV)/python bench/rechunk.py
 	go run ./bench/owner
 
 # After a change to proto/. Needs buf, protoc-gen-go and protoc-gen-go-grpc on the path.

@@ -29,11 +29,13 @@ class Standings:
         result = self.result(workload, name)
         return UNKNOWN if result is None or result.error or result.lost else _time(result, moment)
 
-    def fastest_peer(self, workload: str, moment: Moment = "done", *, any_format: bool = False) -> tuple[Figure, str]:
+    def fastest_peer(
+        self, workload: str, moment: Moment = "done", *, any_format: bool = False, stage: str | None = None
+    ) -> tuple[Figure, str]:
         times = [
             (self.time(workload, name, moment), name)
             for name, contender in self.contenders.items()
-            if contender.side == "peer" and (any_format or contender.ends_in_zarr)
+            if contender.side == "peer" and (any_format or contender.ends_in_zarr) and stage in (None, contender.stage)
         ]
         known = [(time, name) for time, name in times if time != UNKNOWN]
         if not known:
@@ -67,6 +69,9 @@ class Standings:
         def against(peer: str, name: str) -> Callable[[str], Figure]:
             return lambda w: self.time(w, peer) / self.time(w, name)
 
+        def against_dask(name: str) -> Callable[[str], Figure]:
+            return lambda w: self.fastest_peer(w, stage="dask")[0] / self.time(w, name)
+
         def lead(workload: str, moment: Moment = "done", any_format: bool = False) -> Figure:
             peer, _ = self.fastest_peer(workload, moment, any_format=any_format)
             return peer / self.time(workload, "buffered", moment)
@@ -84,7 +89,7 @@ class Standings:
             peer = self.contenders.get(self.fastest_peer(w)[1])
             what = f"Speed of buffered against the fastest correct Zarr peer, {w}"
             yield Verdict(what, lead(w), at_least=2, detail=peer.label if peer else "")
-        yield mean("The same", lead, 3)
+        yield mean("The same", lead, 3.5)
         yield mean("Speed of durable writes against TensorStore's", against("tensorstore", "durable"), 10)
         yield mean("Writers free sooner than under the fastest Zarr peer", lambda w: lead(w, "acked"), 5)
         yield mean("The same with TileDB among the peers", lambda w: lead(w, "acked", any_format=True), 5)
@@ -94,8 +99,10 @@ class Standings:
                 yield Verdict(what, against(peer_name, name)("aligned"), at_least=1)
         for name, contender in self.contenders.items():
             if contender.side == "ours" and contender.stage == "dask":
-                what = f"Speed of {contender.label.removeprefix('zarrjournal, ')} against dask rechunk"
-                yield worst(what, against("dask-rechunk", name), 1, min)
+                what = f"Speed of {contender.label.removeprefix('zarrjournal, ')} against the fastest dask route"
+                yield worst(what, against_dask(name), 1, min)
+                if name.endswith("to-zarr"):
+                    yield mean("The same", against_dask(name), 2)
         yield worst("Time of 16 writers against 4", against("buffered-16", "buffered"), 1.3, max)
         yield worst("Stored bytes against TensorStore's", self._size_ratio, 1.1, max)
 
