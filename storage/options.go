@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -23,8 +24,13 @@ type Options map[string]any
 // ParseOptions reads options from a JSON object. Its errors never quote the input.
 func ParseOptions(data []byte) (Options, error) {
 	var options Options
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &options); err != nil {
-		return nil, fault.Invalid.Errorf(`the storage options are not a JSON object, such as {"anon": true}`)
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	if err := json.Unmarshal(data, &options); err != nil {
+		place := "" // The parser's own message could quote a secret.
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && syntax.Offset > 0 {
+			place = fmt.Sprintf(": the mistake shows in line %d", 1+bytes.Count(data[:syntax.Offset-1], []byte("\n")))
+		}
+		return nil, fault.Invalid.Errorf(`the storage options are not a JSON object, such as {"anon": true}%s`, place)
 	}
 	return options, nil
 }

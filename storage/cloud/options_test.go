@@ -190,6 +190,8 @@ func TestOptionsPrintNoValues(t *testing.T) {
 	require.Equal(t, "hush", options["secret"])
 	var shown strings.Builder
 	slog.New(slog.NewJSONHandler(&shown, nil)).Info("opening", "options", options)
+	_, err = storage.ParseOptions([]byte("{\n\"secret\": \"hush\",\n}\n"))
+	require.ErrorContains(t, err, "line 3")
 	_, err = storage.ParseOptions([]byte(`{"secret": hush}`))
 	fmt.Fprintf(&shown, "%v %+v %#v %s %v", options, struct{ O storage.Options }{options}, options, options, err)
 	assert.Contains(t, shown.String(), "secret")

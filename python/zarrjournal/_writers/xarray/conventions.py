@@ -47,7 +47,7 @@ class Convention(Encoding):
         if self.dtype.kind in "mM":
             if values.dtype.kind != self.dtype.kind:
                 raise InvalidArgumentError(f"it is stored as {self.dtype}, but the data is {_kind(values)}")
-            return exact(np.ma.filled(values, np.array("NaT", values.dtype)), self.dtype)
+            return exact(np.ma.filled(values, np.array("NaT", values.dtype)[()]), self.dtype)
         if values.dtype.kind in "mM" or holds_cftime(values):
             return self._encode_times(values)
         if self.dtype.kind == "V":
