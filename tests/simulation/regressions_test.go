@@ -12,6 +12,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/vfs"
 	"github.com/zarrjournal/zarrjournal/zarr"
+	"github.com/zarrjournal/zarrjournal/zarr/downsample"
 )
 
 // The tests in this file spell out faults that random runs once found. A seed would not keep such a case,
@@ -217,5 +218,60 @@ func TestAJobsUpsertFollowsAnotherWritersChangeToTheLabels(t *testing.T) {
 		}
 		r.checkLive()
 		r.send(0, putLabels(101, 102))
+	})
+}
+
+// withImage commits an image in chunks of one shape, with a pyramid, and with 100 in the cells of a region.
+func (r *run) withImage(shape, chunks, factor []int64, written zarr.Region) {
+	spec := zarr.Spec{Format: 3, Shape: shape, Chunks: chunks, DataType: "int32", Fill: fill, DimensionNames: []string{"y", "x"}}
+	r.send(0, createArray("p/0", spec))
+	generation, rule := r.model.arrays["p/0"].generation, downsample.Rule{Factor: factor, Method: downsample.Mean}
+	put := &api.PutCells{Array: &api.ArrayRef{Path: "p/0"}, Selection: selectionOf(written), Repeat: true}
+	declare := &api.Pyramid{Array: put.Array, Levels: new(uint32(levelCount)), Factor: factor, Method: rule.Method}
+	r.send(0, write{steps: []step{
+		{op: &api.Op{Kind: &api.Op_PutCells{PutCells: put}}, data: int32Data([]int32{100}), apply: func(m *model) bool {
+			return m.edit("p/0", generation).set(pointsOf(written), []int32{100})
+		}},
+		{op: &api.Op{Kind: &api.Op_Pyramid{Pyramid: declare}}, apply: func(m *model) bool {
+			m.edit("p/0", generation).pyramid = &rule
+			return true
+		}},
+	}})
+	r.do(r.compactAction())
+}
+
+func TestALevelForgetsAChunkThatAShrinkCutsFromItsWindow(t *testing.T) {
+	for _, byAnotherTool := range []bool{false, true} {
+		inEachPlace(t, func(r *run) {
+			r.withImage([]int64{4, 1}, []int64{3, 1}, []int64{2, 2}, zarr.Box([]int64{3, 0}, []int64{1, 1}))
+			shrink := write{steps: []step{resizeTo("p/0", r.model.arrays["p/0"], []int64{3, 1})}}
+			if !byAnotherTool {
+				r.send(0, shrink)
+				return
+			}
+			other := tool{r.place.sameHost(), t}
+			document, err := zarr.WithShape(other.files()["p/0/zarr.json"], []int64{3, 1})
+			require.NoError(t, err)
+			other.write("p/0/zarr.json", document, false)
+			r.model, r.edits, r.unnoticed, r.mayHaveLost = shrink.applyTo(r.model), 2, true, true
+			r.forgetUntagged()
+			r.checkLive()
+			other.remove("p/0/c/1/0") // The last check allows no stray file.
+		})
+	}
+}
+
+func TestADropShiftsALevelThatAnotherToolHasSpoilt(t *testing.T) {
+	inEachPlace(t, func(r *run) {
+		r.withImage([]int64{1, 6}, []int64{2, 2}, []int64{2, 1}, zarr.Whole([]int64{1, 6}))
+		tool{r.place.sameHost(), t}.write("p/2/c/0/1", []byte("no chunk"), false)
+		r.edits, r.unnoticed, r.mayHaveLost = 1, true, true
+		r.forgetUntagged()
+		r.notice()
+		drop := &api.Drop{Group: "p", Dimension: "x", Stop: new(int64(1))}
+		r.send(0, write{steps: []step{{op: &api.Op{Kind: &api.Op_Drop{Drop: drop}}, apply: func(m *model) bool {
+			m.edit("p/0", m.arrays["p/0"].generation).shift(1, 1, upTo(6)[1:])
+			return true
+		}}}})
 	})
 }

@@ -119,10 +119,13 @@ func (v *View) Outdating(ctx context.Context, before *View, levels []*catalog.Ar
 		source := v.Catalog.SourceOf(level)
 		var stale boxes
 		changed, overwritten := differences[source.Path], differences[level.Path]
+		resized, over := boxes{zarr.Whole(source.Shape)}, boxes{zarr.Whole(level.Shape)}
 		if was, _ := before.Catalog.ArrayAt(source.Path); was != nil && was.Generation == source.Generation && (dropped == nil || !dropped(source.Key)) {
-			err = v.addHeld(ctx, &changed, source, v.resizedBoxes(source, was.Shape, level.Level.Factor))
-		} else if err = v.addHeld(ctx, &changed, source, boxes{zarr.Whole(source.Shape)}); err == nil {
-			err = v.addHeld(ctx, &stale, level, boxes{zarr.Whole(level.Shape)})
+			resized = v.resizedBoxes(source, was.Shape, level.Level.Factor)
+			over = windowsOf(level, resized.within(source.Shape))
+		}
+		if err = v.addHeld(ctx, &changed, source, resized); err == nil {
+			err = v.addHeld(ctx, &stale, level, over)
 		}
 		if err != nil {
 			return nil, err

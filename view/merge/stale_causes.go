@@ -13,6 +13,8 @@ import (
 type causes struct {
 	// isNew says that nothing of the level can be trusted.
 	isNew bool
+	// isShifted says that the level has been shifted with its source.
+	isShifted bool
 	// written and resized are boxes of the source, and marked are boxes of the level that the version lists as outdated.
 	written, resized, marked boxes
 }
@@ -26,9 +28,12 @@ func (v *View) staleBoxes(ctx context.Context, source, level *catalog.Array) (bo
 	}
 	if c.isNew {
 		c.resized = boxes{zarr.Whole(source.Shape)}
-		err = v.addHeld(ctx, &c.marked, level, boxes{zarr.Whole(level.Shape)})
 	}
-	if err == nil {
+	// What another tool wrote may not decode, so a unit into which any of it has been shifted is made anew as a whole.
+	if c.isShifted {
+		c.marked = wholeUnits(level, c.marked.within(level.Shape))
+	}
+	if err = v.addHeld(ctx, &c.marked, level, windowsOf(level, c.resized.within(source.Shape))); err == nil {
 		err = v.addHeld(ctx, &c.written, source, c.resized)
 	}
 	for _, box := range c.written.joined() {
@@ -45,7 +50,7 @@ func (v *View) causesOf(ctx context.Context, source, level *catalog.Array, isPin
 		c, err = v.before(ofSource).causesOf(ctx, ofSource.Source(source), ofLevel.Source(level), isPinned)
 		if ofSource.IsShift() {
 			c.written, c.resized, c.marked = c.written.shifted(ofSource), c.resized.shifted(ofSource), c.marked.shifted(ofSource)
-			earlier = slices.Clone(ofSource.Shape)
+			c.isShifted, earlier = true, slices.Clone(ofSource.Shape)
 			for _, splice := range ofSource.Splices {
 				earlier[ofSource.Axis] += splice.Inserted - splice.Dropped
 			}
@@ -123,6 +128,15 @@ func (v *View) resizedBoxes(array *catalog.Array, earlier, factor []int64) (slab
 		}
 	}
 	return slabs
+}
+
+// windowsOf returns the boxes of a level over the resized boxes of its source. What the level holds there is stale even
+// where the source holds nothing, since it may have been made from a chunk that now lies outside the source.
+func windowsOf(level *catalog.Array, resized []zarr.Region) (over boxes) {
+	for _, box := range resized {
+		over.add(level.Rule().Over(box))
+	}
+	return over
 }
 
 // maxProbes is how many chunks are looked up one by one. For more, all keys of their array are scanned.
