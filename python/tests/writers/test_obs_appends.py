@@ -15,6 +15,7 @@ import zarrjournal
 from zarrjournal._writers.obs import append as appending
 from zarrjournal._writers.obs import sample as sampling
 from zarrjournal._writers.obs.rows import Rows
+from zarrjournal._writers.obs.trees import NewTree
 
 GENES = pd.DataFrame({"kind": pd.Categorical([*"abab"]), "mean": [1, np.nan, 3, 4]}, index=[*"wxyz"])
 
@@ -119,6 +120,19 @@ def test_a_worker_that_loses_a_race_computes_nothing_twice(store, way, blocks, m
     assert append(lazy, store).start == 3 * (len(samples) - 1)
     assert len(blocks.computed) == 2
     check(store, samples)
+
+
+def test_a_first_sample_may_be_overtaken_while_it_plans_the_arrays(store, way, monkeypatch):
+    rivals, plan = [small(1)], NewTree.__init__
+
+    def overtaken(*arguments):
+        if rivals:
+            append(rivals.pop(), store)
+        plan(*arguments)
+
+    monkeypatch.setattr(NewTree, "__init__", overtaken)
+    assert append(small(2), store) == slice(3, 6)
+    check(store, [small(1), small(2)])
 
 
 @pytest.mark.parametrize("rival", [{"X": np.ones((3, 4), "f8")}, {"var": GENES[::-1]}], ids=["dense", "other var"])

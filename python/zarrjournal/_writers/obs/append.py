@@ -110,8 +110,13 @@ class _Append:
             return Rows(tree, self._sample), lambda: structure() == seen
         if self._request.mode == "r+":
             raise GroupNotFoundError(f"there is no AnnData at {'/' + tree.root!r} in {self._store}")
-        new = NewTree(tree.hierarchy, tree.root, self._sample, self._options)
-        return Rows(new, self._sample), lambda: not tree.members("")
+        try:
+            rows = Rows(NewTree(tree.hierarchy, tree.root, self._sample, self._options), self._sample)
+        except Exception:
+            if not tree.members(""):
+                raise
+            return self._match()  # Another first sample has come meanwhile, and the plan took its nodes for its own.
+        return rows, lambda: not tree.members("")
 
     def _check_options(self, tree: StoredTree) -> None:
         tree.hierarchy.zarr_format(tree.root)
