@@ -188,7 +188,7 @@ func (t *touched) addCells(step *stored.Step, op *api.PutCells) {
 	if op.Appended {
 		// Only the chunks where the array ends now can exist. The axis is not at hand, so try each.
 		for axis, size := range array.Shape {
-			if array.Chunks.Splits(axis, size) && box.Start[axis] == 0 {
+			if _, start, length := array.Chunks.Find(axis, size); start < size && box.Start[axis] < length-(size-start) {
 				edge := zarr.Region{Start: slices.Clone(box.Start), Count: slices.Clone(box.Count), Step: box.Step}
 				edge.Start[axis], edge.Count[axis] = size, 1
 				t.addBox(array, edge)

@@ -275,3 +275,45 @@ func TestADropShiftsALevelThatAnotherToolHasSpoilt(t *testing.T) {
 		}}}})
 	})
 }
+
+// putCell writes 42 to one cell of the array "a", which has one axis. With grow, it first appends so many, and counts from there.
+func putCell(at, grow int64) write {
+	ref := &api.ArrayRef{Path: "a"}
+	put := &api.PutCells{Array: ref, Selection: selectionOf(zarr.Box([]int64{at}, []int64{1})), Appended: grow > 0}
+	steps := []step{{op: &api.Op{Kind: &api.Op_PutCells{PutCells: put}}, data: int32Data([]int32{42}), apply: func(m *model) bool {
+		edited, place := m.edit("a", m.arrays["a"].generation), at
+		if grow > 0 {
+			place, edited.shape[0] = at+edited.shape[0], edited.shape[0]+grow
+		}
+		return edited.set([][]int64{{place}}, []int32{42})
+	}}}
+	if grow > 0 {
+		op := &api.Append{Targets: []*api.Append_Target{{Array: ref}}, Count: grow}
+		steps = slices.Insert(steps, 0, step{op: &api.Op{Kind: &api.Op_Append{Append: op}}, apply: func(*model) bool { return true }})
+	}
+	return write{steps: steps}
+}
+
+func TestAnAppendThatSkipsItsFirstRowSeesAnEditToTheLastChunk(t *testing.T) {
+	inEachPlace(t, func(r *run) {
+		r.send(0, createArray("a", zarr.Spec{Format: 3, Shape: []int64{1}, Chunks: []int64{4}, DataType: "int32", Fill: fill}))
+		empty := r.model
+		r.send(0, putCell(0, 0))
+		r.do(r.compactAction())
+		tool{r.place.sameHost(), t}.remove("a/c/0")
+		r.model, r.edits, r.unnoticed, r.mayHaveLost = empty, 1, true, true
+		r.forgetUntagged()
+		r.send(0, putCell(1, 2))
+	})
+}
+
+func TestAJobSeesItsCellsWhenAnotherWriterGivesTheGridOtherChunks(t *testing.T) {
+	inEachPlace(t, func(r *run) {
+		r.send(0, createArray("a", zarr.Spec{Format: 3, Shape: []int64{3}, Chunks: []int64{1}, ChunkLengths: [][]int64{{1, 2}}, DataType: "int32", Fill: fill}))
+		r.do(r.request([]*api.WriteRequest{beginJob("job")}, r.model, false, func(r *run, outcome *api.Outcome) { r.job = outcome.Job }))
+		r.send(r.job, write{steps: []step{resizeTo("a", r.model.arrays["a"], []int64{7})}})
+		r.send(r.job, putCell(6, 0))
+		r.checkLive()
+		r.send(0, write{steps: []step{resizeTo("a", r.model.arrays["a"], []int64{5})}})
+	})
+}

@@ -1,8 +1,11 @@
 package catalog
 
 import (
+	"bytes"
 	"fmt"
 	"sync"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/proto/api"
@@ -122,14 +125,25 @@ func (c *Catalog) Resolve(ref *api.ArrayRef) (*Array, error) {
 	return nil, fault.NotFound.Errorf("there is no array at %q: check the path, or create it first", "/"+path)
 }
 
-// HasArraysOf reports whether every array of another catalog is still here.
+// HasArraysOf reports whether every array of another catalog is still here, with the same chunks.
 func (c *Catalog) HasArraysOf(other *Catalog) bool {
 	for document := range other.Documents("", "") {
-		if mine := c.Get(document.Key); document.Generation != 0 && (mine == nil || mine.Generation != document.Generation) {
+		mine := c.Get(document.Key)
+		if document.Generation != 0 && (mine == nil || mine.Generation != document.Generation || !mine.hasGridOf(document)) {
 			return false
 		}
 	}
 	return true
+}
+
+// hasGridOf compares two documents of one array. A rectilinear grid changes with the array's shape.
+func (d *Document) hasGridOf(other *Document) bool {
+	if d == other || bytes.Equal(d.Data, other.Data) {
+		return true
+	}
+	mine, _ := d.Array()
+	theirs, _ := other.Array()
+	return mine == nil || theirs == nil || proto.Equal(GridMessage(mine.Chunks), GridMessage(theirs.Chunks))
 }
 
 // ArrayAbove returns the array that a key is below, or nil.
