@@ -221,9 +221,9 @@ func TestAJobsUpsertFollowsAnotherWritersChangeToTheLabels(t *testing.T) {
 	})
 }
 
-// withImage commits an image in chunks of one shape, with a pyramid, and with 100 in the cells of a region.
-func (r *run) withImage(shape, chunks, factor []int64, written zarr.Region) {
-	spec := zarr.Spec{Format: 3, Shape: shape, Chunks: chunks, DataType: "int32", Fill: fill, DimensionNames: []string{"y", "x"}}
+// withImage commits an image with the layout of a spec, with a pyramid, and with 100 in the cells of a region.
+func (r *run) withImage(spec zarr.Spec, factor []int64, written zarr.Region) {
+	spec.Format, spec.DataType, spec.Fill, spec.DimensionNames = 3, "int32", fill, []string{"y", "x"}
 	r.send(0, createArray("p/0", spec))
 	generation, rule := r.model.arrays["p/0"].generation, downsample.Rule{Factor: factor, Method: downsample.Mean}
 	put := &api.PutCells{Array: &api.ArrayRef{Path: "p/0"}, Selection: selectionOf(written), Repeat: true}
@@ -243,7 +243,7 @@ func (r *run) withImage(shape, chunks, factor []int64, written zarr.Region) {
 func TestALevelForgetsAChunkThatAShrinkCutsFromItsWindow(t *testing.T) {
 	for _, byAnotherTool := range []bool{false, true} {
 		inEachPlace(t, func(r *run) {
-			r.withImage([]int64{4, 1}, []int64{3, 1}, []int64{2, 2}, zarr.Box([]int64{3, 0}, []int64{1, 1}))
+			r.withImage(zarr.Spec{Shape: []int64{4, 1}, Chunks: []int64{3, 1}}, []int64{2, 2}, zarr.Box([]int64{3, 0}, []int64{1, 1}))
 			shrink := write{steps: []step{resizeTo("p/0", r.model.arrays["p/0"], []int64{3, 1})}}
 			if !byAnotherTool {
 				r.send(0, shrink)
@@ -263,7 +263,7 @@ func TestALevelForgetsAChunkThatAShrinkCutsFromItsWindow(t *testing.T) {
 
 func TestADropShiftsALevelThatAnotherToolHasSpoilt(t *testing.T) {
 	inEachPlace(t, func(r *run) {
-		r.withImage([]int64{1, 6}, []int64{2, 2}, []int64{2, 1}, zarr.Whole([]int64{1, 6}))
+		r.withImage(zarr.Spec{Shape: []int64{1, 6}, Chunks: []int64{2, 2}}, []int64{2, 1}, zarr.Whole([]int64{1, 6}))
 		tool{r.place.sameHost(), t}.write("p/2/c/0/1", []byte("no chunk"), false)
 		r.edits, r.unnoticed, r.mayHaveLost = 1, true, true
 		r.forgetUntagged()
@@ -315,5 +315,16 @@ func TestAJobSeesItsCellsWhenAnotherWriterGivesTheGridOtherChunks(t *testing.T) 
 		r.send(r.job, putCell(6, 0))
 		r.checkLive()
 		r.send(0, write{steps: []step{resizeTo("a", r.model.arrays["a"], []int64{5})}})
+	})
+}
+
+func TestAShrinkCutsALevelsShardThatAnotherToolHasSpoilt(t *testing.T) {
+	inEachPlace(t, func(r *run) {
+		r.withImage(zarr.Spec{Shape: []int64{2, 4}, Chunks: []int64{2, 4}, Shards: []int64{4, 4}}, []int64{2, 1}, zarr.Whole([]int64{2, 4}))
+		tool{r.place.sameHost(), t}.write("p/1/c/0/0", []byte("no shard"), false)
+		r.edits, r.unnoticed, r.mayHaveLost = 1, true, true
+		r.forgetUntagged()
+		r.notice()
+		r.send(0, write{steps: []step{resizeTo("p/0", r.model.arrays["p/0"], []int64{2, 3})}})
 	})
 }

@@ -89,7 +89,8 @@ func (c *chunk) buildUnit(ctx context.Context, unit int64, dst *zarr.Block) (ove
 // buildFrom is buildUnit for an overlay that is known.
 func (c *chunk) buildFrom(ctx context.Context, unit int64, s overlay, dst *zarr.Block) (err error) {
 	valid := c.inUnit(c.inside, unit)
-	if !s.covers {
+	// Past its end a level has nothing to keep, and what another tool wrote there may not decode.
+	if !s.covers && (c.stale == nil || zarr.Cells(valid) > 0) {
 		if valid, err = c.readBase(ctx, unit, dst); err != nil {
 			return err
 		}
