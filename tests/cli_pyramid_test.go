@@ -28,4 +28,8 @@ func TestPyramidDeclaresAndRemoves(t *testing.T) {
 	assert.Equal(t, []int32{2, 4, 0}, level())
 	assert.Equal(t, []string{"u_1"}, runJSON[report](t, "zj", "pyramid", store, "u", "--delete").Levels)
 	refuses(t, fault.NotFound, "no array", "zj", "read", store, "u_1")
+
+	mustRun(t, "zj", "pyramid", store, "u", "--levels", "1", "--method", "min", "--spool")
+	mustRun(t, "zj", "write", store, "u", row, "--combine", "add", "--spool")
+	assert.Equal(t, []int32{2, 0, 0}, level())
 }

@@ -17,6 +17,34 @@ func withStore(command *cobra.Command, location string, use func(context.Context
 	return stores.Use(command.Context(), location, use, client.MustExist())
 }
 
+// withWriter is withStore for a command that may write a spool.
+func withWriter(command *cobra.Command, location string, spools bool, use func(context.Context, *client.Store) error) error {
+	if spools {
+		return stores.Use(command.Context(), location, use, client.MustExist(), client.Spool())
+	}
+	return withStore(command, location, use)
+}
+
+func addSpoolFlag(command *cobra.Command, spools *bool) {
+	command.Flags().BoolVar(spools, "spool", false, "write straight to the store's inbox, as a task of a job array does")
+}
+
+func addJobFlag(command *cobra.Command, job *string) {
+	command.Flags().StringVar(job, "job", "", "write into the job of this `name`, and begin it if it is not open")
+}
+
+// treeToWrite begins or joins a job, or returns the store's own tree if the job's name is empty.
+func treeToWrite(ctx context.Context, store *client.Store, job string) (*client.Tree, error) {
+	if job == "" {
+		return store.Tree, nil
+	}
+	open, err := store.Job(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	return open.Tree, nil
+}
+
 // withJournal is withStore for what makes no sense without a journal, and so should not create one.
 func withJournal(command *cobra.Command, location string, use func(context.Context, *client.Store) error) error {
 	return withHistory(command, location, func(context.Context, *client.History) error { return withStore(command, location, use) })

@@ -15,7 +15,7 @@ import (
 
 func newPyramid() *cobra.Command {
 	var pyramid client.Pyramid
-	var remove, deleteLevels bool
+	var remove, deleteLevels, spools bool
 	var job string
 	command := &cobra.Command{
 		Use:   "pyramid STORE ARRAY",
@@ -33,16 +33,11 @@ Declaring the same again changes nothing, and declaring another pyramid replaces
 			if command.Flags().Changed("levels") && pyramid.Levels < 1 {
 				return fault.Invalid.Errorf("--levels takes a number from 1 up, and --delete deletes the levels")
 			}
-			return withStore(command, args[0], func(ctx context.Context, store *client.Store) error {
-				tree := store.Tree
-				if job != "" {
-					open, err := store.Job(ctx, job)
-					if err != nil {
-						return err
-					}
-					tree = open.Tree
+			return withWriter(command, args[0], spools, func(ctx context.Context, store *client.Store) error {
+				tree, err := treeToWrite(ctx, store, job)
+				if err != nil {
+					return err
 				}
-				var err error
 				var levels []string
 				var outcome string
 				switch {
@@ -75,11 +70,12 @@ Declaring the same again changes nothing, and declaring another pyramid replaces
 	flags.StringVar(&pyramid.Method, "method", downsample.Mean, "`"+strings.Join(downsample.Methods, "|")+"`")
 	flags.BoolVar(&remove, "remove", false, "remove the declaration, and keep the levels as ordinary arrays")
 	flags.BoolVar(&deleteLevels, "delete", false, "remove the declaration, and delete the levels")
-	flags.StringVar(&job, "job", "", "do it in the job of this `name`, and begin that if it is not open")
+	addJobFlag(command, &job)
+	addSpoolFlag(command, &spools)
 	for _, flag := range []string{"levels", "factor", "method"} {
 		command.MarkFlagsMutuallyExclusive(flag, "remove", "delete")
 	}
-	command.MarkFlagsMutuallyExclusive("job", "remove")
+	command.MarkFlagsMutuallyExclusive("job", "spool", "remove")
 	completeFlag(command, "method", downsample.Methods...)
 	return command
 }

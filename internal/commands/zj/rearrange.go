@@ -79,10 +79,6 @@ Put -- before a range that starts with a minus sign.`,
 	return command
 }
 
-func addJobFlag(command *cobra.Command, job *string) {
-	command.Flags().StringVar(job, "job", "", "write into the job of this `name`, and begin it if it is not open")
-}
-
 func parseRange(text string) (start, stop int64, _ error) {
 	ends, items := [2]int64{0, client.End}, strings.Split(text, ":")
 	malformed := fault.Invalid.Errorf("%q is not a range of positions: give START:STOP, such as 0:30 or :-365", text)
@@ -103,13 +99,9 @@ func parseRange(text string) (start, stop int64, _ error) {
 // applyAndPrint makes one write, into a job unless its name is empty, and prints what report makes of the result.
 func applyAndPrint(command *cobra.Command, location, job string, ops []client.Op, report func(client.Result) (any, string)) error {
 	return withStore(command, location, func(ctx context.Context, store *client.Store) error {
-		tree := store.Tree
-		if job != "" {
-			open, err := store.Job(ctx, job)
-			if err != nil {
-				return err
-			}
-			tree = open.Tree
+		tree, err := treeToWrite(ctx, store, job)
+		if err != nil {
+			return err
 		}
 		result, err := tree.Apply(ctx, ops...)
 		if err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/commands/cli"
 	"github.com/zarrjournal/zarrjournal/internal/commands/npy"
-	"github.com/zarrjournal/zarrjournal/internal/commands/stores"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -57,11 +56,7 @@ With --combine, any number of writers can add to the same cells. A cell that nob
 			if err := w.checkCombining(command); err != nil {
 				return err
 			}
-			options := []client.Option{client.MustExist()}
-			if w.spools {
-				options = append(options, client.Spool())
-			}
-			return stores.Use(command.Context(), args[0], func(ctx context.Context, store *client.Store) error {
+			return withWriter(command, args[0], w.spools, func(ctx context.Context, store *client.Store) error {
 				result, err := w.write(ctx, store, args[1])
 				w.bar.Clear()
 				if err != nil {
@@ -71,7 +66,7 @@ With --combine, any number of writers can add to the same cells. A cell that nob
 					defer remindToCompact(command, store, args[0])
 				}
 				return w.print(command, args[1], result)
-			}, options...)
+			})
 		},
 	}
 	flags := command.Flags()
@@ -79,7 +74,7 @@ With --combine, any number of writers can add to the same cells. A cell that nob
 	flags.IntVar(&w.axis, "append", 0, "grow the array along this `axis`, and write at its end")
 	flags.StringVar(&w.key, "key", "", "apply once: do nothing if a write to this array had this `key`")
 	addJobFlag(command, &w.job)
-	flags.BoolVar(&w.spools, "spool", false, "write straight to the store's inbox, as a task of a job array does")
+	addSpoolFlag(command, &w.spools)
 	flags.StringVar(&w.combine, "combine", "", "combine each value with its cell's by this `operator`: add, max or min")
 	flags.StringVar(&w.where, "where", "", "write only the cells that are true in this .npy `file` of booleans, of the same shape")
 	completeFlag(command, "combine", string(zarr.Add), string(zarr.Max), string(zarr.Min))
@@ -113,12 +108,10 @@ func (w *writing) write(ctx context.Context, store *client.Store, path string) (
 	if err != nil {
 		return client.Result{}, err
 	}
-	if w.job != "" && tree == store.Tree { // The job begins only now, so that bad input leaves no empty one.
-		job, err := store.Job(ctx, w.job)
-		if err != nil {
+	if tree == store.Tree { // A new job begins only now, so that bad input leaves no empty one.
+		if tree, err = treeToWrite(ctx, store, w.job); err != nil {
 			return client.Result{}, err
 		}
-		tree = job.Tree
 	}
 	return tree.Apply(ctx, append(ops, client.Key(w.key))...)
 }
