@@ -93,7 +93,7 @@ class Run:
         t, y, x = self.chunk
         image = {
             "shards": {"chunks": (t, y // 2, x), "shards": (2 * t, y // 2 * 2, x)},
-            "rectilinear": {"chunks": ([t - 1, t + 1, t], y, x)},
+            "rectilinear": {"chunks": ([t - 1, t + 1, t], [y - 1, y // 2 + 1], x)},
             "blosc": {"compressors": [BloscCodec(cname="lz4", shuffle="shuffle")]},
             "raw": {"compressors": None},
         }.get(self.layout, {})
@@ -241,9 +241,11 @@ class Run:
 
     def late_job(self):
         """Commit a job's cells after others that were written meanwhile."""
+        by_position = (self.write, self.combine, self.points), (self.write, self.combine, self.pyramid)
+        own, others = self.pick(by_position, ((self.upsert,), (self.upsert, self.append, self.combine)))
         with self.store.job("late") as job:
-            changes = [self.do(self.pick(self.write, self.combine, self.points), job) for _ in range(2)]
-            self.change(among=(self.write, self.combine, self.pyramid))
+            changes = [self.do(self.pick(*own), job) for _ in range(2)]
+            self.change(among=others)
             self.do(self.pick(self.compact, self.collect))
         for change in changes:
             self.model = change(self.model)
