@@ -27,6 +27,17 @@ func sameFamily(a, b uint64) bool { return (a^b)&familyMask == 0 }
 
 func shiftedAxis(generation uint64) uint32 { return uint32(generation & axisMask >> familyBits) }
 
+// familyAfter returns the family that a shifted array gets when another axis is shifted.
+func familyAfter(generation uint64, axis uint32) uint64 {
+	digest := sha256.Sum256(fmt.Appendln(nil, generation, axis))
+	return binary.LittleEndian.Uint64(digest[:])&familyMask | 1
+}
+
+// beganFamily reports whether a generation was the array's last before it was shifted along its present axis.
+func (a *Array) beganFamily(generation uint64) bool {
+	return sameFamily(familyAfter(generation, shiftedAxis(a.Generation)), a.Generation)
+}
+
 // Identity returns the generation that the array had before any shift.
 func (a *Array) Identity() uint64 { return cmp.Or(a.FirstGeneration, a.Generation) }
 
@@ -35,15 +46,16 @@ func (a *Array) Identity() uint64 { return cmp.Or(a.FirstGeneration, a.Generatio
 func (a *Array) shiftedGeneration(random uint64, axis uint32, splices []zarr.Splice) uint64 {
 	digest := sha256.Sum256(fmt.Appendln(nil, random, a.Generation, a.Shape, axis, splices))
 	generation := binary.LittleEndian.Uint64(digest[:])&^axisMask | uint64(axis)<<familyBits | 1
-	if a.FirstGeneration == 0 || shiftedAxis(a.Generation) == axis {
-		generation = generation&^familyMask | a.Generation&familyMask
+	if a.FirstGeneration != 0 && shiftedAxis(a.Generation) != axis {
+		return generation&^familyMask | familyAfter(a.Generation, axis)
 	}
-	return generation
+	return generation&^familyMask | a.Generation&familyMask
 }
 
 // wasShiftedSince reports whether shifts are all that has changed the array's generation since a handle had one.
 func (a *Array) wasShiftedSince(generation uint64) bool {
-	return a != nil && a.FirstGeneration != 0 && generation != a.Generation && (generation == a.FirstGeneration || sameFamily(generation, a.Generation))
+	return a != nil && a.FirstGeneration != 0 && generation != a.Generation &&
+		(generation == a.FirstGeneration || sameFamily(generation, a.Generation) || a.beganFamily(generation))
 }
 
 func (a *Array) shiftedError() error {
@@ -55,8 +67,11 @@ func (a *Array) shiftedError() error {
 // shifted since, along an axis. Otherwise it returns the handle as it is.
 func (e *Editor) acrossShifts(ref *api.ArrayRef, axis uint32) *api.ArrayRef {
 	array, generation := e.shiftedSince(ref)
-	if array == nil || !sameFamily(generation, array.Generation) || shiftedAxis(array.Generation) != axis ||
-		generation != array.FirstGeneration && shiftedAxis(generation) != axis {
+	if array == nil || shiftedAxis(array.Generation) != axis {
+		return ref
+	}
+	isKin := sameFamily(generation, array.Generation) && (generation == array.FirstGeneration || shiftedAxis(generation) == axis)
+	if !isKin && !array.beganFamily(generation) {
 		return ref
 	}
 	return &api.ArrayRef{Path: array.Path, Generation: array.Generation}

@@ -116,6 +116,16 @@ def test_a_delayed_upsert_creates_nothing_until_it_is_computed(store):
     assert_holds(store, days([0, 2]))
 
 
+@pytest.mark.parametrize("other", [1, 9])
+def test_a_jobs_upserts_meet_another_writers_after_a_drop_on_another_axis(store, other):
+    upsert(days([4, 5]), store)
+    store.drop("x", slice(0, 1))
+    with store.job("late") as job:
+        for day, target in (2, job), (7, job), (other, store):
+            upsert(days([day]).isel(x=[1, 2]), target)
+    assert_holds(store, days(sorted([2, 4, 5, 7, other])).isel(x=[1, 2]))
+
+
 @lazy_or_not
 def test_a_job_rolls_the_window_at_once(store, lazy, size):
     upsert(days([1, 2, 4]), store)
