@@ -9,7 +9,6 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
-	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
 	"github.com/zarrjournal/zarrjournal/view/catalog"
@@ -38,7 +37,7 @@ type Framer struct {
 
 // NewFramer returns the framer of the write that begins with a request. The encoder may be nil.
 func NewFramer(editor *catalog.Editor, first *api.WriteRequest, encoder *Encoder) (Framer, error) {
-	if encoder != nil && !first.More && !encoder.eager && !encoder.crowd.joins(first, parallel.Cores()) {
+	if encoder != nil && !first.More && !encoder.takesAlone(first) {
 		encoder = nil
 	}
 	key, err := newKeyDigests(first)

@@ -50,6 +50,20 @@ func NewEncoder(eager bool) *Encoder {
 	return &Encoder{eager: eager, memory: semaphore.NewWeighted(limit), limit: limit, frames: semaphore.NewWeighted(int64(parallel.Cores()) * framesPerCore)}
 }
 
+// takesAlone reports whether the whole chunks of a write of one frame are to be encoded. They never queue
+// for memory, since every writer in the queue would hold a second copy of its frame.
+func (e *Encoder) takesAlone(write *api.WriteRequest) bool {
+	if e.eager {
+		return true
+	}
+	weight := min(int64(len(write.Data)), e.limit)
+	if !e.crowd.joins(write, parallel.Cores()) || !e.memory.TryAcquire(weight) {
+		return false
+	}
+	e.memory.Release(weight)
+	return true
+}
+
 // wholeChunk is a tile that is to be encoded.
 type wholeChunk struct {
 	step  *stored.Step
