@@ -115,12 +115,22 @@ func (d *Draft) Derive(ctx context.Context, object *stored.Object, how *stored.D
 	if err != nil {
 		return err
 	}
+	d.discount(how.Common)
 	object.Line, object.Rank, object.FirstVersion = []byte(l.id), rank, d.Version
 	holder = &stored.Object{Id: object.Id, Size: object.Size, Stamp: object.Stamp, Rank: rank, FirstVersion: d.Version}
 	return errors.Join(
 		d.set(ctx, &d.Lines, l.id, holder),
 		d.set(ctx, &d.Differences, differencesPrefix+l.id, differences),
 		d.set(ctx, &d.Differences, overwrittenPrefix+l.id, packed))
+}
+
+// discount takes what a new object shares with the one that it replaces off the bytes that the version adds.
+func (d *Draft) discount(common []*stored.CommonRange) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, shared := range common {
+		d.AddedBytes -= uint64(shared.Size)
+	}
 }
 
 // stepOf spells the earlier object of a derivation that a version makes.

@@ -123,3 +123,11 @@ def test_compaction_shows_progress_only_to_a_person(store, capsys, monkeypatch, 
     monkeypatch.setattr(sys.stderr, "isatty", lambda: watched)
     store.compact()
     assert ("compacting" in capsys.readouterr().err) == watched
+
+
+def test_the_log_counts_what_an_append_adds_and_not_its_whole_chunk(store):
+    z = zarr.create_array(store, shape=(0, 20_000), chunks=(100, 20_000), dtype="u1")
+    for row in np.random.default_rng(0).integers(256, size=(12, 1, 20_000), dtype="u1"):
+        z.append(row)
+        store.compact()
+    assert sum(version["added_bytes"] for version in store.log()) < 1.5 * z.nbytes
