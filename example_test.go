@@ -42,11 +42,12 @@ func Example_append() {
 	rain := must(client.CreateArray[float32](ctx, store, "rain", zarr.Spec{Shape: []int64{0, 2}, Chunks: []int64{100, 2}}))
 	for range 2 {
 		rows := client.Append(day.Rows(0, []string{"Monday"}), rain.Rows(0, []float32{0.5, 3}))
-		fmt.Printf("%+v\n", must(store.Apply(ctx, rows, client.Key("Monday"))))
+		result := must(store.Apply(ctx, rows, client.Key("Monday")))
+		fmt.Printf("%+v, repeated: %v\n", result.Appended, result.Repeated)
 	}
 	// Output:
-	// {Appended:[{Start:0 Count:1}] Repeated:false}
-	// {Appended:[{Start:0 Count:1}] Repeated:true}
+	// [{Start:0 Count:1}], repeated: false
+	// [{Start:0 Count:1}], repeated: true
 }
 
 // A Writer does not wait for each write to be durable.

@@ -204,13 +204,14 @@ func TestCommandsKeepHistory(t *testing.T) {
 	assert.Empty(t, runJSON[client.Collection](t, "zj", "gc", store).Versions)
 	assert.Contains(t, runJSON[client.Collection](t, "zj", "gc", store, "--keep", "0", "--dry-run").Versions, uint64(2))
 	assert.EqualValues(t, 2, readRow(t, store, "--version", "2")[0])
-	assert.Positive(t, runJSON[client.Collection](t, "zj", "gc", store, "--keep", "0").FreedBytes)
+	assert.Contains(t, runJSON[client.Collection](t, "zj", "gc", store, "--keep", "0").Versions, uint64(2))
 	refuses(t, fault.NotFound, "collected", "zj", "read", store, "u", "--version", "2")
 
 	exported := newStore(t)
 	mustRun(t, "zj", "export", store, exported, "--version", "3")
 	assert.Equal(t, "restored first as version 4\n", mustRun(t, "zj", "restore", store, "first"))
 	mustRun(t, "zj", "tag", store, "first", "--delete")
+	assert.Positive(t, runJSON[client.Collection](t, "zj", "gc", store, "--keep", "0").FreedBytes)
 	mustRun(t, "zj", "detach", store)
 	for plain, first := range map[string]int32{store: 1, exported: 3} {
 		assert.Contains(t, mustRun(t, "zj", "status", plain), "has no journal")

@@ -181,9 +181,13 @@ func (s server) outsideEdits(t *testing.T) {
 func (s server) ignoredConditions(t *testing.T) {
 	s.intercept(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		r.URL.RawQuery = strings.Replace(r.URL.RawQuery, "ifGenerationMatch", "ignored", 1)
-		if r.Header.Get("If-None-Match") == "" {
+		switch { // The header is signed, so the proxy answers for the service.
+		case r.Header.Get("If-None-Match") == "":
 			forward.ServeHTTP(w, r)
-		} else { // the header is signed, so the proxy answers for the service
+		case r.Header.Get("X-Ms-Copy-Source") != "":
+			w.Header().Set("X-Ms-Copy-Status", "success")
+			refuse(w, r, http.StatusAccepted)
+		default:
 			refuse(w, r, http.StatusCreated)
 		}
 	})

@@ -66,7 +66,7 @@ func (s *site) history() {
 	assert.Equal(s, s.cells, s.read(open), "a live read")
 	tagged, old := s.compact(open), slices.Clone(s.cells)
 	must(open.Tag(s.ctx, "kept", "latest"))(s)
-	s.scribble(open)
+	s.write(open, 0, 0, side, side) // The tagged chunks then cannot be kept as differences.
 	untagged := s.compact(open)
 	s.scribble(open)
 	s.compact(open)
