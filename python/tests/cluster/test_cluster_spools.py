@@ -121,15 +121,15 @@ def test_dask_workers_spool_xarray_regions_and_merge_them(path, tmp_path):
         data.isel(region).to_zarr(store, region=region, safe_chunks=False)
 
     def fail_once(flag=tmp_path / "failed"):
-        run = subprocess.run
+        start = subprocess.Popen
 
         def flaky(*arguments, **options):
-            if not flag.exists():
+            if arguments[0][0] == "compact" and not flag.exists():
                 flag.touch()
                 raise OSError("a part fails")
-            return run(*arguments, **options)
+            return start(*arguments, **options)
 
-        subprocess.run = flaky
+        subprocess.Popen = flaky
 
     with zarrjournal.open(path) as store:
         data.chunk(time=64, y=5, x=5).to_zarr(store, compute=False)

@@ -211,7 +211,7 @@ def test_values_are_exact(page, site):
         expect(page.locator("#range span")).to_have_text(ends)
         expect(point_at(page, "#slice", 0.5, 0.25)).to_have_text(f"axis 0 [0] = {first}")
         screen = on_screen(page, "#slice")
-        assert (colour_at(screen, 0.5, 0.25), colour_at(screen, 0.5, 0.75)) == (LOWEST, HIGHEST)
+        assert (colour_at(screen, 0.98, 0.1), colour_at(screen, 0.98, 0.9)) == (LOWEST, HIGHEST)
 
 
 def test_unwritten_and_blank_cells_are_named_and_leave_the_colours_alone(page, site):
