@@ -20,6 +20,8 @@ type write struct {
 	objects []spentFile
 	// edits says that it does more than put data in arrays as they are.
 	edits bool
+	// labelPaths are the arrays among whose cells its upserts find their places.
+	labelPaths []string
 }
 
 // with returns the write with one more frame, which is at hand.
@@ -31,7 +33,7 @@ func (w *write) with(f frame) *write {
 	next.atHand, next.key = append(next.atHand, f), claimOf(f.record)
 	next.steps, next.bytes = next.steps+uint64(len(f.record.Steps)), next.bytes+uint64(f.end-f.payload)
 	for _, step := range f.record.Steps {
-		next.bytes += savedBytes(step)
+		next.bytes, next.labelPaths = next.bytes+savedBytes(step), withLabelPath(next.labelPaths, step.Op)
 		for _, tile := range step.EncodedTiles {
 			next.bytes += tile.CellBytes - uint64(step.TileSizes[tile.Index])
 		}

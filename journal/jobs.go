@@ -33,6 +33,8 @@ type job struct {
 	writes []*write
 	steps  uint64
 	totals Totals
+	// labelPaths has those of its writes, each once.
+	labelPaths []string
 
 	overlay *overlay
 }
@@ -40,6 +42,9 @@ type job struct {
 func (b *job) add(w *write) {
 	b.writes, b.steps = append(b.writes, w), b.steps+w.steps
 	b.totals.add(w)
+	if len(w.labelPaths) > 0 {
+		b.labelPaths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(b.labelPaths, w.labelPaths))))
+	}
 }
 
 func (j *Journal) job(id uint64) (*job, error) {

@@ -89,6 +89,27 @@ func (j *Journal) foresee(ctx context.Context, op *api.Upsert) (axes []catalog.A
 	return axes, placing, err
 }
 
+// withLabelPath adds the path of an op's labels, if it is an upsert.
+func withLabelPath(paths []string, op *api.Op) []string {
+	if targets := op.GetUpsert().GetTargets(); len(targets) > 0 {
+		return append(slices.Clip(paths), targets[0].Array.GetPath())
+	}
+	return paths
+}
+
+// LabelPaths returns the arrays of labels that a job reads when it takes some more ops.
+func (j *Journal) LabelPaths(id uint64, ops []*api.Op) (paths []string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if open := j.jobs[id]; open != nil {
+		paths = open.labelPaths
+	}
+	for _, op := range ops {
+		paths = withLabelPath(paths, op)
+	}
+	return paths
+}
+
 // addRearranging adds what a move or a drop changes, and what an upsert reads.
 func (t *touched) addRearranging(op *api.Op) {
 	t.rearranges = true

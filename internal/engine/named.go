@@ -15,12 +15,19 @@ import (
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
-// noticeNamed is Notice for the nodes that decide what some ops do, and whether they fit. It comes before their check.
+// noticeNamed is Notice for the nodes that decide what a frame's ops do, and whether they fit. It comes before their check.
 // Most ops name an array by a handle, whose opening has looked for edits. These go by a path or a dimension.
-func (e *Engine) noticeNamed(ctx context.Context, ops []*api.Op) error {
+func (e *Engine) noticeNamed(ctx context.Context, request *api.WriteRequest) error {
 	n := named{documents: e.journal.Catalog()}
-	for _, op := range ops {
+	for _, op := range request.Ops {
 		n.add(op)
+	}
+	if request.Job != 0 { // A job touches nothing before its commit, but its upserts are placed among the store's labels.
+		for _, path := range e.journal.LabelPaths(request.Job, request.Ops) {
+			if array, _ := n.documents.ArrayAt(path); array != nil {
+				n.paths = append(n.paths, path)
+			}
+		}
 	}
 	var err error
 	if len(n.keys)+len(n.paths) > 0 {

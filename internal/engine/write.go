@@ -33,7 +33,7 @@ func (s *Stream) Add(ctx context.Context, request *api.WriteRequest) (*journal.P
 		veto = s.engine.inbox.CatchUp(ctx)
 	}
 	if veto == nil {
-		veto = s.engine.noticeNamed(ctx, request.Ops)
+		veto = s.engine.noticeNamed(ctx, request)
 	}
 	if err := s.frames.Receive(ctx, request); err != nil {
 		return nil, err

@@ -328,3 +328,29 @@ func TestAShrinkCutsALevelsShardThatAnotherToolHasSpoilt(t *testing.T) {
 		r.send(0, write{steps: []step{resizeTo("p/0", r.model.arrays["p/0"], []int64{2, 3})}})
 	})
 }
+
+func TestAJobsUpsertsSeeAnEditToTheOnlyCopyOfTheLabels(t *testing.T) {
+	inEachPlace(t, func(r *run) {
+		r.send(0, createArray(labelsPath, zarr.Spec{Format: 3, Shape: []int64{0}, Chunks: []int64{64}, DataType: "int32", Fill: fill, DimensionNames: []string{"day"}}))
+		for len(r.model.arrays[labelsPath].labels()) == 0 { // An upsert may have no labels.
+			r.send(0, write{steps: r.g.upsert(r.model, labelsPath)})
+		}
+		r.do(r.compactAction())
+		other, key, earlier := tool{r.place.sameHost(), t}, labelsPath+"/c/0", r.model.arrays[labelsPath]
+		chunk := other.files()[key]
+		whole := zarr.Whole(earlier.shape)
+		put := &api.PutCells{Array: &api.ArrayRef{Path: labelsPath}, Selection: selectionOf(whole), Repeat: true}
+		restored := r.model
+		r.send(0, write{steps: []step{{op: &api.Op{Kind: &api.Op_PutCells{PutCells: put}}, data: int32Data([]int32{1000}), apply: func(m *model) bool {
+			return m.edit(labelsPath, earlier.generation).set(pointsOf(whole), slices.Repeat([]int32{1000}, len(earlier.labels())))
+		}}}})
+		r.do(r.compactAction())
+		r.do(r.request([]*api.WriteRequest{beginJob("job")}, r.model, false, func(r *run, outcome *api.Outcome) { r.job = outcome.Job }))
+		other.write(key, chunk, true)
+		r.model, r.edits, r.unnoticed, r.mayHaveLost = restored, 1, true, true
+		r.forgetUntagged()
+		for range 3 {
+			r.send(r.job, write{steps: r.g.upsert(r.model, labelsPath)})
+		}
+	})
+}
