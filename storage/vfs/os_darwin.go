@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"io"
 	"io/fs"
 	"os"
 	"syscall"
@@ -28,6 +29,9 @@ func (f osFile) SyncData() error { return f.Sync() }
 
 // SyncLazily is fsync, which on macOS does not wait for the drive's cache.
 func (f osFile) SyncLazily() error { return f.control("sync", syscall.Fsync) }
+
+// Uncached returns the file as it is. Only Linux has a way around the cache here.
+func Uncached(file File) io.WriterAt { return file }
 
 func (osFS) Refresh(name string) error { return refreshByOpening(name) }
 
