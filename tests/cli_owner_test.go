@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -201,5 +200,5 @@ func TestAPausedJournaldHoldsNeitherCallerNorBuffer(t *testing.T) {
 }
 
 func TestTheDemoChecksEveryCell(t *testing.T) {
-	assert.Contains(t, succeeds(t, exec.Command("go", "run", "../examples/demo")), "all 16777216 cells are right")
+	assert.Contains(t, succeeds(t, child.Go("run", "../examples/demo")), "all 16777216 cells are right")
 }

@@ -2,11 +2,12 @@ package tests_test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/zarrjournal/zarrjournal/tests/internal/child"
 )
 
 const modulePath = "github.com/zarrjournal/zarrjournal"
@@ -21,8 +22,8 @@ func TestAnotherModuleImportsTheClient(t *testing.T) {
 		{"mod", "edit", "-module=example.com/tiles", "-require=" + modulePath + "@v0.0.0", "-replace=" + modulePath + "=" + checkout},
 		{"run", ".", store},
 	} {
-		tool := exec.Command("go", args...)
-		tool.Dir, tool.Env = module, append(os.Environ(), "GOWORK=off", "GOPROXY=off")
+		tool := child.Go(args...)
+		tool.Dir, tool.Env = module, append(tool.Env, "GOWORK=off", "GOPROXY=off")
 		succeeds(t, tool)
 	}
 	const script = "import sys, zarr; print(zarr.open_array(sys.argv[1], path='u')[:].ravel().tolist() == [*range(1, 145)])"

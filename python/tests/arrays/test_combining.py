@@ -109,9 +109,7 @@ class Subject:
         part = np.s_[corner[0] : corner[0] + 2, corner[1] : corner[1] + 2]
         array = zarr.open_array(path, path=self.name).with_config({"write_empty_chunks": True})
         before = array[part]
-        while (values := random_values(self.rng, (2, 2), self.dtype)).astype(str).tolist() == before.astype(
-            str
-        ).tolist():
+        while repr((values := random_values(self.rng, (2, 2), self.dtype)).tolist()) == repr(before.tolist()):
             pass  # The same bytes would be no edit.
         array[part] = self.model.cells[part] = values
         chunk = tuple(slice(a, a + n) for a, n in zip(corner, self.outer, strict=True))

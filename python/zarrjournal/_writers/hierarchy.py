@@ -159,6 +159,8 @@ class Hierarchy:
         wanted = self.sketch(array.path, array.shape, defaults | asked)
         for name in sorted(asked.keys() - {"attributes", "config"}):
             has, wants = _setting(array, name), _setting(wanted, name)
+            if name in ("chunks", "shards") and has == wanted.write_chunk_sizes:
+                continue  # zarr 3.3 makes a regular grid of lengths that are all the same.
             if repr(has) != repr(wants):
                 raise InvalidArgumentError(
                     f"{'/' + array.path!r} exists with {name}={has!r}, and not {options[name]!r}: "

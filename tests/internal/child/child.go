@@ -18,11 +18,17 @@ import (
 // Patience is how long anything may take before it counts as hung.
 const Patience = 90 * time.Second
 
+// Go returns a run of the go tool. It builds as users do, also when the tests run under the race detector,
+// and so finds most of its work in the cache.
+func Go(arguments ...string) *exec.Cmd {
+	tool := exec.Command("go", arguments...)
+	tool.Env = append(os.Environ(), "CGO_ENABLED=0")
+	return tool
+}
+
 // Build puts journald, compact and zj in a folder, as one program under three names.
 func Build(folder string) error {
-	build := exec.Command("go", "build", "-o", filepath.Join(folder, "zj"), "github.com/zarrjournal/zarrjournal/cmd/zj")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as users get it, also when the tests run under the race detector
-	output, err := build.CombinedOutput()
+	output, err := Go("build", "-o", filepath.Join(folder, "zj"), "github.com/zarrjournal/zarrjournal/cmd/zj").CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, output)
 	}
