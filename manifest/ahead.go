@@ -21,7 +21,7 @@ func ReadAhead(ctx context.Context, store storage.Store, next func(context.Conte
 			head = h.Empty()
 		}
 		storage.ReadAhead(ctx, func(ctx context.Context) { _ = h.LoadLendings(ctx) })
-		for _, root := range []*stored.PageRef{head.Documents, head.Objects, head.Sessions} {
+		for _, root := range []*stored.PageRef{head.Documents, head.Objects, head.Sessions, head.Lines} {
 			if root != nil {
 				storage.ReadAhead(ctx, func(ctx context.Context) { _, _ = head.page(ctx, root) })
 			}

@@ -11,6 +11,7 @@ import pytest
 import zarr
 
 import zarrjournal
+from zarrjournal._arrays.layout import Layout
 from zarrjournal._connection import direct
 
 
@@ -56,6 +57,25 @@ def test_a_pipeline_is_resent_after_a_restart(connected, journald):
             if row % 5 == 2:
                 journald.restart()
     assert (array[:] == np.arange(1, 13)[:, None]).all()
+
+
+def test_strings_whose_encoding_is_interrupted_apply_whole_or_not_at_all(connected, journald, monkeypatch):
+    texts = np.array([f"{number:0999}" for number in range(20_000)], "T")
+    array = zarr.create_array(connected, shape=texts.shape, chunks=(1000,), dtype=str)
+    encode, mishaps = Layout.encode, [journald.restart, lambda: 1 / 0]
+
+    def encode_with_a_mishap(layout, cells):
+        if mishaps and cells.size > 500 and cells[-1] == texts[-1]:
+            mishaps.pop()()
+        return encode(layout, cells)
+
+    monkeypatch.setattr(Layout, "encode", encode_with_a_mishap)
+    with pytest.raises(ZeroDivisionError):
+        array[:] = texts
+    assert connected.array().missing() == [(slice(0, len(texts)),)]
+    array[:] = texts
+    assert not mishaps
+    assert (array[:] == texts).all()
 
 
 def test_more_threads_than_idle_connections(connected):

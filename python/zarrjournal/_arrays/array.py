@@ -166,8 +166,7 @@ class JournalArray:
         if indexed is None or indexed.reach > (Reach.OPEN_ENDED if cells.shape == indexed.shape else Reach.INSIDE):
             layout = self._refresh()
             indexed = resolve(index, layout.shape)
-        if parts := _cells.assignment(self._client, layout, indexed, cells, combine, where):
-            self._client.write(parts, key)
+        _cells.assign(self._client, layout, indexed, cells, combine, where, key)
 
     def buffered(self) -> "BufferedWriter":
         """Return a context manager whose assignments do not wait for the disk, and are durable when its block ends.

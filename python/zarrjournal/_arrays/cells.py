@@ -47,6 +47,23 @@ def read(client: Client, layout: Layout, indexed: Indexed, order: Literal["C", "
     return np.flip(result, indexed.flipped) if indexed.flipped else result
 
 
+def assign(
+    client: Client,
+    layout: Layout,
+    indexed: Indexed,
+    value: NDArray[Any],
+    combine: Operator | None = None,
+    where: Mask | None = None,
+    key: str | None = None,
+) -> None:
+    """Write a value of the array's type. Strings are encoded while journald works on the earlier ones."""
+    if layout.item_size or layout.unwritable or 0 in indexed.shape:
+        if parts := assignment(client, layout, indexed, value, combine, where):
+            client.write(parts, key)
+    else:
+        client.write(lambda: _assigning(client, layout, indexed, value, combine, where), key)
+
+
 def assignment(
     client: Client,
     layout: Layout,
@@ -56,30 +73,35 @@ def assignment(
     where: Mask | None = None,
 ) -> list[Part]:
     """Return the parts that assign a value of the array's type. They may refer to its memory."""
+    return [*_assigning(client, layout, indexed, value, combine, where)]
+
+
+def _assigning(
+    client: Client, layout: Layout, indexed: Indexed, value: NDArray[Any], combine: Operator | None, where: Mask | None
+) -> Iterator[Part]:
     if where is not None:
         check_mask(where, indexed.shape)
     arranged = indexed.arrange(value)
     if arranged.size == 0:
-        return []
+        return
     counts, shares = pieces(indexed.selection)
     if layout.unwritable:
         if combine is not None or where is not None:
             raise UnsupportedError(f"{layout.unwritable}; write whole chunks, with neither combine nor where")
-        return foreign.whole_chunks(client, layout, shares, arranged.reshape(counts))
+        yield from foreign.whole_chunks(client, layout, shares, arranged.reshape(counts))
+        return
     if value.dtype != layout.wire_dtype:
         arranged = indexed.arrange(value.astype(layout.wire_dtype))
     cells = arranged.reshape(counts)
     repeat = value.size == 1 and where is None
     mask = None if where is None else indexed.arrange(where).reshape(counts)
-    parts: list[Part] = []
     for piece, index in shares:
         if mask is None:
-            _add(parts, layout, piece, cells[index], repeat=repeat, combine=combine)
+            yield from _puts(layout, piece, cells[index], repeat=repeat, combine=combine)
         elif isinstance(piece, Box):
-            _add(parts, layout, piece, cells[index], combine=combine, where=mask[index])
+            yield from _puts(layout, piece, cells[index], combine=combine, where=mask[index])
         elif mask[index].any():
-            _add(parts, layout, Points(piece.coordinates[mask[index]]), cells[index][mask[index]], combine=combine)
-    return parts
+            yield from _puts(layout, Points(piece.coordinates[mask[index]]), cells[index][mask[index]], combine=combine)
 
 
 def append(client: Client, layout: Layout, axis: int, value: NDArray[Any], key: str | None) -> slice:
@@ -103,10 +125,8 @@ def append_parts(blocks: Sequence[tuple[Layout, int, NDArray[Any] | None]], coun
 
 def appended_cells(layout: Layout, start: tuple[int, ...], value: NDArray[Any]) -> list[Part]:
     """Return the parts that write a box whose start counts from where an append lands."""
-    parts: list[Part] = []
-    if value.size:
-        _add(parts, layout, Box(start, value.shape), value.astype(layout.wire_dtype, copy=False), appended=True)
-    return parts
+    cells = value.astype(layout.wire_dtype, copy=False)
+    return [*_puts(layout, Box(start, value.shape), cells, appended=True)] if value.size else []
 
 
 def missing(client: Client, layout: Layout, writers: Writers = "anyone") -> list[tuple[slice, ...]]:
@@ -136,8 +156,7 @@ def append_axis(shape: tuple[int, ...], block: tuple[int, ...], axis: int) -> in
     return axis
 
 
-def _add(
-    parts: list[Part],
+def _puts(
     layout: Layout,
     piece: Piece,
     cells: NDArray[Any],
@@ -145,8 +164,8 @@ def _add(
     appended: bool = False,
     combine: Operator | None = None,
     where: Mask | None = None,
-) -> None:
-    """Add the ops for one piece, cut so that each fits a frame."""
+) -> Iterator[Part]:
+    """Yield the ops for one piece, cut so that each fits a frame."""
     # A slice of .flat would be shorter, but NumPy 2.3 corrupts long strings in one.
     sent = np.atleast_1d(cells)[(slice(1),) * max(1, cells.ndim)] if repeat else cells
     data: Data = sent
@@ -160,15 +179,14 @@ def _add(
         # Pieces of variable-length cells get room to spare, or many would be encoded only to be cut again.
         most = max(1, math.floor(cells.size * FRAME_BYTES / divisible * (1 if layout.item_size else 0.8)))
         for smaller, index in piece.cut(layout.unit, most):
-            _add(
-                parts, layout, smaller, cells[index], repeat, appended, combine, None if where is None else where[index]
-            )
+            mask = None if where is None else where[index]
+            yield from _puts(layout, smaller, cells[index], repeat, appended, combine, mask)
         return
     array = {"path": layout.path, "generation": layout.generation}
     put = {"array": array, "selection": piece.fields(), "repeat": repeat, "appended": appended}
     if combine is not None or where is not None:
         put.update(combine=combine, where=None if where is None else where.tobytes())
-    parts.append(Part(ops.Op(put_cells=put, data_size=size), data, points_size))
+    yield Part(ops.Op(put_cells=put, data_size=size), data, points_size)
 
 
 def _estimated_size(layout: Layout, cells: NDArray[Any]) -> int:

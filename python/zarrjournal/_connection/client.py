@@ -1,6 +1,6 @@
 """The calls that stores and arrays share, on one view of one store."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
@@ -9,7 +9,7 @@ from zarrjournal._connection import frames as _frames
 from zarrjournal._connection import writes as _writes
 from zarrjournal._connection.address import Address
 from zarrjournal._connection.arguments import check_key
-from zarrjournal._connection.frames import Part, Reply
+from zarrjournal._connection.frames import Parts, Reply
 from zarrjournal._connection.link import only
 from zarrjournal._connection.registry import service_at
 from zarrjournal._connection.service import Service
@@ -50,7 +50,7 @@ class Client(NamedTuple):
         """`fetch`, for responses without data."""
         return self.fetch(method, request, lambda replies: consume(head for head, _ in replies))
 
-    def write(self, parts: Iterable[Part], key: str | None = None) -> ops.Outcome:
+    def write(self, parts: Parts, key: str | None = None) -> ops.Outcome:
         check_key(key)
         return _writes.write(self.service, parts, job=self.job, key=key)
 

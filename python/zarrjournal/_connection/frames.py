@@ -1,6 +1,6 @@
 """Messages with their data, field 15, kept apart, so that protobuf never copies it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +33,10 @@ class Part(NamedTuple):
         return self.op.data_size + self.points_size + _OP_BYTES
 
 
+# A function makes a write's parts while the earlier ones are being sent, and makes them again for a resend.
+type Parts = Sequence[Part] | Callable[[], Iterator[Part]]
+
+
 class Message(NamedTuple):
     """A serialized request without its data, and the data, which may be views of the caller's memory."""
 
@@ -57,25 +61,24 @@ class Message(NamedTuple):
         return b"".join([self.head, _data_prefix(self.size), *self.buffers()]) if self.size else self.head
 
 
-def group(parts: Iterable[Part]) -> list[list[Part]]:
-    """Deal parts into frames, in order."""
-    frames: list[list[Part]] = [[]]
+def group(parts: Iterable[Part]) -> Iterator[tuple[list[Part], bool]]:
+    """Deal parts into frames, in order, and say of each whether more follow."""
+    frame: list[Part] = []
     size = 0
     for part in parts:
         if size and size + part.size > FRAME_BYTES:
-            frames.append([])
-            size = 0
-        frames[-1].append(part)
+            yield frame, True
+            frame, size = [], 0
+        frame.append(part)
         size += part.size
-    return frames
+    yield frame, False
 
 
-def serialize(frames: list[list[Part]], **fields: Any) -> Iterator[Message]:
-    """Yield the WriteRequests of one write."""
-    for number, parts in enumerate(frames, 1):
-        request = api.WriteRequest(ops=[part.op for part in parts], more=number < len(frames), **fields)
-        size = sum([part.op.data_size for part in parts])
-        yield Message(request.SerializeToString(), [part.data for part in parts], size)
+def serialize(parts: list[Part], more: bool, fields: dict[str, Any]) -> Message:
+    """Return the WriteRequest of one frame."""
+    request = api.WriteRequest(ops=[part.op for part in parts], more=more, **fields)
+    size = sum([part.op.data_size for part in parts])
+    return Message(request.SerializeToString(), [part.data for part in parts], size)
 
 
 def split(message: bytes) -> Reply:

@@ -2,13 +2,13 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from zarrjournal._connection import frames as _frames
-from zarrjournal._connection.frames import Message, Part, Reply
+from zarrjournal._connection.frames import Message, Part, Parts, Reply
 from zarrjournal._connection.link import Call, Link, only
 from zarrjournal._connection.outcomes import error_of
 from zarrjournal._connection.service import LINK_ERRORS, Service
@@ -21,18 +21,19 @@ from zarrjournal.v1 import service_pb2 as api
 _WINDOW_BYTES = 3 << 20
 
 
-def write(service: Service, parts: Iterable[Part], **fields: Any) -> ops.Outcome:
+def write(service: Service, parts: Parts, **fields: Any) -> ops.Outcome:
     """Return once the write is durable. `fields` are those of WriteRequest."""
-    frames = _frames.group(parts)
     mark = service.newest_mark()
     session = service.take_session()
     fields.update(session=session.id, answered=session.counter, counter=session.counter + 1)
     session.counter += 1
 
     def attempt(link: Link) -> bytes:
-        requests = _frames.serialize(frames, **fields)
+        frames, sent = _frames.group(parts() if callable(parts) else parts), dict(fields)
         fields["resent_since"] = mark
-        return link.exchange("Write" if len(frames) == 1 else "WriteStream", requests, only)
+        first, more = next(frames)
+        requests = (_frames.serialize(*frame, sent) for frame in chain([(first, more)], frames))
+        return link.exchange("WriteStream" if more else "Write", requests, only)
 
     try:
         return _outcome(service, api.WriteResponse.FromString(service.call(attempt)))
@@ -76,9 +77,9 @@ class Pipeline:
         """Copy the parts' data and queue them as one write. May raise an earlier write's refusal."""
         session = self._session
         mark = self._service.newest_mark()
-        numbers = {"counter": session.counter + 1, "answered": session.counter - len(self._unanswered)}
-        frames = _frames.serialize(_frames.group(parts), session=session.id, job=self._job, **numbers, **fields)
-        waiting = _Unanswered([frame.copy() for frame in frames], mark)
+        fields.update(session=session.id, job=self._job, counter=session.counter + 1)
+        fields["answered"] = session.counter - len(self._unanswered)
+        waiting = _Unanswered([_frames.serialize(*frame, fields).copy() for frame in _frames.group(parts)], mark)
         session.counter += 1
         self._unanswered.append(waiting)
         self._bytes += waiting.size

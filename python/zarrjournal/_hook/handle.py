@@ -62,8 +62,7 @@ class Handle:
 
     def assign(self, metadata: Any, indexed: Indexed, value: Any) -> None:
         layout = self.layout(metadata)
-        if parts := _cells.assignment(self.client, layout, indexed, _as_cells(value, layout, metadata)):
-            self.client.write(parts)
+        _cells.assign(self.client, layout, indexed, _as_cells(value, layout, metadata))
 
     def append(self, metadata: Any, value: Any, axis: int) -> tuple[int, ...]:
         """Return the shape that ends with `value`."""

@@ -4,7 +4,6 @@ Each kind of change is made once on a stand-in for journald, and must arrive the
 """
 
 import functools
-from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 import zarr
 from zarr.storage import StorePath
 
-from zarrjournal._connection.frames import Part
+from zarrjournal._connection.frames import Part, Parts
 from zarrjournal._hook.store import HookedStore
 from zarrjournal.errors import UnsupportedError
 from zarrjournal.v1 import ops_pb2 as ops
@@ -64,8 +63,8 @@ class _StandIn:
             raise UnsupportedError("there is no array yet")
         return api.DescribeResponse(generation=1, shape=[4], chunks=[4], unit=[4], document=document)
 
-    def write(self, parts: Iterable[Part], key: str | None = None) -> ops.Outcome:
-        for part in parts:
+    def write(self, parts: Parts, key: str | None = None) -> ops.Outcome:
+        for part in parts() if callable(parts) else parts:
             self.last = part
             if part.op.HasField("put_document"):
                 self.documents.setdefault(part.op.put_document.key, part.op.put_document.document)
