@@ -1,6 +1,6 @@
 // Command owner measures what the single owner spends on a compaction in parts, and scales that to 10 TB on S3.
 //
-// It spools a million pieces into a simulated bucket, in the proportions of the projection in docs/benchmarks.md. The
+// It spools a million pieces into a simulated bucket, in the proportions of the projection in docs/cluster.md. The
 // pieces are tiny, since the owner never reads one. It counts the owner's CPU time and requests.
 package main
 
