@@ -78,6 +78,16 @@ def test_strings_whose_encoding_is_interrupted_apply_whole_or_not_at_all(connect
     assert (array[:] == texts).all()
 
 
+def test_a_write_whose_response_grpc_drops_is_resent_and_applies_once(connected, monkeypatch):
+    monkeypatch.setattr(direct, "METHODS", ())
+    zarr.create_array(connected, shape=(0,), chunks=(4,), dtype="i4")
+    array, methods = connected.array(), connected._client.service.current._methods
+    write = methods["Write"]
+    methods["Write"] = lambda *arguments: write(*arguments) and None
+    assert array.append([7]) == slice(0, 1)
+    assert array[:].tolist() == [7]
+
+
 def test_more_threads_than_idle_connections(connected):
     zarr.create_array(connected, shape=(400,), chunks=(400,), dtype="i4")
     array = connected.array()

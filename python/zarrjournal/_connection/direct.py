@@ -34,14 +34,14 @@ class DirectError(Exception):
         self.outcome = outcome
 
 
-def _unavailable(message: str) -> DirectError:
+def unavailable(message: str) -> DirectError:
     return DirectError(ops.Outcome(code=_UNAVAILABLE, message=message))
 
 
 def _broken(error: OSError) -> DirectError:
     if error.errno is None:  # from the caller's own signal handler, as a TimeoutError is
         raise error
-    return _unavailable(f"the connection broke: {error}")
+    return unavailable(f"the connection broke: {error}")
 
 
 def _frame(kind: int, head: bytes) -> bytes:
@@ -104,7 +104,7 @@ class Lines:
         line = Line(self, connection)
         try:
             if self._closed:
-                raise _unavailable("the connection was closed")
+                raise unavailable("the connection was closed")
             line.greet(self._path, self._greeting)
         except BaseException:
             line.drop()
@@ -221,9 +221,9 @@ class Line:
             except OSError as error:
                 raise _broken(error) from None
             if not got:
-                raise _unavailable("the connection was closed")
+                raise unavailable("the connection was closed")
             return got
 
     def _wait_on(self) -> None:
         if not (self._greeted and self._lines.answers()):
-            raise _unavailable("journald does not answer")
+            raise unavailable("journald does not answer")

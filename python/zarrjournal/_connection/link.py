@@ -109,7 +109,10 @@ class Link:
 
     def call(self, method: str, request: bytes | Iterator[bytes], timeout: float | None = None) -> Any:
         """Return the response, or for a streaming method an iterator of them."""
-        return self._methods[method](request, timeout, self._authorization)
+        response = self._methods[method](request, timeout, self._authorization)
+        if response is None:  # grpcio may report success without a response if the channel closes just then.
+            raise direct.unavailable("the connection was closed")
+        return response
 
     def begin(self, method: str) -> Call:
         streams, line = method == "WriteStream", None
