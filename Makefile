@@ -61,6 +61,7 @@ test-oldest: build .venv-oldest/ready
 soak: build .venv/dev
 	ZJ_SOAK=1 go test -count=1 -timeout=3h -v ./tests/simulation ./tests/faults | grep -Ev '^ *(=== |--- PASS)|^PASS$$' > soak.log; \
 	cat soak.log; ! grep -q FAIL soak.log
+	ZJ_SOAK=1 $(VENV)/pytest -q python/tests/history/test_all_together.py
 	test "$$(id -u)" != 0 || scripts/install-system-tools glusterfs-server glusterfs-client
 	ZJ_SOAK=1 $(VENV)/pytest -q -rP python/tests/cluster/test_real_clusters.py
 
