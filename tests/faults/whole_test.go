@@ -29,19 +29,27 @@ func TestLargeAlignedWritesStayWholeThroughKills(t *testing.T) {
 	journald := s.serve()
 	writer, reader := s.connect(), s.connect()
 	var acknowledged atomic.Int32
-	var stop atomic.Bool
+	// The writer goes on only while a kill is awaited. Beside a verification, it would fill the disk with versions.
+	turns := make(chan struct{}, 1)
 	var group errgroup.Group
-	group.Go(func() (err error) {
-		for round := int32(1); err == nil && !stop.Load(); round++ {
-			if err = writeIn(ctx, writer, "u", 0, sequence(round, largeWrite)); err == nil {
-				acknowledged.Store(round)
+	group.Go(func() error {
+		for range turns {
+			round := acknowledged.Load() + 1
+			if err := writeIn(ctx, writer, "u", 0, sequence(round, largeWrite)); err != nil {
+				return err
 			}
+			acknowledged.Store(round)
 		}
-		return err
+		return nil
 	})
 	for kill := range share(4, 30) {
 		wanted := s.countObjects() + 1 + rng.IntN(largeWrite/largeChunk*3/2)
-		await(t, "some new objects", func() bool { return s.countObjects() >= wanted })
+		await(t, "some new objects", func() bool {
+			if len(turns) == 0 {
+				turns <- struct{}{}
+			}
+			return s.countObjects() >= wanted
+		})
 		journald.kill()
 		least := acknowledged.Load()
 		if kill%2 == 1 {
@@ -54,7 +62,7 @@ func TestLargeAlignedWritesStayWholeThroughKills(t *testing.T) {
 		require.GreaterOrEqual(t, cells[0], least, "an acknowledged write is lost")
 		requireContents(t, contents{"u": sequence(cells[0], largeWrite)}, contents{"u": cells}, "a read after a kill")
 	}
-	stop.Store(true)
+	close(turns)
 	require.NoError(t, group.Wait())
 	journald.kill()
 	want := contents{"u": sequence(acknowledged.Load(), largeWrite)}
