@@ -28,7 +28,7 @@ var (
 // even, while all that the owner gives out are odd.
 type shifts struct {
 	first uint64
-	// family changes when another axis is shifted than before.
+	// family is the last generation from before this axis came to be the shifted one.
 	family uint64
 	axis   int
 }
@@ -37,8 +37,8 @@ func (a *modelArray) identity() uint64 { return cmp.Or(a.shifts.first, a.generat
 
 // editAlong is edit for an op that names no position on an axis, through a handle that saw the array as it once was.
 func (m *model) editAlong(path string, handle *modelArray, axis int) *modelArray {
-	if now := m.arrays[path]; now != nil && now.shifts.family == cmp.Or(handle.shifts.family, handle.generation) &&
-		now.shifts.axis == axis && (handle.shifts.first == 0 || handle.shifts.axis == axis) {
+	if now := m.arrays[path]; now != nil && now.shifts.first != 0 && now.shifts.axis == axis &&
+		(now.shifts.family == handle.generation || now.shifts.family == handle.shifts.family && handle.shifts.axis == axis) {
 		return m.edit(path, now.generation)
 	}
 	return m.edit(path, handle.generation)
@@ -65,7 +65,7 @@ func (a *modelArray) shift(write uint64, axis int, sources []int64) {
 	_, _ = fmt.Fprint(digest, write, a.generation, a.shape, axis, sources[:kept])
 	generation, family := digest.Sum64()<<1, cmp.Or(a.shifts.family, a.generation)
 	if a.shifts.first != 0 && a.shifts.axis != axis {
-		family = generation
+		family = a.generation
 	}
 	a.shifts, a.generation = shifts{a.identity(), family, axis}, generation
 	a.rearrange(axis, sources)
