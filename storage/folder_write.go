@@ -74,10 +74,12 @@ func (s *folderStore) fill(file vfs.File, name string, wanted newFile) (fs.FileI
 	var err error
 	if source := wanted.source; source != nil {
 		err = cmp.Or(vfs.CopyFile(file, source.handle(), source.opened.Size()), source.checkUnchanged())
-	} else if s.traits.Local {
-		_, err = wanted.data.WriteTo(io.NewOffsetWriter(vfs.Uncached(file), 0))
 	} else {
-		_, err = wanted.data.WriteTo(io.NewOffsetWriter(file, 0))
+		var target io.WriterAt = file
+		if s.traits.Local {
+			target = vfs.Uncached(file)
+		}
+		_, err = wanted.data.WriteTo(io.NewOffsetWriter(target, 0))
 	}
 	if err != nil {
 		return nil, sourceError{err}

@@ -125,8 +125,9 @@ def append_parts(blocks: Sequence[tuple[Layout, int, NDArray[Any] | None]], coun
 
 def appended_cells(layout: Layout, start: tuple[int, ...], value: NDArray[Any]) -> list[Part]:
     """Return the parts that write a box whose start counts from where an append lands."""
-    cells = value.astype(layout.wire_dtype, copy=False)
-    return [*_puts(layout, Box(start, value.shape), cells, appended=True)] if value.size else []
+    if not value.size:
+        return []
+    return [*_puts(layout, Box(start, value.shape), value.astype(layout.wire_dtype, copy=False), appended=True)]
 
 
 def missing(client: Client, layout: Layout, writers: Writers = "anyone") -> list[tuple[slice, ...]]:
