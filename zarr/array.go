@@ -2,6 +2,7 @@ package zarr
 
 import (
 	"cmp"
+	"encoding/binary"
 	"slices"
 	"strconv"
 	"strings"
@@ -68,7 +69,7 @@ func (a *Array) CheckCells(b *Block) error {
 
 func checkField(b *Block, f field) error {
 	highest, bounded := map[byte]uint64{'b': 1, 'U': utf8.MaxRune}[f.kind]
-	if !bounded {
+	if !bounded || f.Size == b.ItemSize && isPlainlyValid(b.Data, f.kind) {
 		return nil
 	}
 	word := wordSize(f.kind, f.Size)
@@ -80,6 +81,22 @@ func checkField(b *Block, f field) error {
 		}
 	}
 	return nil
+}
+
+// isPlainlyValid checks booleans or UTF-32 text eight bytes at a time. It leaves rare characters to the exact check.
+func isPlainlyValid(data []byte, kind byte) bool {
+	var seen uint64
+	le := binary.LittleEndian
+	for ; len(data) >= 32; data = data[32:] {
+		seen |= le.Uint64(data) | le.Uint64(data[8:]) | le.Uint64(data[16:]) | le.Uint64(data[24:])
+	}
+	for i, b := range data {
+		seen |= uint64(b) << (i % 8 * 8)
+	}
+	if kind == 'b' {
+		return seen&^0x0101010101010101 == 0
+	}
+	return seen&^0x000fffff000fffff == 0
 }
 
 // AppendChunkKey appends the key of a chunk, relative to the array.

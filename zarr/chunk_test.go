@@ -275,3 +275,22 @@ func TestCellsThatReadersChokeOnAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestOneBadCellIsFoundWhereverItIs(t *testing.T) {
+	const cells = 75
+	for _, c := range []struct{ dataType, good, bad string }{
+		{`"|b1"`, "\x01", "\x02"}, {`"|b1"`, "\x00", "\x80"},
+		{`"<U1"`, "\xff\xff\x10\x00", "\x00\x00\x11\x00"}, {`"<U1"`, "\x00\xf6\x01\x00", "a\x00\x00\x01"},
+	} {
+		a := mustParse(t, v2Doc(c.dataType, "null", fmt.Sprintf("[%d]", cells), "C"))
+		check := func(wire string) error {
+			b, err := ParseBlock(a.form.Unit, a.Type.Size, []byte(wire))
+			require.NoError(t, err)
+			return a.CheckCells(b)
+		}
+		require.NoError(t, check(strings.Repeat(c.good, cells)))
+		for at := range cells {
+			require.ErrorIs(t, check(strings.Repeat(c.good, at)+c.bad+strings.Repeat(c.good, cells-1-at)), fault.Invalid)
+		}
+	}
+}
