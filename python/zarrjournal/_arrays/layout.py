@@ -7,20 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
-from numcodecs import VLenBytes, VLenUTF8
 from numpy.typing import NDArray
 from zarr.storage import MemoryStore, StorePath
 
+from zarrjournal._arrays import variable_length
 from zarrjournal._connection.client import Client
 from zarrjournal._connection.frames import Part
 from zarrjournal.errors import NotFoundError, StaleHandleError, UnsupportedError
 from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
-
-# numcodecs writes variable-length cells as the protocol does, after a count of this size.
-_COUNT_BYTES = 4
-# So few of Python's strings stay in the processor's cache, and reuse each other's memory.
-_BATCH_CELLS = 2048
 
 
 class Layout(NamedTuple):
@@ -92,18 +87,12 @@ class Layout(NamedTuple):
 
     def encode(self, cells: NDArray[Any]) -> bytes:
         """Return variable-length cells as they travel."""
-        flat, codec = cells.ravel(), self._codec()
-        batches = (flat[at : at + _BATCH_CELLS].astype(object) for at in range(0, flat.size, _BATCH_CELLS))
-        return b"".join([memoryview(codec.encode(batch))[_COUNT_BYTES:] for batch in batches])
+        return variable_length.encode(cells, self.dtype)
 
     def decode(self, data: memoryview, shape: tuple[int, ...]) -> NDArray[Any]:
         if self.item_size:
             return np.frombuffer(data, self.wire_dtype).reshape(shape)
-        cells: NDArray[Any] = self._codec().decode(math.prod(shape).to_bytes(_COUNT_BYTES, "little") + data)
-        return cells.reshape(shape)
-
-    def _codec(self) -> Any:
-        return VLenUTF8() if self.dtype.kind == "T" else VLenBytes()
+        return variable_length.decode(data, math.prod(shape), self.dtype).reshape(shape)
 
 
 def replaced(path: str) -> StaleHandleError:
