@@ -51,6 +51,9 @@ type Options struct {
 	MaxSessions int
 	// EagerEncoding encodes the whole chunks of even the smallest write, so that tests need no large ones.
 	EagerEncoding bool
+	// PooledData says that the data of requests comes from the buffer pool. Where the journal keeps some, and so
+	// will give it back, it sets the request's to nil.
+	PooledData bool
 
 	// Synced is told of each fsync, and Acknowledged of each write's size, latency and outcome.
 	Synced       func(took time.Duration)

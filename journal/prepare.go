@@ -49,6 +49,9 @@ func NewFramer(editor *catalog.Editor, first *api.WriteRequest, encoder *Encoder
 func (f Framer) Tile(request *api.WriteRequest, tiles *Tiles) error {
 	tiles.encoder, tiles.keyed = f.encoder, f.key != nil
 	err := tiles.prepare(f.Editor, request.Ops, request.Data)
+	if tiles.mayTake {
+		request.Data = tiles.source
+	}
 	if err == nil && f.key != nil {
 		f.key.add(tiles.Steps)
 	}
@@ -60,6 +63,8 @@ func (f Framer) Tile(request *api.WriteRequest, tiles *Tiles) error {
 type Tiles struct {
 	Steps  []*stored.Step
 	source []byte
+	// mayTake says that the source is pooled, and that a whole chunk which is all of it may keep it. It is nil then.
+	mayTake bool
 	// While the tiles are in the order of the source, they are its first shared bytes, and own is nil.
 	shared int
 	own    []byte
@@ -123,10 +128,10 @@ func addTile(step *stored.Step, tile []byte) {
 
 // prepare tiles the ops of a frame, checking them with an editor that the whole write shares.
 func (t *Tiles) prepare(editor *catalog.Editor, ops []*api.Op, data []byte) error {
-	if len(ops) > maxFrameOps {
+	if t.source = data; len(ops) > maxFrameOps {
 		return tooMany("ops in one message", len(ops), maxFrameOps)
 	}
-	t.source, t.Steps = data, make([]*stored.Step, 0, len(ops))
+	t.Steps = make([]*stored.Step, 0, len(ops))
 	for _, op := range ops {
 		if op.GetDataSize() > uint64(len(data)) {
 			return fault.Invalid.Errorf("an op takes %d bytes of data, but only %d are left", op.DataSize, len(data))

@@ -233,6 +233,7 @@ func (j *Journal) prepare(ctx context.Context, in *incoming, request *api.WriteR
 			return err
 		}
 	}
+	tiles.mayTake = j.options.PooledData
 	return in.framer.Tile(request, tiles)
 }
 

@@ -20,12 +20,14 @@ import (
 
 // In a write of several frames, a tile that is a whole chunk is encoded while the next frames arrive. The log
 // gets the encoded bytes or, if they are many, only the name of the object that holds them. A write of one frame
-// would wait for its encoding on a single core, so its chunks are left to the compactor, unless it is one of a [crowd].
+// would wait for its encoding on a single core, so its chunks are left to the compactor, unless it is one of a [crowd]
+// or is too large to be worth logging.
 const (
 	// Below these sizes, encoding a chunk early and giving it an object save less than they cost.
 	smallestWholeChunk = 16 << 10
 	smallestObject     = 128 << 10
-	// encodingBytesPerCore bounds the cells that wait to be encoded and stored.
+	largestLoggedAlone = 4 << 20
+	// encodingBytesPerCore bounds the cells that wait to be encoded and stored. A larger chunk counts as so many.
 	encodingBytesPerCore = 8 << 20
 	// framesPerCore bounds the frames that all writers together keep in memory while they send their next ones.
 	framesPerCore = 4
@@ -35,7 +37,8 @@ const (
 type Encoder struct {
 	eager  bool // see Options.EagerEncoding
 	memory *semaphore.Weighted
-	limit  int64
+	// cores keeps chunks from taking turns on a core, each with buffers of its own.
+	cores  *semaphore.Weighted
 	frames *semaphore.Weighted
 	crowd  crowd
 	// put stores an object. Where it is nil, all encoded chunks stay in their frames.
@@ -46,17 +49,20 @@ type Encoder struct {
 
 // NewEncoder returns an encoder that leaves all encoded chunks in their frames.
 func NewEncoder(eager bool) *Encoder {
-	limit := int64(parallel.Cores()) * encodingBytesPerCore
-	return &Encoder{eager: eager, memory: semaphore.NewWeighted(limit), limit: limit, frames: semaphore.NewWeighted(int64(parallel.Cores()) * framesPerCore)}
+	cores := int64(parallel.Cores())
+	return &Encoder{
+		eager: eager, memory: semaphore.NewWeighted((cores + 1) * encodingBytesPerCore),
+		cores: semaphore.NewWeighted(cores), frames: semaphore.NewWeighted(cores * framesPerCore),
+	}
 }
 
-// takesAlone reports whether the whole chunks of a write of one frame are to be encoded. They never queue
+// takesAlone reports whether the whole chunks of a write of one frame are to be encoded. A crowd's never queue
 // for memory, since every writer in the queue would hold a second copy of its frame.
 func (e *Encoder) takesAlone(write *api.WriteRequest) bool {
-	if e.eager {
+	if e.eager || len(write.Data) > largestLoggedAlone {
 		return true
 	}
-	weight := min(int64(len(write.Data)), e.limit)
+	weight := int64(len(write.Data))
 	if !e.crowd.joins(write, parallel.Cores()) || !e.memory.TryAcquire(weight) {
 		return false
 	}
@@ -90,7 +96,12 @@ func isWholeChunk(array *catalog.Array, coords []int64, tile zarr.Region) bool {
 
 // setAside makes a part of some cells a tile that is to be encoded.
 func (t *Tiles) setAside(step *stored.Step, array *catalog.Array, cells *zarr.Block, part zarr.Tile) {
-	tile := cells.AppendWire(pool.Get(cells.WireSize(part.At))[:0], part.At)
+	var tile []byte
+	if size := cells.WireSize(part.At); t.mayTake && size == len(t.source) {
+		tile, t.source = t.source, nil
+	} else {
+		tile = cells.AppendWire(pool.Get(size)[:0], part.At)
+	}
 	t.whole = append(t.whole, &wholeChunk{step: step, index: len(step.TileSizes), array: array, level: t.level, box: part.Region.Clone(), data: tile})
 	step.TileSizes, step.TileChecksums = append(step.TileSizes, uint32(len(tile))), append(step.TileChecksums, 0)
 	if t.keyed { // The key's digest must not depend on what is encoded.
@@ -110,7 +121,7 @@ func (t *Tiles) Encode(ctx context.Context) (finish func() error) {
 	e, group := t.encoder, errgroup.Group{}
 	t.source = nil
 	for _, chunk := range t.whole {
-		weight := min(int64(len(chunk.data)), e.limit)
+		weight := min(int64(len(chunk.data)), encodingBytesPerCore)
 		if err := e.memory.Acquire(ctx, weight); err != nil {
 			group.Go(func() error { return err })
 			break
@@ -128,11 +139,15 @@ func (t *Tiles) Encode(ctx context.Context) (finish func() error) {
 }
 
 func (e *Encoder) encode(ctx context.Context, chunk *wholeChunk) (err error) {
+	if err := e.cores.Acquire(ctx, 1); err != nil {
+		return err
+	}
 	if chunk.level != nil && e.reductions != nil {
 		keep := e.reductions.KeepEarly(chunk.array, chunk.level, chunk.box, chunk.data)
 		defer func() { keep(uint32(len(chunk.data)), checksum.Of(chunk.data), chunk.object) }()
 	}
 	encoded, err := chunk.array.EncodeChunk(chunk.box.Count, chunk.data)
+	e.cores.Release(1)
 	defer pool.Put(encoded)
 	if chunk.data = nil; err != nil || len(encoded) == 0 {
 		return err

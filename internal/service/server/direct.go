@@ -62,7 +62,7 @@ func (d *directServer) serveConn(conn *pacedConn) {
 		return
 	}
 	conn.trusted.Store(true)
-	pipe.Expect = conn.awaitTurn
+	pipe.Expect = conn.expect
 	d.guard.countConnections(1)
 	defer d.guard.countConnections(-1)
 	_ = conn.SetDeadline(time.Time{})

@@ -7,9 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/peer"
 
 	"github.com/zarrjournal/zarrjournal/internal/base/parallel"
+	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 )
 
 const (
@@ -18,6 +20,9 @@ const (
 	// A turn ends when a write is logged, when the connection is silent with none in hand, or after longestTurn.
 	silentTurn  = 250 * time.Millisecond
 	longestTurn = 2 * time.Second
+	// On the direct socket, messages of over largeBytes also share largeRoom, which is well within maxInFlight.
+	largeBytes = 2 * wire.FrameSize
+	largeRoom  = 512 << 20
 )
 
 // pacer bounds the memory of messages that have begun to arrive. gRPC reads from every connection
@@ -26,10 +31,11 @@ const (
 type pacer struct {
 	net.Listener
 	turns chan struct{}
+	room  *semaphore.Weighted
 }
 
 func paced(listener net.Listener) net.Listener {
-	return &pacer{listener, make(chan struct{}, max(16, 4*parallel.Cores()))}
+	return &pacer{listener, make(chan struct{}, max(16, 4*parallel.Cores())), semaphore.NewWeighted(largeRoom)}
 }
 
 func (p *pacer) Accept() (net.Conn, error) {
@@ -37,7 +43,7 @@ func (p *pacer) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &pacedConn{Conn: conn, turns: p.turns}
+	c := &pacedConn{Conn: conn, turns: p.turns, room: p.room}
 	c.timer = time.AfterFunc(longestTurn, c.endTurn)
 	return c, nil
 }
@@ -45,6 +51,7 @@ func (p *pacer) Accept() (net.Conn, error) {
 type pacedConn struct {
 	net.Conn
 	turns chan struct{}
+	room  *semaphore.Weighted
 	timer *time.Timer
 	// trusted is set once it has shown the token. A stranger's data is dropped, and must take no turn.
 	trusted atomic.Bool
@@ -53,6 +60,20 @@ type pacedConn struct {
 	received int       // The bytes that have arrived since the last turn or write.
 	inHand   int       // The writes that have arrived and are not yet logged.
 	began    time.Time // When its turn began, or zero if it has none.
+	taken    int64     // Its part of the room, which it keeps past its turn while its write is in hand.
+}
+
+// expect returns once there is room for a message of some size, and the connection may send it.
+func (c *pacedConn) expect(bytes int) {
+	if bytes > largeBytes && c.trusted.Load() {
+		// More messages than cores would only wait in memory.
+		part := min(max(int64(bytes), largeRoom/int64(parallel.Cores()+1)), largeRoom)
+		_ = c.room.Acquire(context.Background(), part) // Only the owner's own work keeps room for longer than a turn.
+		c.mu.Lock()
+		c.taken += part
+		c.mu.Unlock()
+	}
+	c.awaitTurn(bytes)
 }
 
 // awaitTurn returns once the connection may send so much more.
@@ -99,6 +120,10 @@ func (c *pacedConn) take(writes int) {
 func (c *pacedConn) endTurn() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.inHand == 0 {
+		c.room.Release(c.taken)
+		c.taken = 0
+	}
 	if c.received = 0; !c.began.IsZero() {
 		c.began = time.Time{}
 		<-c.turns

@@ -98,7 +98,7 @@ func Start(ctx context.Context, store storage.Store, options Options) (_ *Server
 		go s.answerRequest(s.closing, options) // Other hosts can then wait for the recovery, as this one's clients do.
 	}
 	settings := engine.Options{Idle: options.IdleCompaction, MaxLogBytes: options.MaxLogBytes}
-	settings.Journal.Salvage = options.SalvageLog
+	settings.Journal.Salvage, settings.Journal.PooledData = options.SalvageLog, true
 	if o := options.Observer; o != nil {
 		settings.Journal.Synced, settings.Journal.Acknowledged, settings.Compacted = o.Synced, o.Acknowledged, o.Compacted
 	}

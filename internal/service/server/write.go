@@ -24,7 +24,7 @@ const (
 func hold[R any](ctx context.Context, s *service, request *api.WriteRequest, log func() (*R, error)) (*R, error) {
 	size := int64(len(request.Data))
 	defer keepTurn(ctx)()
-	defer wire.Release(request.Data)
+	defer func() { wire.Release(request.Data) }()
 	defer s.inFlight.Add(-size)
 	if s.inFlight.Add(size) > maxInFlight {
 		return nil, fault.Unavailable.Errorf("journald is busy: %d MiB of writes are waiting for the log", maxInFlight>>20)

@@ -285,7 +285,7 @@ class BufferedWriter:
         with self._lock:
             pipeline = self._open_pipeline()
             if size <= _SHARED_BYTES:
-                for op, data, points_size in parts:
+                for op, data, points_size, _ in parts:
                     self._batch.append(Part(op, data if isinstance(data, bytes) else data.copy(), points_size))
                 self._batch_bytes += size
                 if self._batch_bytes >= _BATCH_BYTES:

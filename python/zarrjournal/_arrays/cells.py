@@ -13,7 +13,7 @@ from zarrjournal._arrays.indexing import Indexed
 from zarrjournal._arrays.layout import Layout
 from zarrjournal._arrays.selection import Box, Piece, Points, pieces
 from zarrjournal._connection.client import Client
-from zarrjournal._connection.frames import FRAME_BYTES, Data, Part, Reply
+from zarrjournal._connection.frames import FRAME_BYTES, LONE_CHUNK_BYTES, Data, Part, Reply
 from zarrjournal.errors import InvalidArgumentError, UnsupportedError
 from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
@@ -165,29 +165,40 @@ def _puts(
     appended: bool = False,
     combine: Operator | None = None,
     where: Mask | None = None,
+    limit: int = FRAME_BYTES,
 ) -> Iterator[Part]:
-    """Yield the ops for one piece, cut so that each fits a frame."""
+    """Yield the ops for one piece, cut so that each has at most `limit` bytes or is a whole chunk."""
     # A slice of .flat would be shorter, but NumPy 2.3 corrupts long strings in one.
     sent = np.atleast_1d(cells)[(slice(1),) * max(1, cells.ndim)] if repeat else cells
     data: Data = sent
     size = sent.nbytes if layout.item_size else _estimated_size(layout, sent)
-    if not layout.item_size and size <= FRAME_BYTES:
+    if not layout.item_size and size <= limit:
         data = layout.encode(sent)
         size = len(data)
     points_size = piece.coordinates.size * 8 if isinstance(piece, Points) else 0 if where is None else where.size
     divisible = points_size + (0 if repeat else size)
-    if divisible > FRAME_BYTES and cells.size > 1:
-        # Pieces of variable-length cells get room to spare, or many would be encoded only to be cut again.
-        most = max(1, math.floor(cells.size * FRAME_BYTES / divisible * (1 if layout.item_size else 0.8)))
-        for smaller, index in piece.cut(layout.unit, most):
-            mask = None if where is None else where[index]
-            yield from _puts(layout, smaller, cells[index], repeat, appended, combine, mask)
-        return
+    cut = None
+    if divisible > limit and cells.size > 1:
+        chunk_bytes = math.prod(layout.chunks) * layout.item_size
+        is_plain = not (points_size or appended or combine) and layout.chunks == layout.unit
+        alone = is_plain and chunk_bytes in LONE_CHUNK_BYTES
+        smaller_limit = min(chunk_bytes, limit) if alone else limit
+
+        def cut() -> Iterator[Part]:
+            # Pieces of variable-length cells get room to spare, or many would be encoded only to be cut again.
+            most = max(1, math.floor(cells.size * smaller_limit / divisible * (1 if layout.item_size else 0.8)))
+            for smaller, index in piece.cut(layout.unit, most):
+                mask = None if where is None else where[index]
+                yield from _puts(layout, smaller, cells[index], repeat, appended, combine, mask, smaller_limit)
+
+        if not (alone and isinstance(piece, Box) and piece.is_chunk(layout.chunks, layout.shape)):
+            yield from cut()
+            return
     array = {"path": layout.path, "generation": layout.generation}
     put = {"array": array, "selection": piece.fields(), "repeat": repeat, "appended": appended}
     if combine is not None or where is not None:
         put.update(combine=combine, where=None if where is None else where.tobytes())
-    yield Part(ops.Op(put_cells=put, data_size=size), data, points_size)
+    yield Part(ops.Op(put_cells=put, data_size=size), data, points_size, cut)
 
 
 def _estimated_size(layout: Layout, cells: NDArray[Any]) -> int:

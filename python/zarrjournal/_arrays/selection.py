@@ -32,6 +32,11 @@ class Box(NamedTuple):
         steps = self.step or (1,) * len(self.start)
         return [range(a, a + n * s, s) for a, n, s in zip(self.start, self.counts, steps, strict=True)]
 
+    def is_chunk(self, chunks: Sequence[int], shape: Sequence[int]) -> bool:
+        """Say whether the box is all that an array has of one chunk."""
+        axes = zip(self.ranges(), chunks, shape, strict=True)
+        return all(r.start % length == 0 and r == range(r.start, min(r.start + length, end)) for r, length, end in axes)
+
     def cut(self, unit: Sequence[int], most: int) -> Iterator[tuple["Box", Index]]:
         """Cut a box of over `most` cells along one axis: between units if it spans several."""
         axes = self.ranges()

@@ -4,11 +4,12 @@ import contextlib
 import os
 import socket
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from zarrjournal._connection.frames import Message, Reply
+from zarrjournal._connection.frames import Data, Message, Reply
 from zarrjournal.v1 import ops_pb2 as ops
 
 METHODS = frozenset({"Write", "WriteStream", "Read", "Get", "Describe"})
@@ -21,6 +22,7 @@ _SILENT_SECONDS = 10
 _WINDOW_BYTES = 1 << 20
 # Up to this size, joining a message's parts is cheaper than a system call for each.
 _SMALL_BYTES = 64 << 10
+_GATHERED_BYTES = 256 << 10
 _READ_BYTES = 4096
 _REFUSED_BYTES = 2**32 - 1  # the most that a header can say, and far past journald's limit
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
@@ -46,6 +48,20 @@ def _broken(error: OSError) -> DirectError:
 
 def _frame(kind: int, head: bytes) -> bytes:
     return _HEADER.pack(kind, len(head), 0) + head
+
+
+def _runs(data: Data) -> Iterator[Any]:
+    """Yield contiguous pieces, each gathered when it is needed, so that it is sent from the processor's cache."""
+    if isinstance(data, bytes) or data.flags.c_contiguous:
+        yield data
+    elif data.nbytes <= _GATHERED_BYTES or data.size == 1:
+        yield np.ascontiguousarray(data)
+    elif rows := _GATHERED_BYTES * len(data) // data.nbytes:
+        for at in range(0, len(data), rows):
+            yield np.ascontiguousarray(data[at : at + rows])
+    else:
+        for at in range(len(data)):
+            yield from _runs(data[at, ...])
 
 
 class Lines:
@@ -150,8 +166,9 @@ class Line:
             self._write(b"".join([start, *message.buffers()]))
             return
         self._write(start)
-        for buffer in message.buffers():
-            self._write(np.frombuffer(buffer, np.uint8))
+        for data in message.data:
+            for run in _runs(data):
+                self._write(np.frombuffer(run, np.uint8))
 
     def end(self) -> None:
         if self._streams:

@@ -10,6 +10,8 @@ from zarrjournal.v1 import ops_pb2 as ops
 from zarrjournal.v1 import service_pb2 as api
 
 FRAME_BYTES = 4 << 20
+# On its own host, journald encodes a chunk of these sizes where it arrives, if the chunk has a frame to itself.
+LONE_CHUNK_BYTES = range(1 << 20, (256 << 20) + 1)
 
 _DATA_TAG = 15 << 3 | 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
@@ -27,6 +29,7 @@ class Part(NamedTuple):
     op: ops.Op
     data: Data = b""
     points_size: int = 0  # or that of its mask
+    cut: "Callable[[], Iterator[Part]] | None" = None  # makes parts that each fit a frame, of a chunk that does not
 
     @property
     def size(self) -> int:
@@ -61,16 +64,17 @@ class Message(NamedTuple):
         return b"".join([self.head, _data_prefix(self.size), *self.buffers()]) if self.size else self.head
 
 
-def group(parts: Iterable[Part]) -> Iterator[tuple[list[Part], bool]]:
+def group(parts: Iterable[Part], *, lone_chunks: bool = False) -> Iterator[tuple[list[Part], bool]]:
     """Deal parts into frames, in order, and say of each whether more follow."""
     frame: list[Part] = []
-    size = 0
-    for part in parts:
-        if size and size + part.size > FRAME_BYTES:
-            yield frame, True
-            frame, size = [], 0
-        frame.append(part)
-        size += part.size
+    size, full = 0, LONE_CHUNK_BYTES.start if lone_chunks else FRAME_BYTES
+    for whole in parts:
+        for part in (whole,) if lone_chunks or whole.cut is None else whole.cut():
+            if size and (size >= full or size + part.size > FRAME_BYTES):
+                yield frame, True
+                frame, size = [], 0
+            frame.append(part)
+            size += part.size
     yield frame, False
 
 

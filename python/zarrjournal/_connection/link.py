@@ -107,6 +107,10 @@ class Link:
             path = f"/{_SERVICE.full_name}/{method.name}"
             self._methods[method.name] = getattr(self._channel, kind)(path, _registered_method=True)
 
+    @property
+    def is_local(self) -> bool:
+        return self._lines is not None
+
     def call(self, method: str, request: bytes | Iterator[bytes], timeout: float | None = None) -> Any:
         """Return the response, or for a streaming method an iterator of them."""
         response = self._methods[method](request, timeout, self._authorization)

@@ -29,7 +29,9 @@ def write(service: Service, parts: Parts, **fields: Any) -> ops.Outcome:
     session.counter += 1
 
     def attempt(link: Link) -> bytes:
-        frames, sent = _frames.group(parts() if callable(parts) else parts), dict(fields)
+        # A spool stores each frame as a file. A key's digest covers the ops, so they must be the same from any host.
+        lone_chunks = link.is_local and service.address.mode == "live" and not fields.get("key")
+        frames, sent = _frames.group(parts() if callable(parts) else parts, lone_chunks=lone_chunks), dict(fields)
         fields["resent_since"] = mark
         first, more = next(frames)
         requests = (_frames.serialize(*frame, sent) for frame in chain([(first, more)], frames))
