@@ -29,10 +29,11 @@ def test_any_writes_match_numpy(path, dtype, side, spool):
     np.testing.assert_array_equal(zarr.open_array(path, path="a")[:], model)
 
 
-def test_more_writers_than_there_is_room_for_all_finish(path):
+@pytest.mark.parametrize("chunks_each", [1, 3])
+def test_more_writers_than_there_is_room_for_all_finish(path, chunks_each):
     writers, length = 24, 9 << 20
-    zarr.create_array(path, name="a", shape=(writers, length), chunks=(1, length), dtype="u1")
-    row = (np.arange(length) // 1000).astype("u1")
+    zarr.create_array(path, name="a", shape=(writers, chunks_each * length), chunks=(1, length), dtype="u1")
+    row = (np.arange(chunks_each * length) // 1000).astype("u1")
     with zarrjournal.open(path) as store, ThreadPoolExecutor(writers) as threads:
         array = store.array("a")
         list(threads.map(lambda at: array.__setitem__(at, row + at), range(writers)))
