@@ -128,7 +128,8 @@ func addTile(step *stored.Step, tile []byte) {
 
 // prepare tiles the ops of a frame, checking them with an editor that the whole write shares.
 func (t *Tiles) prepare(editor *catalog.Editor, ops []*api.Op, data []byte) error {
-	if t.source = data; len(ops) > maxFrameOps {
+	t.source = data // Before any refusal, since a nil source says that the data was taken.
+	if len(ops) > maxFrameOps {
 		return tooMany("ops in one message", len(ops), maxFrameOps)
 	}
 	t.Steps = make([]*stored.Step, 0, len(ops))

@@ -63,9 +63,9 @@ type pacedConn struct {
 	taken    int64     // Its part of the room, which it keeps past its turn while its write is in hand.
 }
 
-// expect returns once there is room for a message of some size, and the connection may send it.
+// expect returns once there is room for a message of some size, and the connection, a trusted one, may send it.
 func (c *pacedConn) expect(bytes int) {
-	if bytes > largeBytes && c.trusted.Load() {
+	if bytes > largeBytes {
 		// More messages than cores would only wait in memory.
 		part := min(max(int64(bytes), largeRoom/int64(parallel.Cores()+1)), largeRoom)
 		_ = c.room.Acquire(context.Background(), part) // Only the owner's own work keeps room for longer than a turn.
@@ -120,7 +120,7 @@ func (c *pacedConn) take(writes int) {
 func (c *pacedConn) endTurn() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.inHand == 0 {
+	if c.taken > 0 && c.inHand == 0 {
 		c.room.Release(c.taken)
 		c.taken = 0
 	}
