@@ -41,8 +41,8 @@ func openIndex(folders []string) (*index, error) {
 		DisableWAL:         true,
 		Logger:             pebbleLogger{},
 		FormatMajorVersion: pebble.FormatNewest,
-		MemTableSize:       8 << 20,
-		CacheSize:          48 << 20, // memtables count against it
+		MemTableSize:       4 << 20,
+		CacheSize:          12 << 20, // memtables count against it
 	})
 	if err != nil {
 		return nil, fmt.Errorf("opening the index: %w", err)

@@ -17,7 +17,7 @@ import (
 )
 
 // heldEdits is how many bytes of edits a draft holds before it turns them into pages.
-const heldEdits = 4 << 20
+const heldEdits = 2 << 20
 
 // Draft is the next version in the making. Set the manifest's fields before Commit.
 type Draft struct {

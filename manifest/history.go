@@ -64,11 +64,12 @@ func Open(ctx context.Context, store storage.Store) (*History, error) {
 }
 
 func historyIn(store storage.Store, format int) (*History, error) {
-	pages, err := lru.New[pageID, *stored.Page](cachedPages)
+	pages, err := lru.New[pageID, *stored.Page](cachedPages(store.Traits()))
 	if err != nil {
 		return nil, err
 	}
-	differences, err := lru.New[uint64, *stored.PageRef](cachedPages)
+	const cachedDifferences = 1024
+	differences, err := lru.New[uint64, *stored.PageRef](cachedDifferences)
 	return &History{store: store, format: format, pages: pages, differences: differences}, err
 }
 

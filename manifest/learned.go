@@ -24,7 +24,7 @@ import (
 const (
 	learnedFolder = "learned"
 	// unsavedLimit is how many objects' rows wait in memory before they are saved.
-	unsavedLimit = 1 << 14
+	unsavedLimit = 1 << 13
 )
 
 type learned struct {

@@ -16,10 +16,11 @@ const packSize = 4 << 20
 
 // pack rewrites trees. The new pages of a commit share a file, and so one fsync.
 type pack struct {
-	base    *Snapshot
-	file    []byte
-	data    []byte
-	pending map[pageID]*stored.Page
+	base *Snapshot
+	file []byte
+	data []byte
+	// decoded has the file's pages while it is small, for the cache. They take ten times the room of data.
+	decoded map[pageID]*stored.Page
 	// leafSize is for the update in hand.
 	leafSize int
 }
@@ -50,14 +51,9 @@ func (p *pack) update(ctx context.Context, root *stored.PageRef, values map[stri
 
 // rewrite returns the items that a page has after the edits.
 func (p *pack) rewrite(ctx context.Context, ref *stored.PageRef, edits []edit) ([]item, error) {
-	page := &stored.Page{}
-	if ref != nil {
-		var err error
-		if page = p.pending[idOf(ref)]; page == nil {
-			if page, err = p.base.page(ctx, ref); err != nil {
-				return nil, err
-			}
-		}
+	page, err := p.page(ctx, ref)
+	if err != nil {
+		return nil, err
 	}
 	if len(page.Children) == 0 {
 		return editLeaf(page, edits), nil
@@ -82,6 +78,17 @@ func (p *pack) rewrite(ctx context.Context, ref *stored.PageRef, edits []edit) (
 		items, edits = append(items, below...), edits[mine:]
 	}
 	return items, nil
+}
+
+// page also finds those that are not stored yet. A tree without a root has one empty page.
+func (p *pack) page(ctx context.Context, ref *stored.PageRef) (*stored.Page, error) {
+	if ref == nil {
+		return &stored.Page{}, nil
+	}
+	if p.file == nil || !bytes.Equal(ref.File, p.file) {
+		return p.base.page(ctx, ref)
+	}
+	return p.base.history.checkedPage(ref, p.data[ref.Offset:][:ref.Size])
 }
 
 func editLeaf(page *stored.Page, edits []edit) []item {
@@ -143,7 +150,7 @@ func (p *pack) add(ctx context.Context, page *stored.Page) (*stored.PageRef, err
 		}
 	}
 	if p.file == nil {
-		p.file, p.pending = randomBytes(16), map[pageID]*stored.Page{}
+		p.file, p.decoded = randomBytes(16), map[pageID]*stored.Page{}
 	}
 	offset := len(p.data)
 	var err error
@@ -152,7 +159,9 @@ func (p *pack) add(ctx context.Context, page *stored.Page) (*stored.PageRef, err
 	}
 	encoded := p.data[offset:]
 	ref := &stored.PageRef{File: p.file, Offset: uint64(offset), Size: uint32(len(encoded)), Checksum: checksum.Of(encoded)}
-	p.pending[idOf(ref)] = page
+	if p.decoded[idOf(ref)] = page; len(p.data) > largestCachedPage {
+		clear(p.decoded)
+	}
 	return ref, nil
 }
 
@@ -164,12 +173,10 @@ func (p *pack) flush(ctx context.Context) error {
 	if _, err := h.store.Put(ctx, tableKey(p.file), bytes.NewReader(p.data)); err != nil {
 		return err
 	}
-	if len(p.data) <= largestCachedPage {
-		for id, page := range p.pending {
-			h.pages.Add(id, page)
-		}
+	for id, page := range p.decoded {
+		h.pages.Add(id, page)
 	}
-	p.file, p.data, p.pending = nil, p.data[:0], nil
+	p.file, p.data, p.decoded = nil, p.data[:0], nil
 	return nil
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/internal/base/checksum"
 	"github.com/zarrjournal/zarrjournal/proto/stored"
+	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/zarr/codec"
 )
 
@@ -22,9 +23,8 @@ const (
 
 	pageSize = 16 << 10 // a page is closed once it is this large
 	// smallLeaf is the size of the leaves that a few edits make. The next few edits then copy little.
-	smallLeaf   = 2 << 10
-	fewEdits    = 8
-	cachedPages = 1024
+	smallLeaf = 2 << 10
+	fewEdits  = 8
 	// largestCompressed bounds a page that is stored as a zstd frame, once decoded. Frozen.
 	largestCompressed = 64 << 10
 	// firstOfFrame starts a zstd frame, and no Page.
@@ -32,6 +32,14 @@ const (
 	// Only a page that holds one huge document is larger, and it is read once.
 	largestCachedPage = 256 << 10
 )
+
+// cachedPages is how many decoded pages, of about 30 KiB, are worth keeping. A folder gives one again in microseconds.
+func cachedPages(traits storage.Traits) int {
+	if traits.SlowRequests {
+		return 1024
+	}
+	return 256
+}
 
 type pageID struct {
 	file     string
@@ -74,9 +82,13 @@ func (s *Snapshot) readPage(ctx context.Context, ref *stored.PageRef) (*stored.P
 	if n, err := file.ReadAt(data, int64(ref.Offset)); n < len(data) {
 		return nil, fmt.Errorf("reading %s: %w", h.store.Journal().Name(key), err)
 	}
+	return h.checkedPage(ref, data)
+}
+
+func (h *History) checkedPage(ref *stored.PageRef, data []byte) (*stored.Page, error) {
 	page, ok := decodePage(data)
 	if !ok || checksum.Of(data) != ref.Checksum {
-		return nil, h.damaged(key, fmt.Sprintf("fails its checksum at byte %d", ref.Offset))
+		return nil, h.damaged(tableKey(ref.File), fmt.Sprintf("fails its checksum at byte %d", ref.Offset))
 	}
 	return page, nil
 }

@@ -19,45 +19,39 @@ import (
 // nfsLeftover is what an NFS client calls a file that was removed while open.
 var nfsLeftover = regexp.MustCompile(`^\.nfs[0-9a-f]{16,}$`)
 
-// child is an entry of a folder.
-type child struct {
-	name   string // a folder's ends in "/", which sorts it where its keys belong
-	target string // where a symbolic link to a folder leads
-}
-
 // children lists a folder, leaving out all that is no key: temporaries, dangling links, sockets and the like.
-func (a *folderArea) children(prefix string) ([]child, error) {
+// A folder's name ends in "/", which sorts it where its keys belong. targets says where symbolic links to folders lead.
+func (a *folderArea) children(prefix string) (names []string, targets map[string]string, _ error) {
 	folder := a.Name(strings.TrimSuffix(prefix, "/"))
 	entries, err := lookUp(a, folder, a.fs.ReadDir)
 	if err == nil {
 		err = a.checkSpelling(strings.TrimSuffix(prefix, "/"))
 	}
 	if absent(err) {
-		return nil, nil
+		return nil, nil, nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	children := make([]child, 0, len(entries))
+	names, targets = slices.Grow(names, len(entries)), map[string]string{}
 	for _, entry := range entries {
-		next, kind := child{name: entry.Name()}, entry.Type()
-		if strings.HasPrefix(next.name, a.hiddenPrefix) || nfsLeftover.MatchString(next.name) || CheckKey(prefix+next.name) != nil {
+		name, kind := entry.Name(), entry.Type()
+		if strings.HasPrefix(name, a.hiddenPrefix) || nfsLeftover.MatchString(name) || CheckKey(prefix+name) != nil {
 			continue
 		}
 		if kind == fs.ModeSymlink {
-			if kind, next.target, err = a.follow(folder + "/" + next.name); err != nil {
-				return nil, err
+			if kind, targets[name+"/"], err = a.follow(folder + "/" + name); err != nil {
+				return nil, nil, err
 			}
 		}
 		if kind.IsDir() {
-			next.name += "/"
-		} else if !kind.IsRegular() {
-			continue
+			names = append(names, name+"/")
+		} else if kind.IsRegular() {
+			names = append(names, name)
 		}
-		children = append(children, next)
 	}
-	slices.SortFunc(children, func(x, y child) int { return strings.Compare(x.name, y.name) })
-	return children, nil
+	slices.Sort(names)
+	return names, targets, nil
 }
 
 func (a *folderArea) follow(link string) (kind fs.FileMode, target string, err error) {
@@ -82,10 +76,9 @@ func (a *folderArea) Children(ctx context.Context, folder string) ([]string, err
 	if err := a.refreshFolder(ctx, path.Dir(a.Name(strings.TrimSuffix(prefix, "/")))); err != nil {
 		return nil, err
 	}
-	children, err := a.children(prefix)
-	var names []string
-	for _, child := range children {
-		names = append(names, child.name)
+	names, _, err := a.children(prefix)
+	if len(names) == 0 {
+		return nil, err
 	}
 	return names, err
 }
@@ -120,23 +113,23 @@ func (a *folderArea) list(ctx context.Context, folder string, yield func(Info, e
 
 // walk yields the files below prefix. trail has the true paths of the folders that led to it.
 func (a *folderArea) walk(ctx context.Context, prefix string, trail []string, yield func(Info, error) bool) error {
-	children, err := a.children(prefix)
+	children, targets, err := a.children(prefix)
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return err
 	}
 	for len(children) > 0 {
 		// On NFS each file takes a request, so neighbours are asked about together.
 		files := 0
-		for files < len(children) && !strings.HasSuffix(children[files].name, "/") && (files == 0 || a.cachesNames && files < folderParallel) {
+		for files < len(children) && !strings.HasSuffix(children[files], "/") && (files == 0 || a.cachesNames && files < folderParallel) {
 			files++
 		}
-		switch child := children[0]; {
+		switch child, target := children[0], targets[children[0]]; {
 		case files > 0:
 			err = a.yieldFiles(prefix, children[:files], yield)
-		case child.target == "":
-			err = a.walk(ctx, prefix+child.name, append(trail, path.Join(trail[len(trail)-1], child.name)), yield)
-		case !slices.ContainsFunc(trail, func(folder string) bool { return within(folder, child.target) }):
-			err = a.walk(ctx, prefix+child.name, append(trail, child.target), yield)
+		case target == "":
+			err = a.walk(ctx, prefix+child, append(trail, path.Join(trail[len(trail)-1], child)), yield)
+		case !slices.ContainsFunc(trail, func(folder string) bool { return within(folder, target) }):
+			err = a.walk(ctx, prefix+child, append(trail, target), yield)
 		}
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
@@ -147,10 +140,10 @@ func (a *folderArea) walk(ctx context.Context, prefix string, trail []string, yi
 }
 
 // yieldFiles describes files of a folder that was just read.
-func (a *folderArea) yieldFiles(prefix string, files []child, yield func(Info, error) bool) error {
+func (a *folderArea) yieldFiles(prefix string, files []string, yield func(Info, error) bool) error {
 	infos := make([]fs.FileInfo, len(files))
 	describe := func(i int) (err error) {
-		if infos[i], err = a.statInFreshFolder(a.Name(prefix + files[i].name)); absent(err) { // removed meanwhile
+		if infos[i], err = a.statInFreshFolder(a.Name(prefix + files[i])); absent(err) { // removed meanwhile
 			return nil
 		}
 		return err
@@ -163,7 +156,7 @@ func (a *folderArea) yieldFiles(prefix string, files []child, yield func(Info, e
 		return err
 	}
 	for i, info := range infos {
-		if info != nil && info.Mode().IsRegular() && !yield(infoOf(prefix+files[i].name, info), nil) {
+		if info != nil && info.Mode().IsRegular() && !yield(infoOf(prefix+files[i], info), nil) {
 			return errStopped
 		}
 	}

@@ -107,9 +107,9 @@ func (s *folderStore) dismantle(stage string) error {
 
 // touchTopFolders makes the next Sync cover a Create or Replace that a predecessor died in the middle of.
 func (s *folderStore) touchTopFolders() error {
-	tops, err := s.journal.children("")
+	tops, _, err := s.journal.children("")
 	for _, top := range tops {
-		s.syncer.touch(s.journal.root, s.journal.Name(top.name)+".")
+		s.syncer.touch(s.journal.root, s.journal.Name(top)+".")
 	}
 	return err
 }

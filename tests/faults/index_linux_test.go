@@ -2,7 +2,6 @@ package faults_test
 
 import (
 	"slices"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,8 +15,7 @@ func TestManySmallWritesNeedNoRoomInTheTemporaryFolder(t *testing.T) {
 	onSmallDisk(t, func(s *site, _ func() func()) {
 		const rows, columns = 100_000, 10
 		ctx, temporary := t.Context(), t.TempDir()
-		require.NoError(t, syscall.Mount("tmpfs", temporary, "tmpfs", 0, "size=4m"))
-		t.Cleanup(func() { _ = syscall.Unmount(temporary, syscall.MNT_DETACH) })
+		mountMemory(t, temporary, "size=4m")
 		t.Setenv("TMPDIR", temporary)
 		s.serve()
 		store, err := client.Connect(ctx, s.path)

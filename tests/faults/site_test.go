@@ -45,8 +45,11 @@ func (s *site) journal(key string) string { return filepath.Join(s.path+storage.
 
 // carry copies or moves both folders with a command, such as "cp", "-r".
 func (s *site) carry(t *testing.T, command ...string) *site {
-	to := newSite(t)
-	launch(t, exec.Command(command[0], append(command[1:], s.path, s.journal(""), filepath.Dir(to.path))...)).succeeds()
+	return s.carryTo(newSite(t), command...)
+}
+
+func (s *site) carryTo(to *site, command ...string) *site {
+	launch(to.t, exec.Command(command[0], append(command[1:], s.path, s.journal(""), filepath.Dir(to.path))...)).succeeds()
 	return to
 }
 

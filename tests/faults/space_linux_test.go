@@ -15,8 +15,8 @@ import (
 	"github.com/zarrjournal/zarrjournal/fault"
 )
 
-// onSmallDisk runs a test in a process with mounts of its own, and gives it a store on 64 MiB.
-func onSmallDisk(t *testing.T, test func(s *site, fillDisk func() (free func()))) {
+// hasOwnMounts reports whether this process has mounts of its own. If not, it runs the calling test in one that has.
+func hasOwnMounts(t *testing.T) bool {
 	const variable = "ZJ_TEST_OWN_MOUNTS"
 	if os.Getenv(variable) == "" {
 		t.Parallel()
@@ -28,12 +28,24 @@ func onSmallDisk(t *testing.T, test func(s *site, fillDisk func() (free func()))
 		inside := thisTest(t, variable, "1")
 		inside.SysProcAttr = probe.SysProcAttr
 		require.Contains(t, launch(t, inside).succeeds(), "--- PASS")
+		return false
+	}
+	return true
+}
+
+func mountMemory(t *testing.T, folder, options string) {
+	require.NoError(t, syscall.Mount("tmpfs", folder, "tmpfs", 0, options))
+	t.Cleanup(func() { _ = syscall.Unmount(folder, syscall.MNT_DETACH) })
+}
+
+// onSmallDisk gives a test a store on 64 MiB.
+func onSmallDisk(t *testing.T, test func(s *site, fillDisk func() (free func()))) {
+	if !hasOwnMounts(t) {
 		return
 	}
 	s := newSite(t)
 	disk := filepath.Dir(s.path)
-	require.NoError(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=64m,mode=755"))
-	t.Cleanup(func() { _ = syscall.Unmount(disk, syscall.MNT_DETACH) })
+	mountMemory(t, disk, "size=64m,mode=755")
 	test(s, func() func() {
 		ballast := filepath.Join(disk, "ballast")
 		require.ErrorIs(t, os.WriteFile(ballast, make([]byte, 65*mebibyte), 0o600), syscall.ENOSPC)
