@@ -99,7 +99,7 @@ func (t *Tiles) keep(step *stored.Step, tile []byte) {
 	if t.own == nil && len(t.whole) == 0 {
 		t.shared += len(tile)
 	} else {
-		t.ownPayload()
+		t.ownPayload(0)
 		t.own = append(t.own, tile...)
 	}
 	addTile(step, tile)
@@ -107,16 +107,16 @@ func (t *Tiles) keep(step *stored.Step, tile []byte) {
 
 // build makes a tile of what a function appends.
 func (t *Tiles) build(step *stored.Step, appendTile func([]byte) []byte) {
-	t.ownPayload()
+	t.ownPayload(0)
 	start := len(t.own)
 	t.own = appendTile(t.own)
 	addTile(step, t.own[start:])
 }
 
-// ownPayload stops the sharing of the source.
-func (t *Tiles) ownPayload() {
+// ownPayload stops the sharing of the source. It makes room for all of that, or for size bytes if they are more.
+func (t *Tiles) ownPayload(size int) {
 	if t.own == nil {
-		t.own = pool.Get(len(t.source))[:t.shared]
+		t.own = pool.Get(max(size, len(t.source)))[:t.shared]
 		copy(t.own, t.source)
 	}
 }
@@ -237,6 +237,7 @@ func (t *Tiles) addCells(step *stored.Step, array *catalog.Array, points *merge.
 	case len(op.Where) > 0:
 		return t.addMasked(step, array, cells)
 	case points != nil:
+		t.ownPayload(len(t.source) + 4*len(points.Groups) + int(points.Count)*(4+cells.ItemSize) - len(data))
 		for _, group := range points.Groups {
 			step.PointUnits = append(step.PointUnits, group.Unit...)
 			t.build(step, func(dst []byte) []byte { return group.AppendTile(dst, cells) })

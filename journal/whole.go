@@ -116,7 +116,7 @@ func (t *Tiles) Encode(ctx context.Context) (finish func() error) {
 		return func() error { return nil }
 	}
 	if t.shared > 0 {
-		t.ownPayload()
+		t.ownPayload(0)
 	}
 	e, group := t.encoder, errgroup.Group{}
 	t.source = nil

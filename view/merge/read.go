@@ -135,8 +135,8 @@ func (v *View) ReadPoints(ctx context.Context, array *catalog.Array, points *Poi
 		}
 		defer c.close()
 		return c.explain(c.withPart(ctx, unit, zarr.Whole(c.form.Unit), func(cells *zarr.Block) {
-			for i, position := range group.Positions {
-				dst.SetItem(position, cells.Item(int64(group.Indexes[i])))
+			for _, position := range group.Positions {
+				dst.SetItem(int64(position), cells.Item(int64(group.indexes[position])))
 			}
 		}))
 	})

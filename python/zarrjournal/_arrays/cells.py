@@ -56,8 +56,9 @@ def assign(
     where: Mask | None = None,
     key: str | None = None,
 ) -> None:
-    """Write a value of the array's type. Strings are encoded while journald works on the earlier ones."""
-    if layout.item_size or layout.unwritable or 0 in indexed.shape:
+    """Write a value of the array's type. Strings and points are encoded while journald works on the earlier ones."""
+    is_costly = not layout.item_size or (isinstance(indexed.selection, Points) and where is None)
+    if not is_costly or layout.unwritable or 0 in indexed.shape:
         if parts := assignment(client, layout, indexed, value, combine, where):
             client.write(parts, key)
     else:
