@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"math"
 	"sync"
 
 	"github.com/klauspost/compress/flate"
@@ -75,27 +76,24 @@ func newDeflate(id string, config json.RawMessage) (Codec, error) {
 // data that is not repetitive. That one is still the faster.
 var libraryLevels = [...]int{0, 6, 6, 6, 6, 6, 7, 8, 9, 9}
 
-const (
-	firstLazyLevel    = 4 // from here on, zlib searches hard enough to do well on repetitive data
-	firstChainedLevel = 7 // klauspost's lower levels keep few candidates
-	thoroughLevel     = 8
-)
+// firstCodingLevel is the lowest of klauspost's that does not store a block with few matches as it is.
+const firstCodingLevel = 7
 
 func (c deflate) Encode(dst, src []byte) ([]byte, error) {
 	level := libraryLevels[c.level]
 	dst, err := deflate{c.format, level}.encodeByLibrary(dst, src)
-	switch {
-	case err != nil, level == flate.NoCompression:
+	if err != nil || level == flate.NoCompression || len(src) == 0 || len(src) >= math.MaxUint32 {
 		return dst, err
-	case c.level >= firstLazyLevel && level < thoroughLevel && isRepetitive(dst, src):
-		dst, err = keepShorter(dst, src, deflate{c.format, thoroughLevel}.encodeByLibrary)
-	case level < firstChainedLevel && 10*len(dst) > 9*len(src): // they store a block with few matches as it is
-		dst, err = keepShorter(dst, src, deflate{c.format, flate.HuffmanOnly}.encodeByLibrary)
 	}
-	if err == nil && hasShortMatches(src) {
-		return c.withShortMatches(dst, src)
+	if level < firstCodingLevel && 10*len(dst) > 9*len(src) {
+		if dst, err = keepShorter(dst, src, deflate{c.format, flate.HuffmanOnly}.encodeByLibrary); err != nil {
+			return dst, err
+		}
 	}
-	return dst, err
+	if pay, err := c.chainsPay(dst, src); err != nil || !pay {
+		return dst, err
+	}
+	return c.withChains(dst, src)
 }
 
 func (c deflate) encodeByLibrary(dst, src []byte) ([]byte, error) {

@@ -63,6 +63,9 @@ func TestRepetitiveDataTakesAboutAsManyBytesAsInNumcodecs(t *testing.T) {
 		{"a repeated plane", 4, bytes.Repeat(floats(500*500, func(int) float64 { return r.Float64() }), 8)},
 		{"a broadcast coordinate", 4, floats(1<<20, func(i int) float64 { return float64(i/700) / 4 })},
 		{"a coordinate", 4, floats(50_000, func(i int) float64 { return float64(i)/4 - 90 })},
+		{"a fine coordinate", 4, floats(25_000, func(i int) float64 { return 3.7 + float64(i)/100 })},
+		{"a coordinate in short rows", 4, floats(62*62*62, func(i int) float64 { return float64(i / 62 % 62) })},
+		{"a short repeated row", 4, bytes.Repeat(floats(512, func(int) float64 { return 280 + r.NormFloat64() }), 512)},
 		{"a constant", 4, floats(1<<21, func(int) float64 { return 1.5 })},
 		{"a few cells", 4, floats(100, func(i int) float64 { return float64(i % 7) })},
 	}
@@ -83,7 +86,7 @@ func TestRepetitiveDataTakesAboutAsManyBytesAsInNumcodecs(t *testing.T) {
 	}
 }
 
-func TestStreamsWithShortMatchesHoldAnyData(t *testing.T) {
+func TestChainedStreamsHoldAnyData(t *testing.T) {
 	needsFullSpeed(t)
 	generator, c := sample.NewGenerator(), deflate{&gzipFormat, flate.NoCompression}
 	for seed := range uint64(200) {
@@ -91,7 +94,7 @@ func TestStreamsWithShortMatchesHoldAnyData(t *testing.T) {
 		raw := make([]byte, sample.Length(r, 200_000))
 		generator.Fill(r, raw)
 		uncompressed := encode(t, c, raw)
-		stored, err := c.withShortMatches(slices.Clone(uncompressed), raw)
+		stored, err := deflate{c.format, 1 + int(seed%7)}.withChains(slices.Clone(uncompressed), raw)
 		require.NoError(t, err)
 		requireDecodes(t, c, stored, raw, fmt.Sprint("seed ", seed))
 		if usual := encode(t, deflate{&gzipFormat, 1}, raw); len(usual) < len(raw)/2 {

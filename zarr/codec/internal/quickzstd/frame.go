@@ -80,7 +80,7 @@ func (e *encoder) appendFrame(dst, src []byte, checksum, thorough bool) []byte {
 	if ok {
 		frame, ok = e.appendQuickly(dst, src)
 	}
-	if !ok {
+	if !ok || isCheapToRefine(len(frame)-len(dst), len(src)) {
 		frame = e.appendCarefully(frame[:len(dst)], src, thorough)
 	}
 	if checksum {
@@ -88,6 +88,9 @@ func (e *encoder) appendFrame(dst, src []byte, checksum, thorough bool) []byte {
 	}
 	return frame
 }
+
+// isCheapToRefine reports whether data shrank well and to little. The careful search takes time by its output.
+func isCheapToRefine(encoded, size int) bool { return encoded < 12<<10 && 3*encoded < size }
 
 func (e *encoder) suitsQuickSearch(src []byte) bool {
 	return len(src) >= minQuickSize && !e.echoes.abound(src, chooseSearch(src))
@@ -128,7 +131,6 @@ func (e *encoder) appendCarefully(dst, src []byte, thorough bool) []byte {
 		if !coded { // the decoder never sees the block's matches
 			e.careful.recent = recent
 		}
-
 	}
 	return dst
 }
