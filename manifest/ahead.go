@@ -30,9 +30,11 @@ func ReadAhead(ctx context.Context, store storage.Store, next func(context.Conte
 	})
 }
 
-// LoadRoot reads the first page of the objects' table ahead of its first use, which would report any failure.
-func (s *Snapshot) LoadRoot(ctx context.Context) {
-	if s.Objects != nil {
-		_, _ = s.page(ctx, s.Objects)
+// LoadRoots reads the first pages of the tables that a commit changes ahead of their use, which would report any failure.
+func (s *Snapshot) LoadRoots(ctx context.Context) {
+	for _, root := range []*stored.PageRef{s.Objects, s.Lines} {
+		if root != nil {
+			_, _ = s.page(ctx, root)
+		}
 	}
 }

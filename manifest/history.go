@@ -43,6 +43,7 @@ type History struct {
 	names    objectNames
 	learned  learned
 	lendings lendings
+	preloads preloads
 	// firstHead is the newest version as this process first found it.
 	firstHead atomic.Pointer[Snapshot]
 	// newest is the newest version that this process has seen.

@@ -39,6 +39,9 @@ func newReader(area storage.Area, file storage.File, object *stored.Object) *Rea
 
 // OpenObject opens the object that the version holds under a key.
 func (s *Snapshot) OpenObject(ctx context.Context, key string, object *stored.Object) (*Reader, error) {
+	if reader := s.history.takePreloaded(object); reader != nil {
+		return reader, nil
+	}
 	f, journal := &follower{ctx: ctx, version: s, tried: s.newestKnown()}, s.history.store.Journal()
 	var derived *derivedFile
 	var reader *Reader

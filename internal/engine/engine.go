@@ -113,7 +113,7 @@ func Open(ctx context.Context, store storage.Store, claim *owner.Claimed, option
 		func() (err error) { e.plain, err = plainview.Open(ctx, e.compactor.Head, claim, log.FS); return err },
 		func() error { e.compactor.FindPlan(ctx); return nil },
 		func() error { return history.LoadLendings(ctx) },
-		func() error { head.LoadRoot(ctx); return nil })
+		func() error { head.LoadRoots(ctx); return nil })
 	if err == nil && !adopted {
 		err = e.catchUp(ctx)
 	}

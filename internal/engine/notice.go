@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/zarrjournal/zarrjournal/fault"
 	"github.com/zarrjournal/zarrjournal/internal/plainview"
@@ -112,6 +113,13 @@ func (e *Engine) noticeTouched(ctx context.Context, touched journal.Touched) err
 			e.touchedBytes.Add(wide.Chunks * merge.ChunkBytes(array))
 		}
 		paths = append(paths, wide.Path)
+	}
+	if e.history.WouldPreload(len(keys)) {
+		var preloading sync.WaitGroup
+		defer preloading.Wait()
+		for _, key := range keys {
+			preloading.Go(func() { e.Head().Preload(ctx, key) })
+		}
 	}
 	return cmp.Or(e.Notice(ctx, keys, paths), e.plain.RefuseContested(touched.Keys))
 }

@@ -119,7 +119,8 @@ func TestAShortRunInABucketWaitsForFewRoundTrips(t *testing.T) {
 			}
 		}, trips{4, 1, 6}},
 		{"write to a new chunk", func(r *running) { r.putCell("v0", 7) }, trips{4, 1, 5}},
-		{"write to a stored chunk", func(r *running) { r.putCell("v0", 1) }, trips{4, 1, 6}},
+		{"write to a stored chunk", func(r *running) { r.putCell("v0", 1) }, trips{4, 1, 5}},
+		{"write to it again", func(r *running) { r.putCell("v0", 2) }, trips{4, 1, 5}},
 	}
 	// On a busy machine, the owner's timers can add a round trip to any one attempt.
 	fewest := make([]trips, len(runs))

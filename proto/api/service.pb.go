@@ -822,9 +822,11 @@ func (*View_Version) isView_Kind() {}
 func (*View_Job) isView_Kind() {}
 
 type DescribeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	View          *View                  `protobuf:"bytes,1,opt,name=view,proto3" json:"view,omitempty"`
-	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	View  *View                  `protobuf:"bytes,1,opt,name=view,proto3" json:"view,omitempty"`
+	Path  string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// Do not look for other tools' edits to the metadata: the caller has just read or written it.
+	AsKnown       bool `protobuf:"varint,3,opt,name=as_known,json=asKnown,proto3" json:"as_known,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -871,6 +873,13 @@ func (x *DescribeRequest) GetPath() string {
 		return x.Path
 	}
 	return ""
+}
+
+func (x *DescribeRequest) GetAsKnown() bool {
+	if x != nil {
+		return x.AsKnown
+	}
+	return false
 }
 
 type DescribeResponse struct {
@@ -3462,10 +3471,11 @@ const file_zarrjournal_v1_service_proto_rawDesc = "" +
 	"\x04View\x12\x1a\n" +
 	"\aversion\x18\x01 \x01(\x04H\x00R\aversion\x12\x12\n" +
 	"\x03job\x18\x02 \x01(\x06H\x00R\x03jobB\x06\n" +
-	"\x04kind\"O\n" +
+	"\x04kind\"j\n" +
 	"\x0fDescribeRequest\x12(\n" +
 	"\x04view\x18\x01 \x01(\v2\x14.zarrjournal.v1.ViewR\x04view\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\tR\x04path\"\xff\x02\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x19\n" +
+	"\bas_known\x18\x03 \x01(\bR\aasKnown\"\xff\x02\n" +
 	"\x10DescribeResponse\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x06R\n" +

@@ -39,7 +39,12 @@ func (s *service) Describe(ctx context.Context, request *api.DescribeRequest) (r
 	if err := checkPath(request.Path); err != nil {
 		return nil, err
 	}
-	notice := func(e *engine.Engine, _ *merge.View) error { return e.NoticeNode(ctx, request.Path) }
+	notice := func(e *engine.Engine, _ *merge.View) error {
+		if request.AsKnown {
+			return nil
+		}
+		return e.NoticeNode(ctx, request.Path)
+	}
 	err = s.view(ctx, request.View, notice, func(view *merge.View) error {
 		response, err = view.Describe(request.Path)
 		return err

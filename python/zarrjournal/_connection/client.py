@@ -54,8 +54,9 @@ class Client(NamedTuple):
         check_key(key)
         return _writes.write(self.service, parts, job=self.job, key=key)
 
-    def describe(self, path: str) -> api.DescribeResponse:
-        return self.ask("Describe", api.DescribeRequest(view=self.view, path=path), api.DescribeResponse)
+    def describe(self, path: str, *, as_known: bool = False) -> api.DescribeResponse:
+        request = api.DescribeRequest(view=self.view, path=path, as_known=as_known)
+        return self.ask("Describe", request, api.DescribeResponse)
 
     def get(self, key: str, offset: int = 0, length: int | None = None) -> tuple[bytes, int] | None:
         """Return a range of a value and the whole value's size, or None if the key is absent."""

@@ -35,11 +35,11 @@ class Handle:
     described: Layout | None = None
     saved: dict[str, bytes] | None = None  # an array's documents, if this handle wrote them with these attributes
 
-    def layout(self, metadata: Any) -> Layout:
+    def layout(self, metadata: Any, *, just_read: bool = False) -> Layout:
         """Return the array's layout with the handle's shape. The first call ties the handle to one array."""
         layout = self.described
         if layout is None:
-            described = self.client.describe(self.path)
+            described = self.client.describe(self.path, as_known=just_read or self.generation != 0)
             dtype = metadata.dtype.to_native_dtype()  # its byte order may differ: v3 leaves that to a codec
             if described.generation == self.generation:  # This handle created it, and so knows its type.
                 layout = Layout.with_type(self.path, described, dtype)
@@ -55,7 +55,7 @@ class Handle:
     def tie(self, metadata: Any) -> None:
         """Tie the handle to the array that is there now. If there is none yet, its first use reports why."""
         with contextlib.suppress(JournalError):
-            self.layout(metadata)
+            self.layout(metadata, just_read=True)
 
     def read(self, metadata: Any, indexed: Indexed, order: Literal["C", "F"]) -> NDArray[Any]:
         return _cells.read(self.client, self.layout(metadata), indexed, order)

@@ -57,7 +57,7 @@ class _StandIn:
     def keys(self, prefix: str, *, shallow: bool = False) -> list[str]:
         return [key for key in self.documents if key.startswith(prefix)]
 
-    def describe(self, path: str) -> api.DescribeResponse:
+    def describe(self, path: str, *, as_known: bool = False) -> api.DescribeResponse:
         document = self.documents.get(f"{path}/zarr.json")
         if document is None:
             raise UnsupportedError("there is no array yet")

@@ -110,12 +110,14 @@ class View(_message.Message):
     def __init__(self, version: _Optional[int] = ..., job: _Optional[int] = ...) -> None: ...
 
 class DescribeRequest(_message.Message):
-    __slots__ = ("view", "path")
+    __slots__ = ("view", "path", "as_known")
     VIEW_FIELD_NUMBER: _ClassVar[int]
     PATH_FIELD_NUMBER: _ClassVar[int]
+    AS_KNOWN_FIELD_NUMBER: _ClassVar[int]
     view: View
     path: str
-    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., path: _Optional[str] = ...) -> None: ...
+    as_known: bool
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., path: _Optional[str] = ..., as_known: _Optional[bool] = ...) -> None: ...
 
 class DescribeResponse(_message.Message):
     __slots__ = ("generation", "zarr_format", "shape", "chunks", "unit", "data_type", "item_size", "fill", "document", "unreadable", "unwritable", "grid", "level")
