@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zarrjournal/zarrjournal/internal/service/wire"
+	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 
 func TestMemoryDoesNotFollowWhatClientsSendAtOnce(t *testing.T) { onEachSocket(t, sendAllAtOnce) }
@@ -36,6 +38,32 @@ func sendAllAtOnce(t *testing.T, closeOther func(*site)) {
 	close(begin)
 	require.NoError(t, group.Wait())
 	require.Less(t, peakMiB(t, journald), 512.0, "with 1 GiB on its way")
+	s.endsWith(contents{"u": cells})
+}
+
+func TestMemoryDoesNotFollowTheWritersOfLargeChunks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it sends 2 GiB")
+	}
+	const writers, length = 32, 16 * mebibyte
+	t.Setenv("GOMAXPROCS", "2")
+	s, spec := newSite(t), layout(length, length)
+	spec.Compressor = "zstd"
+	journald := s.serve()
+	s.do(create("u", spec))
+	cells := slices.Repeat([]int32{7}, length)
+	whole := frame("u", 0, cells...)
+	var group errgroup.Group
+	for range writers {
+		_, pipe := s.beginWrite()
+		request, response := frame("u", 0), &api.WriteResponse{}
+		request.Ops, request.Data = whole.Ops, whole.Data
+		group.Go(func() error {
+			return errors.Join(pipe.WriteMessage(request), pipe.Flush(), pipe.ReadMessage(response), response.GetOutcome().Err())
+		})
+	}
+	require.NoError(t, group.Wait())
+	require.Less(t, peakMiB(t, journald), 1024.0, "with 32 chunks of 64 MiB on their way")
 	s.endsWith(contents{"u": cells})
 }
 

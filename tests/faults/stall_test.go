@@ -1,16 +1,22 @@
 package faults_test
 
 import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
 	"os"
 	"slices"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zarrjournal/zarrjournal/fault"
+	"github.com/zarrjournal/zarrjournal/internal/service/wire"
 	"github.com/zarrjournal/zarrjournal/proto/api"
 )
 
@@ -155,4 +161,34 @@ func stallInEachWay(t *testing.T, closeOther func(*site)) {
 			s.endsWith(want)
 		})
 	}
+}
+
+// beginWrite starts a call on the direct socket.
+func (s *site) beginWrite() (net.Conn, *wire.Pipe) {
+	record := s.owner()
+	conn, err := new(net.Dialer).DialContext(s.t.Context(), "unix", wire.DirectSocket(record.Socket))
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { _ = conn.Close() })
+	pipe := wire.NewPipe(conn)
+	require.NoError(s.t, errors.Join(conn.SetDeadline(time.Now().Add(patience)), pipe.WriteText(wire.TokenFrame, record.Token),
+		pipe.WriteText(wire.MethodFrame, api.JournalService_Write_FullMethodName), pipe.Flush()))
+	require.ErrorIs(s.t, pipe.ReadMessage(nil), io.EOF, "the answer to the token")
+	return conn, pipe
+}
+
+func TestClientsThatStallInLargeMessagesLeaveRoomForOthers(t *testing.T) {
+	t.Parallel()
+	const length = 4 * mebibyte
+	s := newSite(t)
+	s.serve()
+	s.do(create("u", layout(length, length)))
+	for range 4 {
+		conn, _ := s.beginWrite()
+		require.NoError(t, binary.Write(conn, binary.LittleEndian, []uint32{wire.MessageFrame, 0, 256 * mebibyte}))
+	}
+	_, pipe := s.beginWrite()
+	cells, response := sequence(1, length), &api.WriteResponse{}
+	require.NoError(t, errors.Join(pipe.WriteMessage(frame("u", 0, cells...)), pipe.Flush(), pipe.ReadMessage(response)))
+	require.NoError(t, response.Outcome.Err())
+	s.endsWith(contents{"u": cells})
 }

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"time"
 
+	pool "github.com/libp2p/go-buffer-pool"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/zarrjournal/zarrjournal/fault"
@@ -45,7 +46,7 @@ func start(p place) (*running, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := engine.Open(ctx, store, claim, engine.Options{Journal: journal.Options{FS: disk, SegmentSize: 5000, EagerEncoding: true}})
+	c, err := engine.Open(ctx, store, claim, engine.Options{Journal: journal.Options{FS: disk, SegmentSize: 5000, EagerEncoding: true, PooledData: true}})
 	if err != nil {
 		claim.Abandon()
 		return nil, err
@@ -65,8 +66,10 @@ func (r *running) send(frames []*api.WriteRequest, resentSince []byte) (response
 	defer stream.Close()
 	for _, frame := range frames {
 		frame = proto.CloneOf(frame) // as a connection would
-		frame.ResentSince = resentSince
+		frame.ResentSince, frame.Data = resentSince, append(pool.Get(len(frame.Data))[:0], frame.Data...)
 		pending, err := stream.Add(ctx, frame)
+		clear(frame.Data) // Unless the journal has kept it for a whole chunk, it serves the next message.
+		pool.Put(frame.Data)
 		if err != nil {
 			return nil, err
 		}
