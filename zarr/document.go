@@ -42,12 +42,8 @@ func SameLayout(name string, a, b []byte) bool {
 func sameLayout(name string, x, y *object) bool {
 	a, _ := parseArray(name, x)
 	b, _ := parseArray(name, y)
-	if a == nil || b == nil || len(a.Shape) != len(b.Shape) || !a.Chunks.agrees(b.Chunks) ||
-		a.Type != b.Type || a.keys != b.keys || !bytes.Equal(a.plainFill(), b.plainFill()) {
-		return false
-	}
-	if a.unreadable == nil || b.unreadable == nil {
-		return a.form.meaning == b.form.meaning
+	if same, known := CompareLayouts(a, b); known {
+		return same
 	}
 	for _, field := range layoutFields {
 		parsed := field == "dimension_separator" && a.keys.separator != 0 || field == "fill_value" && a.cell.kind != 0 ||
@@ -57,6 +53,16 @@ func sameLayout(name string, x, y *object) bool {
 		}
 	}
 	return true
+}
+
+// CompareLayouts is [SameLayout] for arrays that are parsed, or nil. Only the documents can tell if neither is readable.
+func CompareLayouts(a, b *Array) (same, known bool) {
+	if a == nil || b == nil || len(a.Shape) != len(b.Shape) || !a.Chunks.agrees(b.Chunks) ||
+		a.Type != b.Type || a.keys != b.keys || !bytes.Equal(a.plainFill(), b.plainFill()) {
+		return false, true
+	}
+	known = a.unreadable == nil || b.unreadable == nil
+	return known && a.form.meaning == b.form.meaning, known
 }
 
 // plainFill returns the fill value without the payload of any NaN, which zarr-python drops when it saves.

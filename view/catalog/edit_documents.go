@@ -39,7 +39,7 @@ func (e *Editor) putDocument(step *stored.Step, op *api.PutDocument) error {
 	var generation uint64
 	if array, _ := e.current.ArrayAt(path); array != nil {
 		generation = array.Generation
-		if step.NewGeneration != 0 && step.NewGeneration != generation && zarr.SameLayout(name, op.Document, e.current.Get(array.Key).Data) {
+		if step.NewGeneration != 0 && step.NewGeneration != generation && sameLayout(name, op.Document, e.current.Get(array.Key).Data) {
 			put(&e.aliases, step.NewGeneration, generation)
 		}
 	}
@@ -99,7 +99,7 @@ func (e *Editor) storeDocument(step *stored.Step, current *Document, data []byte
 	op := step.Op.GetPutDocument()
 	path, name := Split(op.Key)
 	if old, _ := current.Array(); old != nil {
-		if !zarr.SameLayout(name, current.Data, data) {
+		if !sameLayout(name, current.Data, data) {
 			return fault.Exists.Errorf("%v has another type, chunking or codec, which cannot change under its data: delete it first", old)
 		}
 		return e.replaceArray(old, data)

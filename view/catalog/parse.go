@@ -31,3 +31,11 @@ func parseArray(name string, data []byte) (*zarr.Array, error) {
 	}
 	return array, err
 }
+
+// sameLayout is [zarr.SameLayout], but seldom parses a document again.
+func sameLayout(name string, a, b []byte) bool {
+	x, _ := parseArray(name, a)
+	y, _ := parseArray(name, b)
+	same, known := zarr.CompareLayouts(x, y)
+	return same || !known && zarr.SameLayout(name, a, b)
+}

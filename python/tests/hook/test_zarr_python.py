@@ -151,6 +151,19 @@ def test_overwrite_makes_old_handles_stale(store, plain, zarr_format):
     assert plain("u")[:].tolist() == [2, 0, 0, 0]
 
 
+def test_arrays_that_are_created_alike_stay_apart(store, plain, zarr_format):
+    settings = {"shape": (5,), "chunks": (3,), "dtype": ">i2", "zarr_format": zarr_format}
+    first, second, replaced, grown = (zarr.create_array(store, name=name, **settings) for name in "abcd")
+    first[:], second[:] = 1, 2
+    grown.append([3])
+    zarr.create_array(store, name="c", overwrite=True, **settings)
+    with pytest.raises(zarrjournal.StaleHandleError):
+        replaced[0] = 4
+    with pytest.raises(zarrjournal.StaleHandleError):
+        replaced[0]
+    assert [plain(name)[:].tolist() for name in "abcd"] == [[1] * 5, [2] * 5, [0] * 5, [0] * 5 + [3]]
+
+
 def test_racing_threads_open_or_create_one_array(store, plain, zarr_format):
     barrier = threading.Barrier(8)
 

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -23,6 +24,10 @@ from zarrjournal.v1 import ops_pb2 as ops
 
 _Mode = ops.PutDocument
 
+# A store often has many arrays with equal metadata, and journald need describe only the first.
+_created_layouts: dict[bytes, Layout] = {}
+_REMEMBERED_LAYOUTS = 256
+
 
 @dataclass
 class Handle:
@@ -34,23 +39,33 @@ class Handle:
     generation: int = 0
     described: Layout | None = None
     saved: dict[str, bytes] | None = None  # an array's documents, if this handle wrote them with these attributes
+    created_from: bytes = b""  # a digest of the documents with which this handle created an array
 
     def layout(self, metadata: Any, *, just_read: bool = False) -> Layout:
         """Return the array's layout with the handle's shape. The first call ties the handle to one array."""
         layout = self.described
         if layout is None:
-            described = self.client.describe(self.path, as_known=just_read or self.generation != 0)
-            dtype = metadata.dtype.to_native_dtype()  # its byte order may differ: v3 leaves that to a codec
-            if described.generation == self.generation:  # This handle created it, and so knows its type.
-                layout = Layout.with_type(self.path, described, dtype)
-            else:
-                layout = Layout.of(self.path, described)
-            same_kind = np.can_cast(dtype, layout.dtype, "equiv") and len(layout.shape) == len(metadata.shape)
-            if not same_kind or self.generation not in (0, layout.generation):
-                raise replaced(self.path)
-            layout = self.described = layout._replace(dtype=dtype)
+            layout = self.described = self._describe(metadata, just_read=just_read)
             self.generation = layout.generation
         return layout if layout.shape == metadata.shape else layout._replace(shape=metadata.shape)
+
+    def _describe(self, metadata: Any, *, just_read: bool) -> Layout:
+        dtype = metadata.dtype.to_native_dtype()  # its byte order may differ: v3 leaves that to a codec
+        if (alike := _created_layouts.get(self.created_from)) is not None:
+            return alike._replace(path=self.path, generation=self.generation, dtype=dtype)
+        described = self.client.describe(self.path, as_known=just_read or self.generation != 0)
+        if described.generation == self.generation:  # This handle created it, and so knows its type.
+            layout = Layout.with_type(self.path, described, dtype)
+        else:
+            layout = Layout.of(self.path, described)
+        same_kind = np.can_cast(dtype, layout.dtype, "equiv") and len(layout.shape) == len(metadata.shape)
+        if not same_kind or self.generation not in (0, layout.generation):
+            raise replaced(self.path)
+        if self.created_from and not described.HasField("grid"):  # Appends change a rectilinear grid.
+            if len(_created_layouts) >= _REMEMBERED_LAYOUTS:
+                _created_layouts.clear()
+            _created_layouts[self.created_from] = layout
+        return layout._replace(dtype=dtype)
 
     def tie(self, metadata: Any) -> None:
         """Tie the handle to the array that is there now. If there is none yet, its first use reports why."""
@@ -82,6 +97,7 @@ class Handle:
         outcome = self.client.write(parts)
         self.described, self.generation = None, max(outcome.generations[-len(own) :], default=0)
         self.saved = own if self.generation else None
+        self.created_from = hashlib.sha256(b"".join(own.values())).digest() if self.generation else b""
 
     def save(self, metadata: Any) -> None:
         """Write how the attributes differ from the base; or, if they do not, a group's consolidated metadata."""
