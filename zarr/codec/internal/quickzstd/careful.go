@@ -96,8 +96,9 @@ func (c *careful) add(p *parse, src []byte, at, end, offset int) {
 func (c *careful) noteMatch(p *parse, src []byte, found int) {
 	if end := p.done; end+wordSize <= len(src) {
 		inside := load64(src, found+2)
-		*c.long.slot(inside), *c.short.slot(inside) = uint32(found+2), uint32(found+2)
-		*c.long.slot(load64(src, end-2)), *c.short.slot(load64(src, end-1)) = uint32(end-2), uint32(end-1)
+		// All loads come first, since some processors hold a load back behind any store.
+		first, second, third, fourth := c.long.slot(inside), c.short.slot(inside), c.long.slot(load64(src, end-2)), c.short.slot(load64(src, end-1))
+		*first, *second, *third, *fourth = uint32(found+2), uint32(found+2), uint32(end-2), uint32(end-1)
 	}
 }
 
@@ -105,7 +106,7 @@ func (c *careful) noteMatch(p *parse, src []byte, found int) {
 // It takes longer steps the longer it finds nothing.
 func (c *careful) next(p *parse, src []byte, at int) bool {
 	const patience = 256
-	long, short, repeat := c.long, c.short, c.recent[0]
+	long, short, repeat := &c.long, &c.short, c.recent[0]
 	last, oldest := len(src)-wordSize, max(len(src)-window, 0)
 	for ahead, step, hurry := at+1, 1, at+patience; ahead <= last; at, ahead = ahead, ahead+step {
 		word := load64(src, at)

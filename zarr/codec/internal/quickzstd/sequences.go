@@ -109,7 +109,8 @@ func (p *parse) add(src []byte, at, end, storedOffset int) {
 	}
 	r, l, o := p.codes.run[run%maxBlock], p.codes.match[length%maxBlock], uint8(bits.Len64(stored)-1)
 	extra := (lowBits(stored, o)<<(l.width&63)|lowBits(length, l.width))<<(r.width&63) | lowBits(run, r.width)
-	p.sequences[p.count] = sequence{extra, r.code, l.code, o, r.width + l.width + o}
+	s := &p.sequences[p.count] // A literal would be built on the stack, and reading it back stalls the processor.
+	s.extra, s.runCode, s.lengthCode, s.offsetCode, s.extraWidth = extra, r.code, l.code, o, r.width+l.width+o
 	p.runs.counts[r.code%maxCodes]++
 	p.lengths.counts[l.code%maxCodes]++
 	p.offsets.counts[o%maxCodes]++
