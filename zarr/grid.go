@@ -243,7 +243,7 @@ func (g *Grid) Span(shape []int64, boxes Region) Region {
 func (g *Grid) Around(r Region) *Grid {
 	return g.withLists(func(axis int, list lengths) (around lengths) {
 		number, start, _ := g.Find(axis, r.Start[axis])
-		last, _, _ := g.Find(axis, r.last(axis))
+		last, _, _ := g.Find(axis, r.Last(axis))
 		if number > 1 {
 			around = around.add(Run{1, number - 1})
 		}

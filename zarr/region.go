@@ -69,8 +69,8 @@ func (r Region) step(axis int) int64 {
 	return r.Step[axis]
 }
 
-// last returns the region's last position on an axis, or its start if it has none.
-func (r Region) last(axis int) int64 { return r.Start[axis] + max(r.Count[axis]-1, 0)*r.step(axis) }
+// Last returns the region's last position on an axis, or its start if it has none.
+func (r Region) Last(axis int) int64 { return r.Start[axis] + max(r.Count[axis]-1, 0)*r.step(axis) }
 
 // String spells the region as NumPy slices.
 func (r Region) String() string {

@@ -119,7 +119,7 @@ func (r Region) Extent(axis int) int64 {
 	if r.Count[axis] == 0 {
 		return 0
 	}
-	return r.last(axis) + 1 - r.Start[axis]
+	return r.Last(axis) + 1 - r.Start[axis]
 }
 
 // Between returns the part of the region in a range of one axis, and whether it has any cells.

@@ -61,7 +61,7 @@ func (r Region) CountTiles(grid *Grid) int64 {
 // countBoxes returns how many boxes the region meets on an axis.
 func (r Region) countBoxes(grid *Grid, axis int) (boxes int64) {
 	list, step := grid.list(axis), r.step(axis)
-	for at, last := r.Start[axis], r.last(axis); ; {
+	for at, last := r.Start[axis], r.Last(axis); ; {
 		cells := (last-at)/step + 1 // those in the run that holds at
 		if next := list.search(at, placedRun.firstCell) + 1; next < len(list) {
 			cells = min(cells, ceilDiv(list[next].start-at, step))
@@ -159,8 +159,8 @@ func (r Region) partShape(box []int64, maxCells int64) []int64 {
 func (r Region) partLengths(grid *Grid, axis int, most int64) (parts lengths) {
 	for index := int64(0); index < r.Count[axis]; index = ceilDiv(parts.end()-r.Start[axis], r.step(axis)) {
 		at := r.Start[axis] + index*r.step(axis)
-		end := at + min(most, r.last(axis)+1-at)
-		if _, start, _ := grid.Find(axis, end); start > at && end <= r.last(axis) {
+		end := at + min(most, r.Last(axis)+1-at)
+		if _, start, _ := grid.Find(axis, end); start > at && end <= r.Last(axis) {
 			end = start
 		}
 		parts = parts.add(Run{end - parts.end(), 1})

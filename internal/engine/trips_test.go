@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"runtime/metrics"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/simbucket"
 	"github.com/zarrjournal/zarrjournal/storage/vfs/simfs"
+	"github.com/zarrjournal/zarrjournal/view/merge"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
@@ -139,6 +142,33 @@ func TestAShortRunInABucketWaitsForFewRoundTrips(t *testing.T) {
 	}
 	for i, run := range runs {
 		assert.Equal(t, run.want, fewest[i], run.name)
+	}
+}
+
+func TestRegionsThatShareAChunkFetchItOnce(t *testing.T) {
+	ctx, bucket := t.Context(), simbucket.New(simbucket.Options{})
+	r := startInBucket(t, bucket)
+	defer r.leave()
+	r.createArray("u")
+	r.putCell("u", 2)
+	r.putCell("u", 5)
+	view := must(merge.Pin(ctx, must(r.history.Load(ctx, must(r.Compact(ctx, nil, nil))(t).Version))(t)))(t)
+	var regions []zarr.Region
+	var cells []*zarr.Block
+	for _, at := range []int64{5, 0, 7, 2, 4, 3} {
+		regions, cells = append(regions, zarr.Box([]int64{at}, []int64{1})), append(cells, zarr.NewBlock([]int64{1}, 1))
+	}
+	var fetches atomic.Int64
+	bucket.SetHook(func(request simbucket.Request) error {
+		if request.Kind == simbucket.Get && strings.Contains(request.Key, "/chunks/") {
+			fetches.Add(1)
+		}
+		return nil
+	})
+	require.NoError(t, view.ReadRegions(ctx, must(view.Readable(&api.ArrayRef{Path: "u"}))(t), regions, cells))
+	assert.EqualValues(t, 2, fetches.Load())
+	for i, want := range []byte{1, 0, 0, 1, 0, 0} {
+		assert.Equal(t, []byte{want}, cells[i].Data, "region %d", i)
 	}
 }
 

@@ -121,27 +121,6 @@ func (c *chunk) readUnit(ctx context.Context, part placedTile, dst *zarr.Block) 
 	return c.withPart(ctx, unit, region, func(cells *zarr.Block) { zarr.Copy(dst, part.At, cells, region) })
 }
 
-// ReadPoints reads single cells of a readable array.
-func (v *View) ReadPoints(ctx context.Context, array *catalog.Array, points *Points, dst *zarr.Block) error {
-	if zarr.Cells(dst.Shape) != points.Count {
-		return fault.Invalid.Errorf("%d points do not fit a buffer of shape %v", points.Count, dst.Shape)
-	}
-	workers := min(v.Workers(array), len(points.Groups))
-	return parallel.Each(ctx, workers, parallel.Over(slices.Values(points.Groups)), func(ctx context.Context, group *PointGroup) error {
-		coords, unit := array.Locate(group.Unit)
-		c, err := v.chunkAt(ctx, array, coords)
-		if err != nil {
-			return err
-		}
-		defer c.close()
-		return c.explain(c.withPart(ctx, unit, zarr.Whole(c.form.Unit), func(cells *zarr.Block) {
-			for _, position := range group.Positions {
-				dst.SetItem(int64(position), cells.Item(int64(group.indexes[position])))
-			}
-		}))
-	})
-}
-
 // ChunkBytes is UnitBytes for a whole chunk or shard.
 func ChunkBytes(array *catalog.Array) int64 {
 	return zarr.Cells(append(zarr.RegularGrid(array.Units.Largest()).Count(array.Chunks.Largest()), UnitBytes(array)))

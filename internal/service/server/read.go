@@ -72,15 +72,15 @@ func (s *service) Read(request *api.ReadRequest, stream api.JournalService_ReadS
 			}
 		}
 		for i, selection := range request.Selections {
-			read := r.box
 			if len(selection.GetPoints()) > 0 {
-				read = r.points
-			}
-			if err := read(ctx, uint32(i), selection); err != nil {
-				return err
+				if err := r.points(ctx, uint32(i), selection); err != nil {
+					return err
+				}
+			} else if len(request.Selections) == 1 {
+				return r.box(ctx, selection)
 			}
 		}
-		return nil
+		return r.boxes(ctx, request.Selections)
 	})
 }
 
@@ -107,7 +107,8 @@ func noticeRead(ctx context.Context, e *engine.Engine, view *merge.View, request
 			}
 		}
 	}
-	return noticeReduced(ctx, e, view, keys)
+	slices.Sort(keys)
+	return noticeReduced(ctx, e, view, slices.Compact(keys))
 }
 
 type reading struct {
@@ -121,8 +122,8 @@ func (r *reading) cellsIn(bytes int64) int64 {
 	return max(bytes/(merge.UnitBytes(r.array)/zarr.Cells(r.array.Units.Largest())), 1)
 }
 
-// box reads whole units at a time, so that none is decoded twice.
-func (r *reading) box(ctx context.Context, index uint32, selection *api.Selection) error {
+// box reads a request's only selection, whole units at a time, so that none is decoded twice.
+func (r *reading) box(ctx context.Context, selection *api.Selection) error {
 	region := catalog.RegionOf(selection)
 	if zarr.Cells(region.Count) == 0 {
 		return nil
@@ -136,7 +137,7 @@ func (r *reading) box(ctx context.Context, index uint32, selection *api.Selectio
 		if err := r.view.ReadRegion(ctx, r.array, part.Region, cells, inner); err != nil {
 			return err
 		}
-		return r.send(index, part.At.Start, cells)
+		return r.send(0, part.At.Start, cells)
 	})
 }
 
