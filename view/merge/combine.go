@@ -105,7 +105,8 @@ func (c *chunk) addCells(ctx context.Context, piece *stored.Piece, kept []int64,
 	switch {
 	case to.full():
 	case piece.Kind == stored.Piece_KIND_POINTS:
-		return c.eachPoint(ctx, piece, kept, func(index int64, _ []byte) { to.setRun(int(index), 1) })
+		words := to.bitmap()
+		return c.eachPoint(ctx, piece, kept, func(index int64, _ []byte) { to.add(words, uint(index)) })
 	case piece.Masked:
 		return c.eachRun(ctx, piece, kept, func(run cellRun) { to.setRun(run.to, run.count) })
 	default:

@@ -45,9 +45,31 @@ func (m *mask) set(region zarr.Region) {
 		if m.count, m.boxes = m.count+cells, append(m.boxes, region); m.full() {
 			m.boxes = nil
 		}
+	case len(region.Step) > 0 && region.Step[len(m.shape)-1] > 1:
+		m.setStrided(region)
 	default:
 		zarr.Runs(m.shape, region, m.setRun)
 	}
+}
+
+// setStrided is for a region in which each cell is a run of its own.
+func (m *mask) setStrided(region zarr.Region) {
+	last := len(m.shape) - 1
+	cells, step, words := int(region.Count[last]), int(region.Step[last]), m.bitmap()
+	region.Count = append(slices.Clone(region.Count[:last]), 1)
+	zarr.Runs(m.shape, region, func(first, rows int) { // Only rows of one cell are contiguous.
+		for row := first; row < first+rows; row++ {
+			for i := range cells {
+				m.add(words, uint(row+i*step))
+			}
+		}
+	})
+}
+
+// add sets one cell in the mask's bitmap.
+func (m *mask) add(words []uint64, at uint) {
+	m.count += int64(^words[at/64] >> (at % 64) & 1)
+	words[at/64] |= 1 << (at % 64)
 }
 
 // bitmap returns the words of a mask that is not full.

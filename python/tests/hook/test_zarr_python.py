@@ -32,6 +32,8 @@ def test_every_kind_of_selection(store, plain, zarr_format):
             ("coordinate", (rows - 20, columns)),
             ("coordinate", (rows[:1], columns)),
             ("mask", rng.random((20, 50)) < 0.1),
+            ("mask", rng.random((20, 50)) < 0.7),
+            ("mask", np.zeros((20, 50), bool)),
             ("block", (1, slice(2, 4))),
         ]:
             expected = getattr(model, f"get_{kind}_selection")(index)

@@ -11,7 +11,7 @@ from zarrjournal._arrays import foreign
 from zarrjournal._arrays.combining import Mask, Operator, check_mask
 from zarrjournal._arrays.indexing import Indexed
 from zarrjournal._arrays.layout import Layout
-from zarrjournal._arrays.selection import Box, Piece, Points, pieces
+from zarrjournal._arrays.selection import Box, Piece, Points, pieces, points
 from zarrjournal._connection.client import Client
 from zarrjournal._connection.frames import FRAME_BYTES, LONE_CHUNK_BYTES, Data, Part, Reply
 from zarrjournal.errors import InvalidArgumentError, UnsupportedError
@@ -22,6 +22,8 @@ from zarrjournal.v1 import service_pb2 as api
 type Writers = Literal["anyone", "journal", "job"]
 
 _SAMPLE_CELLS = 256
+# From this share of the cells on, a mask travels faster than its points.
+_DENSE_SHARE = 0.25
 _WRITERS = {"anyone": "WRITERS_UNSPECIFIED", "journal": "WRITERS_JOURNAL", "job": "WRITERS_JOB"}
 
 
@@ -65,6 +67,18 @@ def assign(
         client.write(lambda: _assigning(client, layout, indexed, value, combine, where), key)
 
 
+def assign_masked(client: Client, layout: Layout, mask: NDArray[np.bool_], value: NDArray[Any]) -> None:
+    """Write one value, or one for each, to the cells that a mask of the array's shape selects."""
+    count = np.count_nonzero(mask)
+    if not layout.item_size or layout.unwritable or count < _DENSE_SHARE * mask.size:
+        assign(client, layout, Indexed(points(mask.nonzero()), (int(count),)), value)
+        return
+    if value.ndim:
+        value, chosen = np.zeros(mask.shape, value.dtype), value
+        value[mask] = chosen
+    assign(client, layout, Indexed(Box((0,) * mask.ndim, mask.shape), mask.shape), value, where=mask)
+
+
 def assignment(
     client: Client,
     layout: Layout,
@@ -102,7 +116,7 @@ def _assigning(
         elif isinstance(piece, Box):
             yield from _puts(layout, piece, cells[index], combine=combine, where=mask[index])
         elif mask[index].any():
-            yield from _puts(layout, Points(piece.coordinates[mask[index]]), cells[index][mask[index]], combine=combine)
+            yield from _puts(layout, piece.take(mask[index]), cells[index][mask[index]], combine=combine)
 
 
 def append(client: Client, layout: Layout, axis: int, value: NDArray[Any], key: str | None) -> slice:
@@ -176,7 +190,9 @@ def _puts(
     if not layout.item_size and size <= limit:
         data = layout.encode(sent)
         size = len(data)
-    points_size = piece.coordinates.size * 8 if isinstance(piece, Points) else 0 if where is None else where.size
+    points_size = 0 if where is None else where.size
+    if isinstance(piece, Points):
+        points_size = 8 * len(piece.coordinates) * cells.size
     divisible = points_size + (0 if repeat else size)
     cut = None
     if divisible > limit and cells.size > 1:

@@ -19,7 +19,7 @@ from zarrjournal.v1 import ops_pb2 as ops
 def read(client: Client, layout: Layout, shares: Iterable[tuple[Piece, Index]], out: NDArray[Any]) -> None:
     array = _array(layout.describe(client).document, layout, StorePath(KeyStore(client, read_only=True), layout.path))
     for piece, index in shares:
-        cells = array[_slices(piece)] if isinstance(piece, Box) else array.vindex[tuple(piece.coordinates.T)]
+        cells = array[_slices(piece)] if isinstance(piece, Box) else array.vindex[tuple(piece.coordinates)]
         out[index] = cells
 
 

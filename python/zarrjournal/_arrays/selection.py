@@ -54,18 +54,21 @@ class Box(NamedTuple):
 
 
 class Points(NamedTuple):
-    coordinates: NDArray[np.int64]  # a row for each cell
+    coordinates: Sequence[NDArray[Any]]  # a flat array for each axis
 
     @property
     def counts(self) -> tuple[int, ...]:
-        return (len(self.coordinates),)
+        return (len(self.coordinates[0]),)
 
     def fields(self) -> dict[str, Any]:
-        return {"points": self.coordinates.astype("<i8", copy=False).tobytes()}
+        return {"points": np.stack(self.coordinates, axis=-1).astype("<i8", copy=False).tobytes()}
+
+    def take(self, index: slice | NDArray[np.bool_]) -> "Points":
+        return Points([axis[index] for axis in self.coordinates])
 
     def cut(self, unit: Sequence[int], most: int) -> Iterator[tuple["Points", Index]]:
-        for a in range(0, len(self.coordinates), most):
-            yield Points(self.coordinates[a : a + most]), (slice(a, a + most),)
+        for a in range(0, self.counts[0], most):
+            yield self.take(slice(a, a + most)), (slice(a, a + most),)
 
 
 class Outer(NamedTuple):
@@ -89,7 +92,7 @@ def box(axes: Sequence[range]) -> Box:
 
 def points(coordinates: Sequence[NDArray[Any]]) -> Points:
     """The cells at coordinate arrays that broadcast together, in C order."""
-    return Points(np.stack(np.broadcast_arrays(*coordinates), axis=-1).reshape(-1, len(coordinates)))
+    return Points([axis.reshape(-1) for axis in np.broadcast_arrays(*coordinates)])
 
 
 def pieces(selection: Selection) -> tuple[tuple[int, ...], list[tuple[Piece, Index]]]:

@@ -79,6 +79,10 @@ class Handle:
         layout = self.layout(metadata)
         _cells.assign(self.client, layout, indexed, _as_cells(value, layout, metadata))
 
+    def assign_masked(self, metadata: Any, mask: NDArray[np.bool_], value: Any) -> None:
+        layout = self.layout(metadata)
+        _cells.assign_masked(self.client, layout, mask, _as_cells(value, layout, metadata))
+
     def append(self, metadata: Any, value: Any, axis: int) -> tuple[int, ...]:
         """Return the shape that ends with `value`."""
         layout = self.layout(metadata)

@@ -182,9 +182,16 @@ def _set_box(original: Any, array: Any, selection: Any, value: Any) -> None:
         handle_of(array).assign(array.metadata, indexed, value)
 
 
-def _plain_points(array: Any, selection: Any, fields: Any = None, **options: Any) -> Indexed | None:
-    has_options = fields or any(option is not None for option in options.values())
-    return None if has_options else resolve_points(selection, array.shape)
+def _has_options(fields: Any = None, **options: Any) -> bool:
+    return bool(fields) or any(option is not None for option in options.values())
+
+
+def _fits(value: Any, shape: tuple[Any, ...]) -> bool:
+    return np.isscalar(value) or (type(value) is np.ndarray and value.shape == shape)
+
+
+def _plain_points(array: Any, selection: Any, **options: Any) -> Indexed | None:
+    return None if _has_options(**options) else resolve_points(selection, array.shape)
 
 
 # zarr-python would sort the points by chunk, which takes longer than all that journald does with them.
@@ -199,11 +206,31 @@ def _get_points(original: Any, array: Any, selection: Any, **options: Any) -> An
 @_wraps(zarr.Array, "set_coordinate_selection")
 def _set_points(original: Any, array: Any, selection: Any, value: Any, **options: Any) -> None:
     indexed = _plain_points(array, selection, **options)
-    fits = indexed and (np.isscalar(value) or (type(value) is np.ndarray and value.shape == indexed.shape))
-    if indexed is None or not fits or array.read_only:
+    if indexed is None or not _fits(value, indexed.shape) or array.read_only:
         original(array, selection, value, **options)
     else:
         handle_of(array).assign(array.metadata, indexed, value)
+
+
+def _plain_mask(array: Any, selection: Any, options: dict[str, Any]) -> np.ndarray[Any, Any] | None:
+    (mask,) = selection if type(selection) is tuple and len(selection) == 1 else (selection,)
+    is_plain = type(mask) is np.ndarray and mask.dtype == bool and mask.ndim and mask.shape == array.shape
+    return mask if is_plain and not _has_options(**options) and mask.any() else None
+
+
+@_wraps(zarr.Array, "get_mask_selection")
+def _get_masked(original: Any, array: Any, mask: Any, **options: Any) -> Any:
+    chosen = _plain_mask(array, mask, options)
+    return original(array, mask, **options) if chosen is None else array.get_coordinate_selection(chosen.nonzero())
+
+
+@_wraps(zarr.Array, "set_mask_selection")
+def _set_masked(original: Any, array: Any, mask: Any, value: Any, **options: Any) -> None:
+    chosen = _plain_mask(array, mask, options)
+    if chosen is None or array.read_only or not _fits(value, (np.count_nonzero(chosen),)):
+        original(array, mask, value, **options)
+    else:
+        handle_of(array).assign_masked(array.metadata, chosen, value)
 
 
 def _indexed(indexer: Any) -> Indexed:
