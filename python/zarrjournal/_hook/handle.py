@@ -38,7 +38,7 @@ class Handle:
     attributes: dict[str, Any]  # as last read or saved: the base of the next merge
     generation: int = 0
     described: Layout | None = None
-    saved: dict[str, bytes] | None = None  # an array's documents, if this handle wrote them with these attributes
+    saved: dict[str, bytes] | None = None  # its documents, if this handle wrote them with these attributes
     created_from: bytes = b""  # a digest of the documents with which this handle created an array
 
     def layout(self, metadata: Any, *, just_read: bool = False) -> Layout:
@@ -106,7 +106,8 @@ class Handle:
     def save(self, metadata: Any) -> None:
         """Write how the attributes differ from the base; or, if they do not, a group's consolidated metadata."""
         try:
-            if parts := self._changes(metadata):
+            parts, own = self._changes(metadata)
+            if parts:
                 self.saved = None
                 self.client.write(parts)
         except BaseException:
@@ -114,24 +115,26 @@ class Handle:
             metadata.attributes.clear()
             metadata.attributes.update(copy.deepcopy(self.attributes))
             raise
-        self.attributes = copy.deepcopy(metadata.attributes)
+        self.attributes, self.saved = copy.deepcopy(metadata.attributes), own
 
-    def _changes(self, metadata: Any) -> list[Part]:
+    def _changes(self, metadata: Any) -> tuple[list[Part], dict[str, bytes]]:
+        """Also return the node's documents without consolidated metadata."""
         is_group = hasattr(metadata, "consolidated_metadata")
         bare = replace(metadata, consolidated_metadata=None) if is_group else metadata
         # The base is spelled by zarr-python too, so another writer's spelling never shows as a change.
         base = self.saved or documents(self.path, replace(bare, attributes=self.attributes))
-        wanted = documents(self.path, bare)
+        wanted = own = documents(self.path, bare)
         if is_group and wanted == base:
             wanted = documents(self.path, metadata)
         generation = 0 if is_group else self.layout(metadata).generation
-        return [
+        parts = [
             put_document(key, document, _Mode.MODE_MERGE, base[key], generation)
             if key in base
             else put_document(key, document, _Mode.MODE_OVERWRITE)
             for key, document in wanted.items()
             if document != base.get(key)
         ]
+        return parts, own
 
 
 def _as_cells(value: Any, layout: Layout, metadata: Any) -> NDArray[Any]:
