@@ -26,8 +26,11 @@ func hasOwnMounts(t *testing.T) bool {
 			t.Skip("this user may not make a mount namespace")
 		}
 		inside := thisTest(t, variable, "1")
-		inside.SysProcAttr = probe.SysProcAttr
-		require.Contains(t, launch(t, inside).succeeds(), "--- PASS")
+		// A whole test may outlast the patience for one process, which each of its steps has.
+		inside.Args, inside.SysProcAttr = append(inside.Args, "-test.timeout=10m"), probe.SysProcAttr
+		output, err := inside.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		require.Contains(t, string(output), "--- PASS")
 		return false
 	}
 	return true
