@@ -32,16 +32,18 @@ demo:
 
 test: test-python test-go test-race
 
-# Go's test cache cannot see that the commands which some tests run have changed.
+# Go's test cache cannot see that the commands which some tests run have changed. Vetting is left to `make lint`.
+GO_TEST = go test -count=1 -timeout=30m -vet=off
+
 test-go: build .venv/dev
-	go test -count=1 -timeout=30m $(GO_TAGS) ./...
+	$(GO_TEST) $(GO_TAGS) ./...
 
 # The race detector needs cgo, and so a C compiler. It is slow, so -short has the tests try fewer cases, and
 # only the drivers for buckets meet real servers.
 test-race: build .venv/dev
-	CGO_ENABLED=1 FULL= go test -count=1 -timeout=30m -race -short ./...
+	CGO_ENABLED=1 FULL= $(GO_TEST) -race -short ./...
 ifdef FULL
-	CGO_ENABLED=1 go test -count=1 -timeout=30m -race -short $(GO_TAGS) ./storage/cloud
+	CGO_ENABLED=1 $(GO_TEST) -race -short $(GO_TAGS) ./storage/cloud
 endif
 
 test-python: build .venv/dev

@@ -172,7 +172,11 @@ func TestRandomEditsKeepCellsAndHistory(t *testing.T) {
 		{`"bytes"`, plainZstd},
 		{`"bytes"`},
 	}
-	for seed := range uint64(48) {
+	seeds := 6 * len(chains)
+	if testing.Short() {
+		seeds = len(chains)
+	}
+	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			r, codecs := rand.New(rand.NewPCG(seed, 3)), chains[seed%uint64(len(chains))]
 			unit := fmt.Sprintf("[%d, 15, %d]", 8+r.IntN(20), 20+r.IntN(50))
