@@ -114,7 +114,7 @@ func (f *forest) each(ctx context.Context, workers int, build func(ctx context.C
 			return err
 		}
 		for _, finer := range b.finer {
-			f.view.Forget(finer.key, !finer.straddles)
+			f.view.Forget(finer.key)
 		}
 		close(b.built)
 		return nil

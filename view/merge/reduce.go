@@ -164,15 +164,18 @@ func (r *reduction) reduce(ctx context.Context, box zarr.Region, dst *zarr.Block
 		if isOneUnit {
 			use = func(cells *zarr.Block) { r.rule.Apply(r.source.Array, dst, corner, cells, part) }
 		}
-		switch kept := r.view.reductions.find(r.source.ChunkKey(chunk), unit); {
+		var err error
+		kept := r.view.reductions.borrow(r.source.ChunkKey(chunk), unit)
+		switch {
 		case kept.Block != nil && !kept.isReduced:
 			use(kept.Block)
 		case kept.Block != nil && isOneUnit:
 			zarr.Copy(dst, zarr.Box(corner, box.Count), kept.Block, r.rule.Over(part))
 		default:
-			if err := r.readSource(ctx, chunk, unit, use); err != nil {
-				return err
-			}
+			err = r.readSource(ctx, chunk, unit, use)
+		}
+		if r.view.reductions.giveBack(kept); err != nil {
+			return err
 		}
 	}
 	if !isOneUnit {

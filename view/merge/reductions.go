@@ -22,6 +22,8 @@ type Reductions struct {
 	// units goes by a chunk's key or, until a commit builds a chunk that a write has encoded, by its earlyName.
 	units map[string]map[int64]keptUnit
 	built map[string]*stored.Entry
+	// borrowers counts who is reading each block.
+	borrowers map[*zarr.Block]int
 }
 
 // keptUnit is the cells of a unit or, if it holds whole windows, what they reduce to.
@@ -32,7 +34,7 @@ type keptUnit struct {
 
 // NewReductions returns an empty one.
 func NewReductions() *Reductions {
-	return &Reductions{units: map[string]map[int64]keptUnit{}, built: map[string]*stored.Entry{}}
+	return &Reductions{units: map[string]map[int64]keptUnit{}, built: map[string]*stored.Entry{}, borrowers: map[*zarr.Block]int{}}
 }
 
 // Keeping returns the view whose builds use and add to some reductions. All its keys must be built for one commit.
@@ -146,13 +148,29 @@ func (r *Reductions) Take() *Reductions {
 	return taken
 }
 
-func (r *Reductions) find(key string, unit int64) keptUnit {
+// borrow returns what is kept of a unit, if anything. It stays valid until giveBack, even if its chunk is forgotten.
+func (r *Reductions) borrow(key string, unit int64) keptUnit {
 	if r == nil {
 		return keptUnit{}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.units[key][unit]
+	kept := r.units[key][unit]
+	if kept.Block != nil {
+		r.borrowers[kept.Block]++
+	}
+	return kept
+}
+
+func (r *Reductions) giveBack(kept keptUnit) {
+	if kept.Block == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.borrowers[kept.Block]--; r.borrowers[kept.Block] == 0 {
+		delete(r.borrowers, kept.Block)
+	}
 }
 
 // Built tells a view the entry, which may be nil, that a key has in the version that is being made.
@@ -175,8 +193,8 @@ func (r *Reductions) builtBase(v *View, key string) (base, bool) {
 	return base{view: v, key: key, storedAt: key, seq: math.MaxUint64 - 1, entry: entry}, ok
 }
 
-// Forget drops what a view keeps of a chunk. If it is unused, its memory is given back at once.
-func (v *View) Forget(key string, unused bool) {
+// Forget drops what a view keeps of a chunk. What is still borrowed is left to the garbage collector.
+func (v *View) Forget(key string) {
 	r := v.reductions
 	if r == nil {
 		return
@@ -184,7 +202,7 @@ func (v *View) Forget(key string, unused bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, kept := range r.units[key] {
-		if r.bytes -= int64(len(kept.Data)); unused {
+		if r.bytes -= int64(len(kept.Data)); r.borrowers[kept.Block] == 0 {
 			kept.Release()
 		}
 	}
