@@ -14,6 +14,9 @@ import zarrjournal_bin
 # A journald that a test starts should not outlive it for long.
 os.environ.setdefault("ZJ_LINGER", "1s")
 
+# A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would then hang.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _state_folder(tmp_path_factory):
