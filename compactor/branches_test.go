@@ -8,16 +8,11 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/proto/api"
-	"github.com/zarrjournal/zarrjournal/view/merge"
-	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
 func TestPartsBuildTheFinerLevelsOfAPyramid(t *testing.T) {
 	b, ctx, image := newBench(t), t.Context(), &api.ArrayRef{Path: "0"}
-	documents := must(zarr.Spec{Shape: []int64{64}, Chunks: []int64{4}, DataType: "uint8"}.Documents())(t)
-	create := &api.PutDocument{Key: "0/zarr.json", Document: documents[zarr.V3Document], Mode: api.PutDocument_MODE_CREATE}
-	b.apply(&api.Op{Kind: &api.Op_DeleteNode{DeleteNode: &api.DeleteNode{}}}, nil)
-	b.apply(&api.Op{Kind: &api.Op_PutDocument{PutDocument: create}}, nil)
+	b.replaceArray(image.Path, 64, 4)
 	fill := func(start, count int64, value byte) {
 		box := &api.Selection{Start: []int64{start}, Count: []int64{count}}
 		b.apply(&api.Op{Kind: &api.Op_PutCells{PutCells: &api.PutCells{Array: image, Selection: box, Repeat: true}}}, []byte{value})
@@ -33,9 +28,7 @@ func TestPartsBuildTheFinerLevelsOfAPyramid(t *testing.T) {
 		meanwhile()
 		reused := b.commit(compactor.Commit{Ahead: must(b.PartResults(ctx))(t)}).ReusedKeys
 		require.NoError(t, b.DropPlan(ctx))
-		view, cells := must(merge.Pin(ctx, b.Head()))(t), zarr.NewBlock([]int64{8}, 1)
-		require.NoError(t, view.ReadInto(ctx, &api.ArrayRef{Path: "3"}, &api.Selection{Start: []int64{0}, Count: cells.Shape}, cells))
-		return reused, cells.Data
+		return reused, b.readArray(b.Head(), "3", 8)
 	}
 	fill(0, 64, 8)
 	b.commit(compactor.Commit{})

@@ -20,6 +20,7 @@ import (
 	"github.com/zarrjournal/zarrjournal/proto/api"
 	"github.com/zarrjournal/zarrjournal/storage"
 	"github.com/zarrjournal/zarrjournal/storage/vfs/simfs"
+	"github.com/zarrjournal/zarrjournal/view/catalog"
 	"github.com/zarrjournal/zarrjournal/view/merge"
 	"github.com/zarrjournal/zarrjournal/zarr"
 )
@@ -61,10 +62,20 @@ func newBench(t *testing.T) *bench {
 	b.journal = must(journal.Open(ctx, head, log))(t)
 	t.Cleanup(func() { _ = b.journal.Close() })
 	b.Compactor = compactor.New(head, b.journal, soleOwner{}, compactor.NewBudget(2))
-	documents := must(zarr.Spec{Shape: []int64{arrayLength}, Chunks: []int64{4}, DataType: "uint8"}.Documents())(t)
-	create := &api.PutDocument{Key: zarr.V3Document, Document: documents[zarr.V3Document], Mode: api.PutDocument_MODE_CREATE}
-	b.apply(&api.Op{Kind: &api.Op_PutDocument{PutDocument: create}}, nil)
+	b.create("", arrayLength, 4)
 	return b
+}
+
+func (b *bench) create(path string, length, chunk int64) {
+	documents := must(zarr.Spec{Shape: []int64{length}, Chunks: []int64{chunk}, DataType: "uint8"}.Documents())(b.t)
+	create := &api.PutDocument{Key: catalog.Prefix(path) + zarr.V3Document, Document: documents[zarr.V3Document], Mode: api.PutDocument_MODE_CREATE}
+	b.apply(&api.Op{Kind: &api.Op_PutDocument{PutDocument: create}}, nil)
+}
+
+// replaceArray puts another array of bytes in the place of the one that a bench begins with.
+func (b *bench) replaceArray(path string, length, chunk int64) {
+	b.apply(&api.Op{Kind: &api.Op_DeleteNode{DeleteNode: &api.DeleteNode{}}}, nil)
+	b.create(path, length, chunk)
 }
 
 func (b *bench) apply(op *api.Op, data []byte) {
@@ -88,9 +99,12 @@ func (b *bench) load(number uint64) (*manifest.Snapshot, error) {
 }
 
 func (b *bench) read(number uint64) []byte {
-	view := must(merge.Pin(b.t.Context(), must(b.load(number))(b.t)))(b.t)
-	cells := zarr.NewBlock([]int64{arrayLength}, 1)
-	require.NoError(b.t, view.ReadInto(b.t.Context(), nil, &api.Selection{Start: []int64{0}, Count: cells.Shape}, cells))
+	return b.readArray(must(b.load(number))(b.t), "", arrayLength)
+}
+
+func (b *bench) readArray(version *manifest.Snapshot, path string, length int64) []byte {
+	view, cells := must(merge.Pin(b.t.Context(), version))(b.t), zarr.NewBlock([]int64{length}, 1)
+	require.NoError(b.t, view.ReadInto(b.t.Context(), &api.ArrayRef{Path: path}, &api.Selection{Start: []int64{0}, Count: cells.Shape}, cells))
 	return cells.Data
 }
 

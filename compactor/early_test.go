@@ -26,10 +26,7 @@ const (
 // largeBench holds an array whose chunks are large enough to skip the log.
 func largeBench(t *testing.T) *bench {
 	b := newBench(t)
-	documents := must(zarr.Spec{Shape: []int64{largeChunks * largeChunk}, Chunks: []int64{largeChunk}, DataType: "uint8"}.Documents())(t)
-	create := &api.PutDocument{Key: zarr.V3Document, Document: documents[zarr.V3Document], Mode: api.PutDocument_MODE_CREATE}
-	b.apply(&api.Op{Kind: &api.Op_DeleteNode{DeleteNode: &api.DeleteNode{}}}, nil)
-	b.apply(&api.Op{Kind: &api.Op_PutDocument{PutDocument: create}}, nil)
+	b.replaceArray("", largeChunks*largeChunk, largeChunk)
 	b.commit(compactor.Commit{})
 	return b
 }

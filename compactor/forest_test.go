@@ -9,8 +9,6 @@ import (
 
 	"github.com/zarrjournal/zarrjournal/compactor"
 	"github.com/zarrjournal/zarrjournal/proto/api"
-	"github.com/zarrjournal/zarrjournal/view/merge"
-	"github.com/zarrjournal/zarrjournal/zarr"
 )
 
 // The levels of a small image get smaller chunks. Once it has grown, a chunk of one level may lie under two of the next.
@@ -21,10 +19,7 @@ func TestLevelsWhoseChunksDoNotLineUpAreRightWhenBuiltSideBySide(t *testing.T) {
 		b, image, cells := newBench(t), &api.ArrayRef{Path: "0"}, make([]byte, chunks*chunk)
 		_, _ = rand.NewChaCha8([32]byte{seed}).Read(cells)
 		shape := []int64{chunks * chunk}
-		spec := zarr.Spec{Shape: []int64{chunk}, Chunks: []int64{chunk}, DataType: "uint8"}
-		create := &api.PutDocument{Key: "0/zarr.json", Document: must(spec.Documents())(t)[zarr.V3Document], Mode: api.PutDocument_MODE_CREATE}
-		b.apply(&api.Op{Kind: &api.Op_DeleteNode{DeleteNode: &api.DeleteNode{}}}, nil)
-		b.apply(&api.Op{Kind: &api.Op_PutDocument{PutDocument: create}}, nil)
+		b.replaceArray(image.Path, chunk, chunk)
 		b.apply(&api.Op{Kind: &api.Op_Pyramid{Pyramid: &api.Pyramid{Array: image, Levels: new(uint32(levels)), Method: "max"}}}, nil)
 		b.apply(&api.Op{Kind: &api.Op_Resize{Resize: &api.Resize{Array: image, Shape: shape}}}, nil)
 		b.apply(&api.Op{Kind: &api.Op_PutCells{PutCells: &api.PutCells{Array: image, Selection: &api.Selection{Start: []int64{0}, Count: shape}}}}, cells)
@@ -34,8 +29,6 @@ func TestLevelsWhoseChunksDoNotLineUpAreRightWhenBuiltSideBySide(t *testing.T) {
 		for under := range slices.Chunk(cells, window) {
 			want = append(want, slices.Max(under))
 		}
-		view, got := must(merge.Pin(t.Context(), b.Head()))(t), zarr.NewBlock([]int64{int64(len(want))}, 1)
-		require.NoError(t, view.ReadInto(t.Context(), &api.ArrayRef{Path: "2"}, &api.Selection{Start: []int64{0}, Count: got.Shape}, got))
-		require.Equal(t, want, got.Data, "seed %d", seed)
+		require.Equal(t, want, b.readArray(b.Head(), "2", int64(len(want))), "seed %d", seed)
 	}
 }
